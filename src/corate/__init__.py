@@ -1,0 +1,56 @@
+"""Collaborative filtering: from a ratings file to explained recommendations."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from corate.errors import CorateError
+
+if TYPE_CHECKING:
+    from corate.data.ratings import Ratings as Ratings
+    from corate.data.reader import read as read
+    from corate.kernels.pool import set_threads as set_threads
+    from corate.models.baseline import Baseline as Baseline
+    from corate.models.knn import KNN as KNN
+    from corate.models.knn import Textbook as Textbook
+    from corate.models.popular import Popular as Popular
+    from corate.models.svd import SVD as SVD
+    from corate.recommender import Recommender as Recommender
+    from corate.recommender import fit as fit
+    from corate.recommender import load as load
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `corate --help` imports no heavy library.
+_HOMES = {
+    "ALS": "corate.models.als",
+    "Auto": "corate.models.auto",
+    "Baseline": "corate.models.baseline",
+    "EASE": "corate.models.ease",
+    "Factor": "corate.models.factor",
+    "KNN": "corate.models.knn",
+    "Popular": "corate.models.popular",
+    "Ratings": "corate.data.ratings",
+    "Recommender": "corate.recommender",
+    "SVD": "corate.models.svd",
+    "Textbook": "corate.models.knn",
+    "evaluate": "corate.evaluation",
+    "fit": "corate.recommender",
+    "load": "corate.recommender",
+    "read": "corate.data.reader",
+    "set_threads": "corate.kernels.pool",
+    "study": "corate.evaluation",
+}
+__all__ = ["CorateError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "spark":
+        return import_module("corate.spark")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'corate' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

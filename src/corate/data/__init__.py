@@ -1,0 +1,1 @@
+"""Ratings in memory, and reading them from what people have."""

@@ -1,0 +1,85 @@
+"""What the values of a data set mean."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from corate.arrays import Floats, Mask
+from corate.errors import CorateError
+from corate.kernels import pool
+from corate.kernels.jit import kernel
+
+Kind = Literal["ratings", "counts", "events"]
+
+# How far above the mean, in standard deviations, a rating must be to count as liked.
+CLEARLY_ABOVE = 0.1
+# Choosing an item is mild evidence of taste, even with no rating.
+_UNRATED_PREFERENCE = 0.25
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The kind and range of the values. Among ratings, NaN marks an item that was seen but not rated."""
+
+    kind: Kind
+    low: float
+    high: float
+    mean: float
+    spread: float
+    like: float
+
+    @staticmethod
+    def measure(kind: Kind, values: Floats, like: float | None = None) -> "Scale":
+        """Measure the scale. `like` defaults to the first rating clearly above the mean, else the highest."""
+        spans = pool.blocks(len(values), _BLOCK)
+        moments = np.array(pool.run(lambda start, stop: _moments(values[start:stop]), spans)).reshape(-1, 5)
+        count, total, squares = moments[:, :3].sum(axis=0)
+        if not count:
+            raise CorateError("There are no ratings to learn from.")
+        low, high, mean = float(moments[:, 3].min()), float(moments[:, 4].max()), float(total / count)
+        spread = float(np.sqrt(max(squares / count - mean**2, 0.0))) if high > low else 0.0
+        if like is None and kind == "ratings":
+            bar = mean + CLEARLY_ABOVE * spread
+            like = min(high, *pool.run(lambda start, stop: _first_above(values[start:stop], bar), spans))
+        return Scale(kind, low, high, mean, spread, low if like is None else float(np.float32(like)))
+
+    @property
+    def neutral(self) -> float:
+        """The rating that counts neither for nor against: halfway from the lowest to the liked level."""
+        return (self.low + min(self.like, self.high)) / 2
+
+    def liked(self, values: Floats) -> Mask:
+        return values >= np.float32(self.like)
+
+    def preference(self, values: Floats) -> Floats:
+        """(r − neutral) / (high − neutral) for ratings, or 1 where all are equal; log₂(1 + count) otherwise."""
+        if self.kind != "ratings":
+            return np.log2(values + np.float32(1))
+        reach = self.high - self.neutral
+        taste = (values - np.float32(self.neutral)) / np.float32(reach) if reach else values * 0 + 1
+        taste[np.isnan(taste)] = _UNRATED_PREFERENCE
+        return taste
+
+
+@kernel
+def _moments(values: Floats) -> tuple[float, float, float, float, float]:
+    count = total = squares = 0.0
+    low, high = np.inf, -np.inf
+    for at in range(len(values)):
+        value = np.float64(values[at])
+        if value == value:
+            count, total, squares = count + 1, total + value, squares + value * value
+            low = value if value < low else low
+            high = value if value > high else high
+    return count, total, squares, low, high
+
+
+@kernel
+def _first_above(values: Floats, bar: float) -> float:
+    first = np.inf
+    for at in range(len(values)):
+        value = values[at] if values[at] > bar else np.inf
+        first = value if value < first else first
+    return first

@@ -1,0 +1,1 @@
+"""Compiled loops over plain arrays, and the threads that run them."""

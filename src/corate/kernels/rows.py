@@ -1,0 +1,158 @@
+"""Sparse rows: the one matrix format that kernels take."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from corate.arrays import Doubles, Floats, Ints, Longs, Mask
+from corate.kernels import pool
+from corate.kernels.jit import kernel
+
+_BLOCK_ENTRIES = 1 << 18
+
+
+class Rows(NamedTuple):
+    """Compressed sparse rows. Every array is contiguous and writable, so each kernel compiles once."""
+
+    indptr: Longs
+    indices: Ints
+    values: Floats
+    width: int
+
+    @staticmethod
+    def of(indptr: Any, indices: Any, values: Any, width: int) -> "Rows":
+        """Build rows from any arrays, copying only those of another type or layout."""
+        parts = ((indptr, np.int64), (indices, np.int32), (values, np.float32))
+        starts, columns, numbers = (np.require(part, dtype, "CWE") for part, dtype in parts)
+        return Rows(starts, columns, numbers, int(width))
+
+    @staticmethod
+    def empty(height: int, width: int) -> "Rows":
+        return Rows.of(np.zeros(height + 1, np.int64), [], [], width)
+
+    @staticmethod
+    def stack(parts: "list[Rows]") -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        indptr = starts_of(np.concatenate([part.lengths for part in parts]))
+        indices, values = np.concatenate([p.indices for p in parts]), np.concatenate([p.values for p in parts])
+        return Rows(indptr, indices, values, parts[0].width)
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def size(self) -> int:
+        return len(self.indices)
+
+    @property
+    def lengths(self) -> Longs:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def row_numbers(self) -> Ints:
+        """Return the row of each entry."""
+        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
+
+    def with_values(self, values: np.ndarray) -> "Rows":
+        return Rows(self.indptr, self.indices, np.require(values, np.float32, "CWE"), self.width)
+
+    def slice(self, start: int, stop: int) -> "Rows":
+        """Return consecutive rows as a view."""
+        indptr = self.indptr[start : stop + 1]
+        first, last = indptr[0], indptr[-1]
+        return Rows(indptr - first, self.indices[first:last], self.values[first:last], self.width)
+
+    def entries_of(self, rows: np.ndarray) -> tuple[Longs, Longs]:
+        """Return the indptr of the given rows put together, and the position of each of their entries."""
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        indptr = starts_of(lengths)
+        return indptr, np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], lengths)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        indptr, entries = self.entries_of(rows)
+        return Rows(indptr, self.indices[entries], self.values[entries], self.width)
+
+    def keep(self, entries: Mask) -> "Rows":
+        """Return the same rows with only the marked entries."""
+        kept = np.flatnonzero(entries)
+        return Rows(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept], self.width)
+
+    def sums(self, row_shift: Doubles | None = None, column_shift: Doubles | None = None) -> tuple[Doubles, Doubles]:
+        """Return each row's Σd and Σd², where d is a value less its row's and its column's shift."""
+        none = np.empty(0)
+        shifts = (none if row_shift is None else row_shift, none if column_shift is None else column_shift)
+        plain, squared = np.empty(self.height), np.empty(self.height)
+        pool.run(lambda start, stop: _sum_rows(self, *shifts, start, stop, plain, squared), self.blocks())
+        return plain, squared
+
+    def blocks(self, entries: int = _BLOCK_ENTRIES) -> list[pool.Block]:
+        return pool.balanced(self.indptr, entries)
+
+    def transpose(self, rows: Ints | None = None) -> "Rows":
+        """Swap the axes. Given `rows`, only they are taken, numbered by their place in it."""
+        chosen = np.arange(self.height, dtype=np.int32) if rows is None else rows
+        work = starts_of(self.lengths[chosen])
+        spans = pool.balanced(work, max(work[-1] / pool.threads() + 1, _BLOCK_ENTRIES, self.width))
+        cursors = np.zeros((len(spans), self.width), np.int64)
+        parts = pool.blocks(len(spans), 1)
+        pool.run(lambda part, _: _count_columns(self, chosen, *spans[part], cursors[part]), parts)
+        indptr = starts_of(cursors.sum(axis=0))
+        cursors = np.cumsum(cursors, axis=0) - cursors + indptr[:-1]
+        swapped = Rows(indptr, np.empty(work[-1], np.int32), np.empty(work[-1], np.float32), len(chosen))
+        pool.run(lambda part, _: _deal_columns(self, chosen, *spans[part], cursors[part], swapped), parts)
+        return swapped
+
+    def to_scipy(self) -> Any:
+        """Return a SciPy view of the same entries."""
+        from scipy.sparse import csr_array
+
+        indptr = self.indptr.astype(np.int32) if self.size < 2**31 else self.indptr
+        return csr_array((self.values, self.indices, indptr), shape=(self.height, self.width))
+
+    def to_dense(self) -> Floats:
+        dense = np.zeros((self.height, self.width), np.float32)
+        dense[self.row_numbers(), self.indices] = self.values
+        return dense
+
+
+def starts_of(lengths: np.ndarray) -> Longs:
+    """Return the indptr of rows with these lengths."""
+    indptr = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=indptr[1:])
+    return indptr
+
+
+@kernel
+def _sum_rows(
+    rows: Rows, row_shift: Doubles, column_shift: Doubles, start: int, stop: int, plain: Doubles, squared: Doubles
+) -> None:
+    for row in range(start, stop):
+        shift = row_shift[row] if len(row_shift) else 0.0
+        total = squares = 0.0
+        for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            gap = rows.values[at] - shift
+            if len(column_shift):
+                gap -= column_shift[np.uint32(rows.indices[at])]
+            total += gap
+            squares += gap * gap
+        plain[row], squared[row] = total, squares
+
+
+@kernel
+def _count_columns(rows: Rows, chosen: Ints, start: int, stop: int, counts: Longs) -> None:
+    for place in range(start, stop):
+        row = chosen[place]
+        for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            counts[np.uint32(rows.indices[at])] += 1
+
+
+@kernel
+def _deal_columns(rows: Rows, chosen: Ints, start: int, stop: int, cursors: Longs, swapped: Rows) -> None:
+    for place in range(start, stop):
+        row = chosen[place]
+        for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            column = np.uint32(rows.indices[at])
+            to = np.uint64(cursors[column])
+            cursors[column] += 1
+            swapped.indices[to], swapped.values[to] = place, rows.values[at]

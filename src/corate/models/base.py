@@ -1,0 +1,166 @@
+"""What every model is: settings that fit, and a fitted model that scores profiles."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields
+from functools import cache
+from numbers import Integral, Real
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from corate.arrays import Doubles, Floats, Ints, Mask
+from corate.data.feedback import Axis, Feedback, Profiles
+from corate.errors import CorateError, unknown
+from corate.kernels.rows import Rows
+
+
+class Scores(NamedTuple):
+    """The scores of a batch of profiles: offset + dense + inputs · weights. Any part may be left out.
+
+    Before the offset, a score above 0 is for an item, one below 0 is against it, and 0 is no evidence.
+    """
+
+    dense: Floats | None = None  # profiles × items, or profiles × dense_items
+    dense_items: Ints | None = None
+    inputs: Rows | None = None  # profiles × anything
+    weights: Rows | None = None  # the same anything × items
+    offset: Doubles | None = None  # one per profile
+    # In place of dense and sparse parts, where everyone gets one order: items best first, and each item's score.
+    common: tuple[Ints, Floats] | None = None
+
+
+class Estimates(NamedTuple):
+    """Ratings in the data's scale, not yet clipped."""
+
+    values: Doubles
+    fell_back: Mask | None = None
+    fallback: str = ""  # names what stands in where `fell_back`
+
+
+class Terms(NamedTuple):
+    """Why each of some (profile, item) pairs has its score: offset + the row's contributions = score."""
+
+    offset: Doubles
+    contributions: Rows  # pairs × the items or users that contribute
+    axis: Axis = "item"
+
+
+def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """Declare a numeric setting with its range, ends included."""
+    return field(default=default, metadata={"range": (low, high)})
+
+
+class _Settings(type(ABC)):  # type: ignore[misc]
+    def __call__(cls, **settings: Any) -> Any:
+        keys = [each.name for each in fields(cls)]
+        for key in settings:
+            if key not in keys:
+                raise unknown(f"{cls.name} setting", key, keys)
+        return super().__call__(**settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC, metaclass=_Settings):
+    """A model's settings. Their annotations are the one definition of what a spec may say."""
+
+    name: ClassVar[str]
+    predicts: ClassVar[bool] = True  # False for a model that only ranks
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            low, high = each.metadata.get("range", (-math.inf, math.inf))
+            value = _checked(each.name, getattr(self, each.name), _hints(type(self))[each.name], low, high)
+            object.__setattr__(self, each.name, value)
+
+    @abstractmethod
+    def fit(self, data: Feedback, seed: int = 0) -> "Fitted[Any]":
+        """Bind the model to its data. What it learns is computed when first used, or by `prepare`."""
+
+    def __str__(self) -> str:
+        """Return the shortest spec for these settings."""
+        changed = [f"{f.name}={getattr(self, f.name)}" for f in fields(self) if getattr(self, f.name) != f.default]
+        return f"{self.name}:{','.join(changed)}" if changed else self.name
+
+
+@cache
+def _hints(model: type) -> dict[str, Any]:
+    return get_type_hints(model)
+
+
+def _checked(key: str, value: Any, hint: Any, low: float, high: float) -> Any:
+    """Return `value` as the annotation's type. Text is converted, since a spec is all text."""
+    options = [hint] if get_origin(hint) in (None, Literal) else get_args(hint)
+    words = [word for option in options if get_origin(option) is Literal for word in get_args(option)]
+    if (value is None and type(None) in options) or (isinstance(value, str) and value in words):
+        return value
+    number = float if float in options else int if int in options else None
+    if number is None:
+        raise unknown(key, value, words)
+    try:
+        typed = isinstance(value, Real if number is float else Integral) and not isinstance(value, bool)
+        converted = number(value) if typed or isinstance(value, str) else math.nan
+        if math.isfinite(converted) and low <= converted <= high:
+            return converted
+    except (ValueError, OverflowError):
+        pass
+    span = f"from {low:,} to {high:,}" if high < math.inf else f"of at least {low:,}"
+    others = "".join(f" or {word!r}" for word in words)
+    raise CorateError(f"{key} must be a {'whole ' * (number is int)}number {span}{others}, not {value!r}.")
+
+
+Settings = TypeVar("Settings", bound=Model)
+
+
+class Fitted(ABC, Generic[Settings]):
+    """A model bound to its data. Pairs are given as `rows` of the profiles and `items`, of equal length."""
+
+    # The cached properties that a model file holds. Each is an array, Rows, a JSON value, a Fitted
+    # on the same data, or a dict of those.
+    learned: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, model: Settings, data: Feedback, seed: int = 0) -> None:
+        self.model, self.data, self.seed = model, data, seed
+
+    def prepare(self) -> None:
+        """Learn everything now."""
+        for name in self.learned:
+            if isinstance(part := getattr(self, name), Fitted):
+                part.prepare()
+
+    def choices(self) -> dict[str, Any]:
+        """Return the settings that the model chose from its data, as JSON values."""
+        return {}
+
+    @property
+    def dense_width(self) -> int:
+        """How many dense scores one profile takes; batches are sized by it."""
+        return self.data.n_items
+
+    @abstractmethod
+    def scores(self, profiles: Profiles) -> Scores:
+        """Score items for each profile. Seen items may get any score."""
+
+    @abstractmethod
+    def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
+        """Split the score of each pair into its terms."""
+
+    def estimates(self, profiles: Profiles, rows: Ints, items: Ints) -> Estimates:
+        """Predict each pair's rating. Called only where the model `predicts` and the data has ratings."""
+        raise NotImplementedError
+
+    def similar_items(self, item: int) -> Floats:
+        """Return each item's similarity to one; only positive values count. The default is the full cosine."""
+        return _cosines(self.data, self.data.by_item, self.data.by_item.slice(item, item + 1))
+
+    def similar_users(self, profile: Profiles) -> Floats:
+        """Return each user's similarity to one profile, as `similar_items` does for items."""
+        return _cosines(self.data, self.data.by_user, profile.rows)
+
+
+def _cosines(data: Feedback, rows: Rows, target: Rows) -> Floats:
+    """Σxy / (‖a‖·‖b‖) of preferences; 0 for an empty row."""
+    tastes = rows.with_values(data.scale.preference(rows.values))
+    wanted = target.with_values(data.scale.preference(target.values)).to_dense()[0]
+    norms = np.sqrt(tastes.sums()[1]) * np.linalg.norm(wanted)
+    return (tastes.to_scipy() @ wanted / np.where(norms > 0, norms, 1)).astype(np.float32)

@@ -1,0 +1,59 @@
+"""`popular`: the same list for everyone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from corate.arrays import Floats, Ints, Longs
+from corate.data.feedback import Feedback, Profiles
+from corate.kernels import pool
+from corate.kernels.jit import kernel
+from corate.kernels.rows import Rows
+from corate.models.base import Fitted, Model, Scores, Terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Popular(Model):
+    """Ranks by how many users liked an item. Without ratings, every row is a like."""
+
+    name: ClassVar[str] = "popular"
+    predicts: ClassVar[bool] = False
+
+    def fit(self, data: Feedback, seed: int = 0) -> "FittedPopular":
+        return FittedPopular(self, data, seed)
+
+
+def count_likes(by_user: Rows, like: float) -> Longs:
+    """Count each item's values of at least `like`."""
+    spans = pool.blocks(by_user.size, max(by_user.size // pool.threads() + 1, 1 << 18))
+    counts = pool.run(lambda start, stop: _count_likes(by_user, start, stop, np.float32(like)), spans)
+    return sum(counts, np.zeros(by_user.width, np.int64))
+
+
+@kernel
+def _count_likes(rows: Rows, start: int, stop: int, like: np.float32) -> Longs:
+    counts = np.zeros(rows.width, np.int64)
+    for at in range(np.uint64(start), np.uint64(stop)):
+        counts[np.uint32(rows.indices[at])] += rows.values[at] >= like
+    return counts
+
+
+class FittedPopular(Fitted[Popular]):
+    learned = ("likes", "order")
+    dense_width = 0
+
+    @cached_property
+    def likes(self) -> Floats:
+        return count_likes(self.data.by_user, self.data.scale.like).astype(np.float32)
+
+    @cached_property
+    def order(self) -> Ints:
+        return np.argsort(-self.likes, kind="stable").astype(np.int32)
+
+    def scores(self, profiles: Profiles) -> Scores:
+        return Scores(common=(self.order, self.likes))
+
+    def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
+        return Terms(self.likes[items].astype(np.float64), Rows.empty(len(rows), self.data.n_items))
