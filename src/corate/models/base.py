@@ -13,6 +13,7 @@ from corate.arrays import Doubles, Floats, Ints, Mask
 from corate.data.feedback import Axis, Feedback, Profiles
 from corate.errors import CorateError, unknown
 from corate.kernels.rows import Rows
+from corate.models.shards import Local, Shards
 
 
 class Scores(NamedTuple):
@@ -66,6 +67,7 @@ class Model(ABC, metaclass=_Settings):
 
     name: ClassVar[str]
     predicts: ClassVar[bool] = True  # False for a model that only ranks
+    uses_times: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -121,6 +123,14 @@ class Fitted(ABC, Generic[Settings]):
 
     def __init__(self, model: Settings, data: Feedback, seed: int = 0) -> None:
         self.model, self.data, self.seed = model, data, seed
+        # Learning reads the ratings through this. On a cluster it is replaced, and `data` has no entries.
+        self.shards: Shards = Local(data)
+
+    def part(self, model: Model) -> "Fitted[Any]":
+        """Bind another model to the same data."""
+        fitted = model.fit(self.data, self.seed)
+        fitted.shards = self.shards
+        return fitted
 
     def prepare(self) -> None:
         """Learn everything now."""

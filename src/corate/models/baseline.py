@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from corate.arrays import Doubles, Floats, Ints
+from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.data.feedback import Feedback, Profiles, only_rated
 from corate.kernels.rows import Rows
 from corate.models.base import Estimates, Fitted, Model, Scores, Terms
@@ -29,9 +29,15 @@ class Baseline(Model):
         return FittedBaseline(self, data, seed)
 
 
-def damped_means(rows: Rows, expected: Doubles, damping: float) -> Doubles:
-    """Σ(r − its column's expected value) / (damping + n) for each row."""
-    return rows.sums(column_shift=expected)[0] / (damping + rows.lengths)
+def _user_bias(rated: Rows, item_level: Doubles) -> Doubles:
+    return rated.sums(column_shift=item_level)[0] / (USER_DAMPING + rated.lengths)
+
+
+def _item_residuals(part: Feedback, item_level: Doubles | None) -> tuple[Doubles, Longs]:
+    """Return each item's Σ(r − μ − b_u) and its number of ratings."""
+    rated = part.rated
+    user_bias = np.zeros(rated.n_users) if item_level is None else _user_bias(rated.by_user, item_level)
+    return rated.by_item.sums(column_shift=part.scale.mean + user_bias)[0], rated.by_item.lengths
 
 
 class FittedBaseline(Fitted[Baseline]):
@@ -40,11 +46,11 @@ class FittedBaseline(Fitted[Baseline]):
 
     @cached_property
     def item_bias(self) -> Doubles:
-        rated, mean = self.data.rated, self.data.scale.mean
-        item_bias = damped_means(rated.by_item, np.full(rated.n_users, mean), ITEM_DAMPING)
-        for _ in range(SWEEPS - 1):
-            user_bias = damped_means(rated.by_user, mean + item_bias, USER_DAMPING)
-            item_bias = damped_means(rated.by_item, mean + user_bias, ITEM_DAMPING)
+        item_level = None
+        for _ in range(SWEEPS):
+            residuals, counts = self.shards.total(_item_residuals, item_level)
+            item_bias = residuals / (ITEM_DAMPING + counts)
+            item_level = self.data.scale.mean + item_bias
         return item_bias
 
     @cached_property
@@ -58,7 +64,7 @@ class FittedBaseline(Fitted[Baseline]):
         return np.argsort(-scores, kind="stable").astype(np.int32), scores
 
     def user_bias(self, rows: Rows) -> Doubles:
-        return damped_means(only_rated(rows), self.item_level, USER_DAMPING)
+        return _user_bias(only_rated(rows), self.item_level)
 
     def scores(self, profiles: Profiles) -> Scores:
         return Scores(common=self._ranking, offset=self.data.scale.mean + self.user_bias(profiles.rows))

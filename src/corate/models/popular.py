@@ -25,8 +25,8 @@ class Popular(Model):
         return FittedPopular(self, data, seed)
 
 
-def count_likes(by_user: Rows, like: float) -> Longs:
-    """Count each item's values of at least `like`."""
+def _likes(part: Feedback) -> Longs:
+    by_user, like = part.by_user, part.scale.like
     spans = pool.blocks(by_user.size, max(by_user.size // pool.threads() + 1, 1 << 18))
     counts = pool.run(lambda start, stop: _count_likes(by_user, start, stop, np.float32(like)), spans)
     return sum(counts, np.zeros(by_user.width, np.int64))
@@ -46,7 +46,7 @@ class FittedPopular(Fitted[Popular]):
 
     @cached_property
     def likes(self) -> Floats:
-        return count_likes(self.data.by_user, self.data.scale.like).astype(np.float32)
+        return self.shards.total(_likes).astype(np.float32)
 
     @cached_property
     def order(self) -> Ints:
