@@ -1,11 +1,46 @@
 """Ids as people write them, and the numbers that models use."""
 
+from bisect import bisect_left
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from corate.arrays import Ints
+from corate.arrays import Ints, Longs
+from corate.kernels import ingest
+from corate.kernels.rows import starts_of
+
+_FEW = 32  # ids that are quicker found one by one than by a query
+
+
+def id_text(one: object) -> str:
+    """Spell an id as text. 7.0 is 7, since pandas and spreadsheets turn whole numbers into floats."""
+    if isinstance(one, float | np.floating) and float(one).is_integer():
+        return str(int(one))
+    return str(one).strip()
+
+
+def as_ids(column: pl.Series) -> pl.Series:
+    """Return a column of any type as integers or as trimmed text."""
+    if column.dtype.is_integer() and column.dtype not in (pl.Int128, pl.UInt128):
+        return column
+    if column.dtype.is_numeric():
+        column = column.fill_nan(None) if column.dtype.is_float() else column
+        whole = column.cast(pl.Int64, strict=False)
+        if whole.null_count() == column.null_count() and (whole == column).all():
+            return whole
+        return whole.cast(pl.String).zip_with((whole == column).fill_null(False), column.cast(pl.String))
+    if column.dtype == pl.Object:
+        return pl.Series(column.name, [None if one is None else id_text(one) for one in column], pl.String)
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    return column.cast(pl.String).str.strip_chars()
+
+
+def plain_integers(texts: pl.Series) -> pl.Series:
+    """Return the integer that each text spells, or null where it is not the usual spelling of one (007, +7)."""
+    numbers = texts.cast(pl.Int64, strict=False)
+    return numbers.set((numbers.cast(pl.String) != texts).fill_null(False), None)
 
 
 class Ids:
@@ -13,22 +48,52 @@ class Ids:
 
     def __init__(self, values: pl.Series) -> None:
         self.values = values
+        self._integers = values.dtype.is_integer()
 
     def __len__(self) -> int:
         return len(self.values)
 
+    def __reduce__(self) -> tuple[type, tuple[pl.Series]]:
+        return Ids, (self.values,)
+
     @cached_property
-    def _text(self) -> pl.Series:
-        return self.values.cast(pl.String)
+    def _numbers(self) -> memoryview:
+        return np.ascontiguousarray(self.values.to_numpy()).data
+
+    @cached_property
+    def _texts(self) -> tuple[bytes, Longs]:
+        return self.values.str.join("").cast(pl.Binary).item(), starts_of(self.values.str.len_bytes().to_numpy())
 
     def find(self, wanted: object) -> int:
         """Return an id's number, or -1. 7 and "7" are the same id; "007" is another."""
-        return int(self.find_all(pl.Series([str(wanted)]))[0])
+        if not self._integers:
+            return ingest.find_text(*self._texts, id_text(wanted).encode(errors="surrogatepass"))
+        if type(wanted) is not int:
+            text = id_text(wanted)
+            if len(text) > 20 or not text.removeprefix("-").isdecimal() or str(wanted := int(text)) != text:
+                return -1
+        numbers = self._numbers
+        place = bisect_left(numbers, wanted)
+        return place if place < len(numbers) and numbers[place] == wanted else -1
 
     def find_all(self, wanted: pl.Series) -> Ints:
-        numbers = np.arange(len(self), dtype=np.int32)
-        found = wanted.cast(pl.String).str.strip_chars().replace_strict(self._text, numbers, default=-1)
-        return found.cast(pl.Int32).to_numpy(writable=True)
+        """Return each id's number, or -1."""
+        wanted = as_ids(wanted)
+        if len(wanted) <= _FEW or not len(self):
+            return np.array([-1 if one is None else self.find(one) for one in wanted], np.int32)
+        if self._integers and wanted.dtype == pl.String:
+            numbers = wanted.cast(self.values.dtype, strict=False)
+            wanted = numbers.set((numbers.cast(pl.String) != wanted).fill_null(False), None)
+        wanted = wanted.cast(self.values.dtype, strict=False)
+        if self._integers and self._numbers[0] >= 0 and self._numbers[-1] < 4 * len(wanted):
+            beyond = self._numbers[-1] + 1
+            table = np.full(beyond + 1, -1, np.int32)
+            table[self.values.to_numpy()] = np.arange(len(self))
+            keys = wanted.cast(pl.UInt32, strict=False).fill_null(beyond).clip(upper_bound=beyond)
+            return table.take(keys.to_numpy())
+        known = self.values.to_frame("id").with_row_index("number")
+        found = wanted.to_frame("id").join(known, on="id", how="left", maintain_order="left")["number"]
+        return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
     def take(self, numbers: np.ndarray) -> pl.Series:
         return self.values.gather(numbers)

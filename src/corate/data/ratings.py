@@ -1,14 +1,19 @@
 """A data set: the matrix with its ids and titles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
+from corate.arrays import Mask
 from corate.data.feedback import Feedback
-from corate.data.ids import Ids
+from corate.data.ids import Ids, as_ids
+from corate.data.scale import Kind, Scale
+from corate.kernels import ingest
+from corate.kernels.rows import Rows
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ratings:
     """Who rated or bought what. `corate.read` makes one."""
 
@@ -22,3 +27,66 @@ class Ratings:
     findings: tuple[str, ...] = ()
     # The liked level, if the user set one.
     like: float | None = None
+
+    def __len__(self) -> int:
+        return self.feedback.size
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} {self.feedback.scale.kind} by {len(self.users):,} users of {len(self.items):,} items>"
+
+    @staticmethod
+    def from_frame(
+        frame: pl.DataFrame, *, kind: Kind, catalog: pl.DataFrame | None = None, like: float | None = None
+    ) -> "Ratings":
+        """Build from clean columns user, item, rating (unless events) and, if there is one, time in epoch seconds."""
+        frame = frame.unique(["user", "item"], keep="last").sort("user", "item")
+        users, items = (Ids(as_ids(frame[name]).unique().sort()) for name in ("user", "item"))
+        values = np.ones(len(frame)) if kind == "events" else frame["rating"].to_numpy()
+        indptr = np.searchsorted(users.find_all(frame["user"]), np.arange(len(users) + 1))
+        rows = Rows.of(indptr, items.find_all(frame["item"]), values, len(items))
+        times = frame["time"].cast(pl.Int64).to_numpy(writable=True) if "time" in frame else None
+        feedback = Feedback(rows, Scale.measure(kind, rows.values, like), times)
+        return Ratings(users, items, feedback, like=like).with_catalog(catalog)
+
+    def to_frame(self) -> pl.DataFrame:
+        """Return user, item, rating (unless events; NaN is seen but not rated) and time (if any), by user."""
+        rows = self.feedback.by_user
+        columns = {"user": self.users.take(rows.row_numbers()), "item": self.items.take(rows.indices)}
+        if self.feedback.scale.kind != "events":
+            columns["rating"] = pl.Series(rows.values)
+        if self.feedback.times is not None:
+            columns["time"] = pl.Series(self.feedback.times)
+        return pl.DataFrame(columns)
+
+    def subset(self, mask: Mask) -> "Ratings":
+        """Keep the marked entries of `feedback.by_user`, and only the users and items that still have one."""
+        rows, times = self.feedback.by_user.keep(mask), self.feedback.times
+        scale = Scale.measure(self.feedback.scale.kind, rows.values, self.like)
+        users = np.flatnonzero(rows.lengths)
+        used = ingest.tally(rows.indices, rows.width).any(axis=0)
+        items, catalog = self.items, self.catalog
+        if not used.all():
+            ingest.renumber(rows.indices, np.cumsum(used, dtype=np.int32) - np.int32(1))
+            items = Ids(self.items.values.filter(used))
+            if catalog is not None:
+                catalog = catalog[np.argsort(~np.pad(used, (0, len(catalog) - len(used))), kind="stable")]
+        rows = Rows(np.append(rows.indptr[users], rows.size), rows.indices, rows.values, len(items))
+        feedback = Feedback(rows, scale, None if times is None else times[mask])
+        return replace(self, users=Ids(self.users.take(users)), items=items, feedback=feedback, catalog=catalog)
+
+    def with_catalog(self, frame: pl.DataFrame | None) -> "Ratings":
+        """Describe the items by a table with an `item` column, in any order. An item's first row counts."""
+        if frame is None:
+            return replace(self, catalog=None)
+        frame = frame.with_columns(as_ids(frame["item"])).cast(pl.String)
+        frame = frame.drop_nulls("item").unique("item", keep="first", maintain_order=True)
+        rated = self.items.values.cast(pl.String).to_frame("item")
+        described = rated.join(frame, on="item", how="left", maintain_order="left")
+        unrated = frame.filter(self.items.find_all(frame["item"]) < 0).select(described.columns)
+        return replace(self, catalog=pl.concat([described, unrated], rechunk=True))
+
+    def with_like(self, like: float) -> "Ratings":
+        """Count ratings of at least `like` as liked."""
+        old = self.feedback
+        feedback = Feedback(old.by_user, Scale.measure(old.scale.kind, old.by_user.values, like), old.times)
+        return replace(self, feedback=feedback, like=like)

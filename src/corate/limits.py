@@ -1,0 +1,67 @@
+"""Limits on input, and the check that work fits in memory before it starts."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from corate.errors import CorateError
+
+MOST_ROWS = 2**31 - 1
+MOST_COLUMNS = 100_000
+LONGEST_ID = 4096  # bytes
+LONGEST_ROW = 16 << 20  # bytes, and so the longest field
+MOST_UNPACKED = 64 << 30  # bytes
+# Ratings pack about 4 to 1 and repetitive logs 50 to 1; deflate reaches 1,000 to 1 only on filler.
+MOST_PACKING = 500
+
+_ALWAYS_FITS = 64 << 20
+# Version 2, then version 1: the limit, the use, and the statistic of file pages that the kernel can take back.
+_CGROUP_FILES = (
+    ("", "memory.max", "memory.current", "inactive_file"),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+)
+
+
+def size_text(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"
+
+
+def _cgroup_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[int]:
+    """Return the room left in this process's control group and in each one above it."""
+    groups = {Path()}
+    with suppress(OSError):
+        for line in membership.read_text().splitlines():
+            _, controller, name = line.split(":", 2)
+            if controller in ("", "memory"):
+                groups |= {Path(name.lstrip("/")), *Path(name.lstrip("/")).parents}
+    room = []
+    for group in groups:
+        for controller, limit, used, spare in _CGROUP_FILES:
+            folder = root / controller / group
+            with suppress(OSError, ValueError):  # no such group, or its limit is "max"
+                free = int((folder / limit).read_text()) - int((folder / used).read_text())
+                statistics = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                room.append(free + int(statistics.get(spare, 0)) + int(statistics.get(spare.replace("in", "", 1), 0)))
+    return room
+
+
+def available_memory() -> int:
+    """Return the bytes that this process can still take: the least that the machine, container and ulimit allow."""
+    import psutil
+
+    room = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for limit, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (most := process.rlimit(limit)[0]) != psutil.RLIM_INFINITY:
+                room.append(most - taken)
+        room += _cgroup_room()
+    return max(min(room), 0)
+
+
+def ensure_memory(bytes_needed: float, what: str, advice: str) -> None:
+    """Refuse work that would not fit: "{what} needs about … of memory, and … is free. {advice}"."""
+    if bytes_needed > _ALWAYS_FITS and bytes_needed > (free := available_memory()):
+        needs = f"{what} needs about {size_text(bytes_needed)} of memory, and {size_text(free)} is free."
+        raise CorateError(f"{needs} {advice}".strip())

@@ -1,0 +1,242 @@
+"""Write results as a table, CSV, JSON or Parquet, one batch at a time, keeping text as text."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from io import BytesIO, TextIOWrapper
+from itertools import chain
+from pathlib import Path
+from queue import Full, Queue
+from typing import IO, Literal
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from corate.errors import CorateError, unknown
+from corate.files import atomic
+
+Format = Literal["table", "csv", "json"]
+
+_EXTENSIONS = {".csv": "csv", ".tsv": "tsv", ".json": "json", ".jsonl": "jsonl", ".parquet": "parquet"}
+_STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
+# Controls move the cursor or start an escape sequence; the rest break a line or reverse the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Text that already has the mark gets one more, so that reading can always take one off.
+_FORMULA = r"(?s)^'*\s*(=|[+\-@].)"
+_NUMBER = r"^'*[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# Rich takes about a millisecond a row, so longer tables are laid out by Polars.
+_MOST_RICH_ROWS = 500
+_SLICE = 1 << 17
+
+
+def plain(text: object) -> str:
+    """Make text safe to print on one line of a terminal: control characters are spelled out."""
+    return _UNSAFE.sub(lambda found: " " if found[0] in "\t\r\n" else ascii(found[0])[1:-1], str(text))
+
+
+def _is_formula(texts: pl.Series) -> pl.Series:
+    suspect = texts.str.contains(_FORMULA)
+    return suspect & ~texts.str.contains(_NUMBER) if suspect.any() else suspect
+
+
+def escape_formulas(texts: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run."""
+    formula = _is_formula(texts)
+    return ("'" + texts).zip_with(formula, texts).alias(texts.name) if formula.any() else texts
+
+
+def unescape_formulas(texts: pl.Series) -> pl.Series:
+    """Undo `escape_formulas`."""
+    marked = texts.str.starts_with("'")
+    return texts.str.slice(1).zip_with(marked & _is_formula(texts), texts) if marked.any() else texts
+
+
+def write(frames: Iterable[pl.DataFrame], path: Path | None = None, format: Format | None = None) -> None:
+    """Write batches of one table to a file, whose extension picks the format, or to standard output.
+
+    A place that cannot be written fails before the first batch is asked for; a later failure leaves an old file whole.
+    """
+    if format not in (None, "table", "csv", "json"):
+        raise unknown("format", format, ["table", "csv", "json"])
+    if path is None or str(path) in _STANDARD_OUTPUT:
+        _write_to_stdout(frames, format or ("table" if path is None else "csv"))
+        return
+    chosen = _EXTENSIONS.get(Path(path).suffix.lower(), format or ("csv" if str(path) == os.devnull else None))
+    if chosen is None:
+        raise CorateError(f"Cannot tell the format of {path}. End its name in {', '.join(_EXTENSIONS)}.")
+    with atomic(path) as draft, draft.open("wb") as file:
+        _WRITERS[chosen](iter(frames), file)
+
+
+def _write_to_stdout(frames: Iterable[pl.DataFrame], format: str) -> None:
+    try:
+        if format == "table":
+            _write_table(iter(frames), sys.stdout)
+        else:
+            _WRITERS[format](iter(frames), _Stdout())
+        sys.stdout.flush()
+    except OSError as error:
+        # What is still buffered must go somewhere, or Python reports the failure again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # `| head` has seen enough
+            raise CorateError(f"Cannot write the output: {error.strerror}.") from error
+
+
+class _Stdout:
+    """Standard output for bytes. On a terminal, data too must not carry escape sequences."""
+
+    def write(self, data: bytes) -> None:
+        if sys.stdout.isatty():
+            sys.stdout.write("\n".join(map(plain, data.decode().split("\n"))))
+        elif hasattr(sys.stdout, "buffer"):
+            sys.stdout.flush()
+            sys.stdout.buffer.write(data)
+        else:
+            sys.stdout.write(data.decode())
+
+
+def _slices(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        yield from frame.iter_slices(_SLICE) if len(frame) else [frame]
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """Turn lists and categories into text."""
+    lists = pl.selectors.list().cast(pl.List(pl.String)).list.join("; ")
+    return frame.with_columns(lists, pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+
+
+def _write_csv(frames: Iterator[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
+    for number, frame in enumerate(map(_flat, _slices(frames))):
+        safe = frame.with_columns(escape_formulas(column) for column in frame if column.dtype == pl.String)
+        safe.columns = escape_formulas(pl.Series(safe.columns, dtype=pl.String)).to_list()
+        file.write(_encoded(safe.write_csv, include_header=not number, separator=separator))
+
+
+def _write_json(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    opening = b"["
+    for frame in _slices(frames):
+        if len(frame):
+            file.write(opening)
+            file.write(_encoded(frame.write_json)[1:-1])
+            opening = b",\n"
+    file.write(b"[]\n" if opening == b"[" else b"]\n")
+
+
+def _write_json_lines(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    for frame in _slices(frames):
+        file.write(_encoded(frame.write_ndjson))
+
+
+def _encoded(writer: Callable[..., object], **options: object) -> bytes:
+    """Run a Polars writer in memory, so that a full disk or a closed pipe is Python's own OSError."""
+    buffer = BytesIO()
+    writer(buffer, **options)
+    return buffer.getvalue()
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    """Polars pulls batches on a thread of its own; they are made on this one, where Ctrl-C and errors belong."""
+    first = next(frames, pl.DataFrame())
+    waiting: Queue[pl.DataFrame | None] = Queue(2)
+    batches = register_io_source(lambda *_: iter(waiting.get, None), schema=first.schema)
+
+    def offer(frame: pl.DataFrame | None) -> None:
+        while not sink.done():
+            with suppress(Full):
+                return waiting.put(frame, timeout=0.05)
+
+    with ThreadPoolExecutor(1) as executor:
+        sink = executor.submit(batches.sink_parquet, file, compression="snappy")
+        try:
+            for frame in chain([first], frames):
+                if sink.done():
+                    break
+                offer(frame.cast(first.schema))
+        finally:
+            offer(None)
+    try:
+        sink.result()
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error).splitlines()[0]) from error
+
+
+def _cells(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return each value as the text that a person reads."""
+    columns = []
+    for column in _flat(frame):
+        if column.dtype.is_float():
+            decimals = 2 if column.name == "predicted" else 4
+            fixed = column.cast(pl.Float64).round(decimals).cast(pl.Decimal(38, decimals), strict=False)
+            column = fixed.cast(pl.String).zip_with(fixed.is_not_null(), column.fill_nan(None).cast(pl.String))
+        elif column.dtype == pl.String and column.str.contains(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]").any():
+            column = pl.Series(column.name, [text and plain(text) for text in column], pl.String)
+        columns.append(column.cast(pl.String).fill_null(""))
+    return pl.DataFrame(columns)
+
+
+def _write_table(frames: Iterator[pl.DataFrame], file: IO[str]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    head: list[pl.DataFrame] = []
+    rest = _slices(frames)
+    while sum(map(len, head)) <= _MOST_RICH_ROWS and (frame := next(rest, None)) is not None:
+        head.append(frame)
+    if not head:
+        return
+    start = pl.concat(head, how="vertical_relaxed")
+    encoding = getattr(file, "encoding", None) or "utf-8"
+    if len(start) > _MOST_RICH_ROWS:
+        for text in _aligned(start, rest):
+            file.write(text.encode(encoding, "replace").decode(encoding))
+        return
+    columns = [
+        Column(Text(plain(name)), justify="right" if dtype.is_numeric() else "left", no_wrap=dtype.is_numeric())
+        for name, dtype in start.schema.items()
+    ]
+    for column in columns:
+        column.overflow = "fold"
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in _cells(start).iter_rows():
+        table.add_row(*map(Text, row))
+    # In a pipe or a file, a row stays on one line.
+    console = Console(file=file, width=None if file.isatty() else 1 << 20)
+    with console.capture() as captured:
+        console.print(table)
+    text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+    file.write(text.encode(encoding, "replace").decode(encoding))
+
+
+def _aligned(start: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> Iterator[str]:
+    """Lay out a long table in columns as wide as its first rows need."""
+    names = pl.DataFrame({name: [plain(name)] for name in start.columns})
+    first = pl.concat([names, _cells(start)])
+    padded = []
+    for place, dtype in enumerate(start.dtypes):
+        width, cell = first[:, place].str.len_chars().clip(0, 80).to_numpy().max(), pl.nth(place).str
+        padded.append(cell.pad_start(int(width)) if dtype.is_numeric() else cell.pad_end(int(width)))
+    line = pl.concat_str(padded, separator="  ").str.strip_chars_end(" ") + "\n"
+    for cells in chain([first], map(_cells, rest)):
+        yield cells.select(line.str.join("")).item()
+
+
+def _write_table_file(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    with TextIOWrapper(file, "utf-8") as text:
+        _write_table(frames, text)
+
+
+_WRITERS: dict[str, Callable[..., None]] = {
+    "csv": _write_csv,
+    "tsv": partial(_write_csv, separator="\t"),
+    "json": _write_json,
+    "jsonl": _write_json_lines,
+    "parquet": _write_parquet,
+    "table": _write_table_file,
+}
