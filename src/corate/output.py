@@ -143,15 +143,19 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     """Polars pulls batches on a thread of its own; they are made on this one, where Ctrl-C and errors belong."""
     first = next(frames, pl.DataFrame())
     waiting: Queue[pl.DataFrame | None] = Queue(2)
-    batches = register_io_source(lambda *_: iter(waiting.get, None), schema=first.schema)
+
+    def pull(*_: object) -> Iterator[pl.DataFrame]:
+        while (frame := waiting.get()) is not None:
+            yield frame
 
     def offer(frame: pl.DataFrame | None) -> None:
         while not sink.done():
             with suppress(Full):
-                return waiting.put(frame, timeout=0.05)
+                waiting.put(frame, timeout=0.05)
+                break
 
     with ThreadPoolExecutor(1) as executor:
-        sink = executor.submit(batches.sink_parquet, file, compression="snappy")
+        sink = executor.submit(register_io_source(pull, schema=first.schema).sink_parquet, file, compression="snappy")
         try:
             for frame in chain([first], frames):
                 if sink.done():
