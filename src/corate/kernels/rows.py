@@ -86,6 +86,16 @@ class Rows(NamedTuple):
         pool.run(lambda start, stop: _sum_rows(self, *shifts, start, stop, plain, squared), self.blocks())
         return plain, squared
 
+    def column_lengths(self) -> Longs:
+        every, spans = np.arange(self.height, dtype=np.int32), self.blocks(self._share(self.size))
+        counts = np.zeros((len(spans), self.width), np.int64)
+        pool.run(lambda part, _: _count_columns(self, every, *spans[part], counts[part]), pool.blocks(len(spans), 1))
+        return counts.sum(axis=0)
+
+    def _share(self, entries: int) -> int:
+        """One thread's part of the entries: each part has its own counters, so fewer parts are better."""
+        return max(entries // pool.threads() + 1, _BLOCK_ENTRIES, self.width)
+
     def blocks(self, entries: int = _BLOCK_ENTRIES) -> list[pool.Block]:
         return pool.balanced(self.indptr, entries)
 
@@ -93,7 +103,7 @@ class Rows(NamedTuple):
         """Swap the axes. Given `rows`, only they are taken, numbered by their place in it."""
         chosen = np.arange(self.height, dtype=np.int32) if rows is None else rows
         work = starts_of(self.lengths[chosen])
-        spans = pool.balanced(work, max(work[-1] / pool.threads() + 1, _BLOCK_ENTRIES, self.width))
+        spans = pool.balanced(work, self._share(work[-1]))
         cursors = np.zeros((len(spans), self.width), np.int64)
         parts = pool.blocks(len(spans), 1)
         pool.run(lambda part, _: _count_columns(self, chosen, *spans[part], cursors[part]), parts)

@@ -7,6 +7,7 @@ LLVM does not keep short rows of sums in registers by itself. A `Vector` is such
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -17,6 +18,15 @@ WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 Vector = Any
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
+
+
+def aligned(size: int, dtype: Any, fill: float | None = None) -> np.ndarray:
+    """Return zeros, or `fill`, starting on a cache line, so that no vector straddles two."""
+    spare = np.zeros(size + 32, dtype)
+    skip = -spare.ctypes.data % 128 // spare.itemsize
+    if fill is not None:
+        spare.fill(fill)
+    return spare[skip : skip + size]
 
 
 class VectorType(types.Type):

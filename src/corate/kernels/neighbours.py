@@ -1,0 +1,252 @@
+"""Find rows' neighbours, choosing for each row the cheaper of the two scans."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from corate.arrays import Doubles, Floats, Ints, Longs
+from corate.kernels import pool, simd
+from corate.kernels.jit import kernel
+from corate.kernels.rows import Rows, starts_of
+from corate.kernels.scan import BATCH, LANES, Members, scan_panel, scan_scatter
+from corate.kernels.select import Lists, index_of, offer, score_of
+from corate.kernels.similarity import FACTS, PEARSON, PRODUCTS, SUMS, Measure, Measures
+from corate.limits import ensure_memory
+
+_MOST_PANEL_BYTES = 80 << 20
+_BLOCK_COST = 1 << 22
+_BLOCK_KEYS = 1 << 17
+_NO_LISTS = Lists.of(np.empty(0, np.int64), 1)
+_NO_LOCKS = np.empty(0, np.int32)
+
+
+def _members(rows: Rows, names: Ints | None = None) -> Members:
+    numbers, squares = np.arange(rows.height, dtype=np.int32), rows.sums()[1]
+    facts = np.empty((rows.height, 2), np.float32)
+    facts[:, 0], facts[:, 1] = rows.lengths, np.where(squares > 0, squares, np.inf) ** -0.5
+    return Members(numbers, numbers if names is None else names, facts)
+
+
+def _pick(members: Members, places: np.ndarray) -> Members:
+    return Members(members.numbers[places], members.names[places], members.facts[places])
+
+
+class Scratch:
+    """One thread's working arrays, each made when its scan first runs."""
+
+    def __init__(self, columns: int, others: int, needs: int, dtype: Any) -> None:
+        self._columns, self._others, self._needs, self._dtype = columns, others, needs, dtype
+        self._batch = simd.aligned(FACTS * BATCH, dtype).reshape(FACTS, BATCH), simd.aligned(BATCH, np.float32)
+
+    @cached_property
+    def panel(self) -> tuple[Any, ...]:
+        return simd.aligned(self._columns * LANES, self._dtype, fill=-0.0), *self._batch
+
+    @cached_property
+    def scatter(self) -> tuple[Any, ...]:
+        sums = simd.aligned(self._others * (1 if self._needs == PRODUCTS else SUMS), self._dtype)
+        return sums, np.empty(max(self._others, 1), np.int32), *self._batch, np.empty(BATCH, np.int32)
+
+
+class Comparer:
+    """Compares rows with those of one matrix, under one or more measures that share each scan."""
+
+    def __init__(
+        self, rows: Rows, measures: list[Measure], columns: int = 0, transposed: Callable[[], Rows] | None = None
+    ) -> None:
+        """`columns` is N where `rows` has only some of them. `transposed` may supply a transpose at hand."""
+        self.rows, self._transposed = rows, transposed or rows.transpose
+        self.measures = Measures.of(measures, columns or rows.width)
+        self.members = _members(rows)
+        cancels = any(measure.formula == PEARSON for measure in measures)
+        self._dtype = np.float64 if cancels and not self._sums_exactly(rows, self.members) else np.float32
+        # Costs relative to one update of a scatter, as measured: of one entry against a panel, and of one more row.
+        self._entry_cost = (0.9 if self.measures.needs == PRODUCTS else 0.5) * (1 + rows.width / 100_000)
+        self._row_cost = 12
+        self._panel_fits = rows.width * LANES * 4 <= _MOST_PANEL_BYTES
+
+    @staticmethod
+    def _sums_exactly(rows: Rows, members: Members) -> bool:
+        """Whether float32 holds every sum exactly: the values are halves, and no row's Σx² is large."""
+        small = bool((members.facts[:, 1] == 0).all()) or members.facts[members.facts[:, 1] > 0, 1].min() > 2**-11
+        return small and all(
+            pool.run(lambda start, stop: _halves(rows.values[start:stop]), pool.blocks(rows.size, 1 << 20))
+        )
+
+    @cached_property
+    def _columns(self) -> Rows:
+        return self._transposed()
+
+    @cached_property
+    def _column_lengths(self) -> Doubles:
+        return self.rows.column_lengths().astype(np.float64)
+
+    def _updates(self, rows: Rows) -> Longs:
+        """How many updates a scatter takes for each row, which also bounds its neighbours."""
+        updates = np.empty(rows.height, np.int64)
+        pool.run(lambda start, stop: _add_lengths(rows, self._column_lengths, start, stop, updates), rows.blocks())
+        return updates
+
+    def _scratch(self, others: int) -> tuple[Scratch]:
+        return (Scratch(self.rows.width, others, self.measures.needs, self._dtype),)
+
+    def compare(
+        self, targets: Rows, names: Ints, keep: int | None, use: Callable[[Ints, Lists], Any], label: str = ""
+    ) -> None:
+        """Call `use(some targets, their lists)` on worker threads until every target is done.
+
+        Each list holds a target's best `keep` positive similarities (all for None), in no order, and
+        none with the row of its own name. List `measure · len(some targets) + target` is that measure's.
+        """
+        height = self.rows.height
+        keep = height if keep is None else min(keep, height)
+        updates, members = self._updates(targets), _members(targets, names)
+        order = np.argsort(-updates, kind="stable").astype(np.int32)
+        updates, members = updates[order], _pick(members, order)
+        room = np.minimum(np.minimum(updates, height) + 1, 2 * keep + 16)
+        gains = np.add.reduceat(updates, np.arange(0, len(order), LANES)) if len(order) else updates
+        # The transpose that a scatter needs is not worth making for a handful of rows.
+        spared = 4 * self.rows.size if "_columns" not in vars(self) and len(gains) == 1 else 0
+        panel_cost = self._entry_cost * self.rows.size + self._row_cost * height
+        dense = min(int((gains + spared > panel_cost).sum()) * LANES, len(order)) if self._panel_fits else 0
+        columns = self._columns if dense < len(order) else self.rows
+        cost = starts_of(updates[dense:] + room[dense:] * (len(self.measures.codes) * _BLOCK_COST // _BLOCK_KEYS))
+        spans = pool.blocks(dense, LANES) + [(dense + a, dense + b) for a, b in pool.balanced(cost, _BLOCK_COST)]
+        exact = self._dtype is np.float64 or PEARSON not in self.measures.codes[:, 0]
+        dtype = self._dtype if exact or self._sums_exactly(targets, members) else np.float64
+
+        def work(start: int, stop: int, scratch: Scratch) -> None:
+            lists = Lists.of(np.tile(room[start:stop], len(self.measures.codes)), keep)
+            some, rest = members.slice(start, stop), (self.members, self.measures, lists)
+            if start < dense:
+                scan_panel(targets, some, self.rows, *rest, *scratch.panel, _NO_LISTS, _NO_LOCKS, 0)
+            else:
+                scan_scatter(targets, some, columns, *rest, *scratch.scatter)
+            use(order[start:stop], lists)
+
+        pool.run(work, spans, label, lambda: (Scratch(self.rows.width, height, self.measures.needs, dtype),))
+
+    def nearest_to(self, targets: Rows, names: Ints, keep: int) -> Rows:
+        """Return each target's best `keep` neighbours under the first measure, in no order."""
+        result = _Result(np.minimum(self._updates(targets), min(keep, self.rows.height)), self.rows.height)
+        self.compare(targets, names, keep, result.add)
+        return result.rows()
+
+    def nearest(self, keep: int, label: str = "") -> Rows:
+        """Return every row's best `keep` neighbours under the one measure, in no order.
+
+        The fullest rows, the head, meet every later row in panels, and each result goes to both
+        sides. That leaves only the pairs within the tail to scatter.
+        """
+        rows, height = self.rows, self.rows.height
+        keep, updates = min(keep, height), self._updates(rows)
+        bounds = np.minimum(updates - rows.lengths, keep)
+        ensure_memory(int(bounds.sum()) * 20 + rows.size * 8, "The neighbour lists", "Lower keep.")
+        order = np.argsort(-rows.lengths, kind="stable").astype(np.int32)
+        members, room = _pick(self.members, order), bounds[order] + np.minimum(bounds[order] // 2 + 8, 64)
+        head = self._best_head(rows.lengths[order], float(updates.sum()))
+        shared = self._scan_head(members, head, Lists.of(room, keep), label) if head else _NO_LISTS
+        result, tail = _Result(bounds, height), members.slice(head, height)
+        columns = rows.transpose(tail.numbers)
+        share = columns.size / max(rows.size, 1)
+        cost = starts_of(np.where(np.arange(height) < head, 0, updates[order] * share) + room * 32)
+
+        def work(start: int, stop: int, scratch: Scratch) -> None:
+            lists = Lists.of(2 * room[start:stop], keep)
+            if head:
+                _copy_lists(shared, start, lists)
+            some = members.slice(start, stop)
+            scan_scatter(rows, some, columns if start >= head else empty, tail, self.measures, lists, *scratch.scatter)
+            result.add(some.numbers, lists)
+
+        empty = Rows.empty(rows.width if head else 0, 0)
+        spans = pool.blocks(head, 256) + [(head + a, head + b) for a, b in pool.balanced(cost[head:], _BLOCK_COST)]
+        pool.run(work, spans, label, lambda: self._scratch(height - head))
+        return result.rows()
+
+    def _best_head(self, lengths: Longs, updates: float) -> int:
+        """Choose how many of the fullest rows go into panels, by the least estimated cost."""
+        if not self._panel_fits or not self.rows.size:
+            return 0
+        sizes = np.append(np.arange(0, len(lengths), LANES), len(lengths))
+        left = self.rows.size - starts_of(lengths)[sizes]
+        panels = self._entry_cost * left + self._row_cost * (len(lengths) - sizes)
+        scatters = (left / self.rows.size) ** 2 * updates + 8 * left
+        return int(sizes[np.argmin(np.cumsum(panels) - panels + scatters)])
+
+    def _scan_head(self, members: Members, head: int, shared: Lists, label: str) -> Lists:
+        rows, locks = self.rows, np.zeros(self.rows.height, np.int32)
+
+        def work(start: int, stop: int, scratch: Scratch) -> None:
+            own = Lists.of(np.full(stop - start, 2 * shared.keep + 16), shared.keep)
+            own.floors[: stop - start] = shared.floors[start:stop]
+            some, later = members.slice(start, stop), members.slice(start, rows.height)
+            scan_panel(rows, some, rows, later, self.measures, own, *scratch.panel, shared, locks, start)
+
+        pool.run(work, pool.blocks(head, LANES), label, lambda: self._scratch(0))
+        return shared
+
+
+class _Result:
+    """Lists that arrive in any order, each written at the place that an upper bound on its length gives it."""
+
+    def __init__(self, bounds: Longs, width: int) -> None:
+        starts = starts_of(bounds)
+        self._rows = Rows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32), width)
+        self._lengths = np.zeros(len(bounds), np.int64)
+
+    def add(self, numbers: Ints, lists: Lists) -> None:
+        _write_lists(lists, numbers, self._rows, self._lengths)
+
+    def rows(self) -> Rows:
+        indptr = starts_of(self._lengths)
+        _close_gaps(self._rows, indptr)
+        return Rows(indptr, self._rows.indices[: indptr[-1]], self._rows.values[: indptr[-1]], self._rows.width)
+
+
+@kernel
+def _halves(values: Floats) -> bool:
+    inexact = 0
+    for at in range(len(values)):
+        doubled = values[at] + values[at]
+        inexact += np.floor(doubled) != doubled
+    return inexact == 0
+
+
+@kernel
+def _add_lengths(rows: Rows, lengths: Doubles, start: int, stop: int, totals: Longs) -> None:
+    for row in range(start, stop):
+        total = 0.0
+        for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            total += lengths[np.uint32(rows.indices[at])]
+        totals[row] = total
+
+
+@kernel
+def _copy_lists(source: Lists, first: int, lists: Lists) -> None:
+    for number in range(len(lists.ends)):
+        lists.floors[number] = source.floors[first + number]
+        for at in range(source.starts[first + number], source.ends[first + number]):
+            offer(lists, number, source.keys[at])
+
+
+@kernel
+def _write_lists(lists: Lists, numbers: Ints, rows: Rows, lengths: Longs) -> None:
+    for place in range(len(numbers)):
+        source, to = np.uint64(lists.starts[place]), np.uint64(rows.indptr[numbers[place]])
+        lengths[numbers[place]] = lists.ends[place] - lists.starts[place]
+        for at in range(np.uint64(lengths[numbers[place]])):
+            key = lists.keys[source + at]
+            rows.indices[to + at], rows.values[to + at] = index_of(key), score_of(key)
+
+
+@kernel
+def _close_gaps(rows: Rows, indptr: Longs) -> None:
+    for row in range(len(indptr) - 1):
+        source, to = np.uint64(rows.indptr[row]), np.uint64(indptr[row])
+        if source != to:
+            for at in range(np.uint64(indptr[row + 1] - indptr[row])):
+                rows.indices[to + at] = rows.indices[source + at]
+                rows.values[to + at] = rows.values[source + at]

@@ -1,0 +1,208 @@
+"""From scores to lists: the one place that applies exclusions, ties and the popularity top-up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Ints, Longs, Mask
+from corate.kernels import pool, simd
+from corate.kernels.jit import helper, inline, kernel
+from corate.kernels.rows import Rows, starts_of
+from corate.kernels.select import NO_KEY, Lists, index_of, offer, pack, score_of, sort_best_first, trim
+
+_LANES = 2 * simd.WIDTH
+_BLOCK_UPDATES = 1 << 22
+_NO_ROWS = Rows.empty(0, 0)
+_NO_DENSE = np.empty((0, 0), np.float32)
+_NO_ITEMS = np.empty(0, np.int32)
+_NO_MASK = np.empty(0, np.bool_)
+
+
+class Top(NamedTuple):
+    """One row of `n` places per profile, best first. Unused places hold item -1."""
+
+    items: Ints
+    scores: Floats  # 0 marks a top-up
+
+
+def top_n(
+    n: int,
+    seen: Rows,
+    dense: Floats | None = None,
+    dense_items: Ints | None = None,
+    inputs: Rows | None = None,
+    weights: Rows | None = None,
+    allowed: Mask | None = None,
+    top_up: Ints | None = None,
+) -> Top:
+    """List each profile's best `n` allowed, unseen items by dense + inputs · weights.
+
+    Positive scores come first, then the items of `top_up` (all allowed) that score 0, then negative scores.
+    """
+    top = Top(np.empty((seen.height, n), np.int32), np.empty((seen.height, n), np.float32))
+    parts = (
+        _NO_DENSE if dense is None else np.require(dense, np.float32, "CWE"),
+        _NO_ITEMS if dense_items is None else dense_items,
+        _NO_ROWS if inputs is None else inputs,
+        _NO_ROWS if weights is None else weights,
+        seen,
+        _NO_MASK if allowed is None else allowed,
+        _NO_ITEMS if top_up is None else top_up,
+    )
+    if seen.height == 1:
+        _list_best(*parts, 0, 1, *top)
+        return top
+    work = np.arange(seen.height + 1) * (parts[0].shape[1] // 4 + 20 * n)
+    if inputs is not None and weights is not None:
+        work += inputs.indptr * (weights.size // max(weights.height, 1) + 1)
+    spans = pool.balanced(work, min(_BLOCK_UPDATES, max(work[-1] / (4 * pool.threads()), _BLOCK_UPDATES / 16)))
+    pool.run(lambda start, stop: _list_best(*parts, start, stop, *top), spans)
+    return top
+
+
+@helper
+def _add_scores(dense: Floats, dense_items: Ints, inputs: Rows, weights: Rows, row: int, totals: Floats) -> int:
+    """Add one profile's scores to `totals`, and return the number of additions."""
+    work = dense.shape[1]
+    if len(dense_items):
+        for at in range(work):
+            totals[np.uint32(dense_items[at])] += dense[row, at]
+    else:
+        for at in range(work):
+            totals[at] += dense[row, at]
+    if len(inputs.indptr) > 1:
+        for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+            ahead = weights.indptr[np.uint32(inputs.indices[min(entry + 2, len(inputs.indices) - 1)])]
+            for line in range(0, 96, 16):
+                simd.prefetch(weights.indices, ahead + line)
+                simd.prefetch(weights.values, ahead + line)
+            source, strength = inputs.indices[entry], inputs.values[entry]
+            start, stop = weights.indptr[source], weights.indptr[source + 1]
+            for at in range(np.uint64(start), np.uint64(stop)):
+                totals[np.uint32(weights.indices[at])] += strength * weights.values[at]
+            work += stop - start
+    return work
+
+
+@inline
+def _take(totals: Floats, item: int, allowed: Mask, best: Lists) -> None:
+    score = totals[np.uint32(item)]
+    totals[np.uint32(item)] = 0
+    if score >= best.floors[0] and score != 0 and (len(allowed) == 0 or allowed[item]):
+        offer(best, 0, pack(score, item))
+
+
+@helper
+def _collect(
+    dense_items: Ints, inputs: Rows, weights: Rows, row: int, sweep: bool, totals: Floats, allowed: Mask, best: Lists
+) -> None:
+    """Offer every total and reset it, by a sweep of the catalogue or by retracing the additions."""
+    if sweep:
+        for start in range(0, len(totals), _LANES):
+            passed = simd.at_least(simd.load(totals, start, _LANES), best.floors[0])
+            while passed:
+                _take(totals, start + simd.lowest_bit(passed), allowed, best)
+                passed &= passed - 1
+            simd.store(totals, start, simd.zeros(totals, _LANES))
+        return
+    for place in range(len(dense_items)):
+        _take(totals, dense_items[place], allowed, best)
+    if len(inputs.indptr) > 1:
+        for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+            source = inputs.indices[entry]
+            for at in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):
+                _take(totals, weights.indices[at], allowed, best)
+
+
+@inline
+def _mark(seen: Rows, row: int, totals: Floats, value: float) -> None:
+    for at in range(seen.indptr[row], seen.indptr[row + 1]):
+        totals[np.uint32(seen.indices[at])] = value
+
+
+@kernel
+def _list_best(
+    dense: Floats,
+    dense_items: Ints,
+    inputs: Rows,
+    weights: Rows,
+    seen: Rows,
+    allowed: Mask,
+    top_up: Ints,
+    start: int,
+    stop: int,
+    items: Ints,
+    scores: Floats,
+) -> None:
+    n, room = items.shape[1], 2 * items.shape[1] + 8
+    totals = np.empty((seen.width + _LANES - 1) // _LANES * _LANES, np.float32)
+    for at in range(len(totals)):
+        totals[at] = 0
+    keys, bounds = np.empty(room, np.int64), np.empty(2, np.int64)
+    best = Lists(keys, bounds, np.empty(1, np.int64), np.empty(1, np.int64), np.empty(1, np.float32), n)
+    bounds[0], bounds[1] = 0, room
+    for row in range(start, stop):
+        best.ends[0], best.least[0], best.floors[0] = 0, NO_KEY, -np.inf
+        sweep = _add_scores(dense, dense_items, inputs, weights, row, totals) > len(totals) // 8
+        _mark(seen, row, totals, np.nan)  # fails every comparison
+        _collect(dense_items, inputs, weights, row, sweep, totals, allowed, best)
+        trim(best, 0)
+        found = best.ends[0]
+        sort_best_first(keys, 0, found)
+        taken = 0
+        while taken < found and keys[taken] > 0:
+            items[row, taken], scores[row, taken] = index_of(keys[taken]), score_of(keys[taken])
+            taken += 1
+        place = taken
+        if place < n:  # rare, so add the scores again to see which items have none
+            _add_scores(dense, dense_items, inputs, weights, row, totals)
+            _mark(seen, row, totals, np.nan)
+            for at in range(len(top_up)):
+                if totals[top_up[at]] == 0:
+                    items[row, place], scores[row, place] = top_up[at], 0
+                    place += 1
+                    if place == n:
+                        break
+            best.floors[0] = np.inf
+            _collect(dense_items, inputs, weights, row, sweep, totals, allowed, best)
+        while place < n:
+            items[row, place] = index_of(keys[taken]) if taken < found else -1
+            scores[row, place] = score_of(keys[taken]) if taken < found else 0
+            place, taken = place + 1, taken + 1
+        _mark(seen, row, totals, 0.0)
+
+
+def sparse_terms(inputs: Rows, weights: Rows, rows: Ints, items: Ints) -> Rows:
+    """Split (inputs · weights)[row, item] into one term per entry of the row of inputs, for each pair."""
+    indptr = starts_of(inputs.indptr[rows + 1] - inputs.indptr[rows])
+    terms = Rows(indptr, np.empty(indptr[-1], np.int32), np.zeros(indptr[-1], np.float32), inputs.width)
+
+    def work(start: int, stop: int, pair_of: Longs) -> None:
+        _find_terms(inputs, weights, rows, items, start, stop, pair_of, terms)
+
+    pool.run(work, terms.blocks(), scratch=lambda: (np.zeros(weights.width, np.int64),))
+    return terms
+
+
+@kernel
+def _find_terms(
+    inputs: Rows, weights: Rows, rows: Ints, items: Ints, start: int, stop: int, pair_of: Longs, terms: Rows
+) -> None:
+    while start < stop:
+        # One walk over a profile's weights serves all its consecutive pairs.
+        row, end = rows[start], start
+        while end < stop and rows[end] == row and pair_of[items[end]] == 0:
+            pair_of[items[end]] = end + 1
+            end += 1
+        first = inputs.indptr[row]
+        for place in range(inputs.indptr[row + 1] - first):
+            source = inputs.indices[first + place]
+            for pair in range(start, end):
+                terms.indices[terms.indptr[pair] + place] = source
+            for at in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):
+                pair = pair_of[np.uint32(weights.indices[at])]
+                if pair:
+                    terms.values[terms.indptr[pair - 1] + place] += inputs.values[first + place] * weights.values[at]
+        for pair in range(start, end):
+            pair_of[items[pair]] = 0
+        start = end
