@@ -1,5 +1,7 @@
 """Sparse rows times a dense matrix, on all cores."""
 
+from typing import Any
+
 import numpy as np
 
 from corate.arrays import Floats
@@ -25,8 +27,11 @@ def aligned(height: int, width: int) -> Floats:
     return room[start : start + height * width].reshape(height, width)
 
 
-def multiply(rows: Rows, dense: np.ndarray) -> Floats:
-    """Return rows · dense in single precision. The result does not depend on the number of threads."""
+def multiply(rows: Rows, dense: np.ndarray, pattern: bool = False) -> Floats:
+    """Return rows · dense in single precision, the same for any number of threads.
+
+    With `pattern`, every entry of `rows` counts as 1.
+    """
     height, width = dense.shape
     if height != rows.width:
         raise ValueError(f"cannot multiply {rows.width} columns by {height} rows")
@@ -38,33 +43,33 @@ def multiply(rows: Rows, dense: np.ndarray) -> Floats:
         padded[:, :width], padded[:, width:] = dense, 0
     product = aligned(rows.height, lines)
     spans = rows.blocks(_BLOCK_PRODUCTS // max(lines, LINE))
-    pool.run(lambda start, stop: _multiply(rows, padded, start, stop, product), spans)
+    pool.run(lambda start, stop: _multiply(rows, pattern, padded, start, stop, product), spans)
     return product if lines == width else np.ascontiguousarray(product[:, :width])
 
 
 @inline
-def _add_up(rows: Rows, first: int, last: int, dense: Floats, column: int, lanes: int, product: Floats, to: int) -> int:
+def _add_up(rows: Rows, pattern: bool, row: int, dense: Floats, column: int, lanes: int, product: Floats) -> int:
     """Fill `lanes` columns of one row of the product, and return the next column."""
     width, final = dense.shape[1], len(rows.indices) - 1
     sums = simd.zeros(dense, lanes)
-    for at in range(first, last):
+    for at in range(rows.indptr[row], rows.indptr[row + 1]):
         coming = rows.indices[np.uint64(min(at + _AHEAD, final))] * width + column
         for line in range(0, lanes, LINE):
             simd.prefetch(dense, coming + line)
-        sums += simd.load(dense, rows.indices[np.uint64(at)] * width + column, lanes) * rows.values[np.uint64(at)]
-    simd.store(product, to + column, sums)
+        value = np.float32(1) if pattern else rows.values[np.uint64(at)]
+        sums += simd.load(dense, rows.indices[np.uint64(at)] * width + column, lanes) * value
+    simd.store(product, row * width + column, sums)
     return column + lanes
 
 
 @kernel
-def _multiply(rows: Rows, dense: Floats, start: int, stop: int, product: Floats) -> None:
+def _multiply(rows: Rows, pattern: bool, dense: Floats, start: int, stop: int, product: Floats) -> None:
     width = dense.shape[1]
     for row in range(start, stop):
-        first, last, to = rows.indptr[row], rows.indptr[row + 1], row * width
-        column = np.int64(0)
+        column: Any = np.int64(0)  # not a literal, which would compile the helper twice
         while column + _WIDE <= width:
-            column = _add_up(rows, first, last, dense, column, _WIDE, product, to)
+            column = _add_up(rows, pattern, row, dense, column, _WIDE, product)
         if column + _NARROW <= width:
-            column = _add_up(rows, first, last, dense, column, _NARROW, product, to)
+            column = _add_up(rows, pattern, row, dense, column, _NARROW, product)
         if column < width:
-            _add_up(rows, first, last, dense, column, LINE, product, to)
+            _add_up(rows, pattern, row, dense, column, LINE, product)

@@ -1,0 +1,318 @@
+"""Gaussian posteriors of users or items, given those of the other side.
+
+One side is summarised as a *table*. A member with mean m, covariance C and weight w has the row
+[w·m, padded to whole lines | the lower triangle of w·(mmᵀ + γC) | 1 | w]. Adding up the rows of
+everything that a user rated, the first part times the rating r and the last times r², gives the
+*sums* [h | A | n | q] from which the user's posterior follows; likewise for an item.
+Posteriors are solved sixteen at a time, one in each lane of a vector.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Longs
+from corate.kernels import simd
+from corate.kernels.jit import helper, inline, kernel
+from corate.kernels.products import LINE, whole_lines
+from corate.kernels.rows import Rows
+
+# γ. Counting the whole covariance, as plain variational Bayes does, shrinks the factors too far.
+COVARIANCE_SHARE = 0.85
+# A member's own noise level is shrunk towards the common one as if by this many ratings.
+NOISE_RATINGS = 25.0
+# Features are [INTERCEPT, activity, coordinates]. A large constant escapes the ridge penalty.
+INTERCEPT = 10.0
+LEADING = 2
+
+_WIDE = 4 * LINE
+
+
+class Lens(NamedTuple):
+    """What turns a history into features, and its ratings into standard units."""
+
+    directions: Floats  # items × whole lines
+    softness: float  # coordinates x become x / √(‖x‖² + softness)
+    usual_activity: float  # activity is log(1 + entries) less this
+    mean: float
+    per_spread: float
+
+
+def table_width(rank: int) -> int:
+    return whole_lines(rank) + whole_lines(rank * (rank + 1) // 2 + 2)
+
+
+@inline
+def _lines(count: int) -> int:
+    return (count + LINE - 1) // LINE * LINE
+
+
+@inline
+def _get(lanes: Floats, row: int) -> simd.Vector:
+    return simd.load(lanes, row * LINE, LINE)
+
+
+@inline
+def _put(lanes: Floats, row: int, vector: simd.Vector) -> None:
+    simd.store(lanes, row * LINE, vector)
+
+
+@inline
+def _packed(a: int, b: int) -> int:
+    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
+
+
+@inline
+def _add_moments(rows: Rows, span: Any, table: Floats, column: int, lanes: int, sums: Floats) -> int:
+    first, last, base = span
+    width = table.shape[1]
+    total = simd.load(sums, column, lanes)
+    for at in range(np.uint64(first), np.uint64(last)):
+        if rows.values[at] == rows.values[at]:
+            total += simd.load(table, (rows.indices[at] - base) * width + column, lanes)
+    simd.store(sums, column, total)
+    return column + lanes
+
+
+@helper
+def _add_entries(rows: Rows, span: Any, lens: Lens, table: Floats, rank: int, sums: Floats) -> None:
+    """Add entries first..last of `span` to one row of sums. The table's first row is for index `base`."""
+    first, last, base = span
+    width, linear = table.shape[1], _lines(rank)
+    weight_at = linear + rank * (rank + 1) // 2 + 1
+    squares = sums[weight_at]
+    column = linear
+    while column + _WIDE <= width:
+        column = _add_moments(rows, span, table, column, _WIDE, sums)
+    while column < width:
+        column = _add_moments(rows, span, table, column, LINE, sums)
+    for column in range(0, linear, LINE):
+        total = simd.load(sums, column, LINE)
+        for at in range(np.uint64(first), np.uint64(last)):
+            rating = np.float32((rows.values[at] - lens.mean) * lens.per_spread)
+            if rating == rating:
+                other = np.uint64(rows.indices[at] - base)
+                total += simd.load(table, np.int64(other) * width + column, LINE) * rating
+                if column == 0:
+                    squares += table[other, np.uint64(weight_at)] * rating * rating
+        simd.store(sums, column, total)
+    sums[weight_at] = squares
+
+
+@kernel
+def add_users(
+    by_item: Rows, lens: Lens, table: Floats, base: int, rank: int, start: int, cursors: Longs, sums: Floats
+) -> None:
+    """Add the users from `base` on, whose table is given, to the sums of the items from `start` on.
+
+    `cursors` hold each item's first entry not yet added, and move on.
+    """
+    for place in range(len(sums)):
+        first = last = cursors[place]
+        end = by_item.indptr[start + place + 1]
+        while last < end and by_item.indices[last] < base + len(table):
+            last += 1
+        if last > first:
+            _add_entries(by_item, (first, last, base), lens, table, rank, sums[place])
+            cursors[place] = last
+
+
+@helper
+def _describe(rows: Rows, row: int, lens: Lens, features: Floats) -> None:
+    """Write one user's features."""
+    first, last, width = rows.indptr[row], rows.indptr[row + 1], lens.directions.shape[1]
+    squares = 0.0
+    for column in range(0, width, LINE):
+        total = simd.zeros(features, LINE)
+        for at in range(np.uint64(first), np.uint64(last)):
+            total += simd.load(lens.directions, rows.indices[at] * width + column, LINE)
+        simd.store(features, LEADING + column, total)
+        squares += simd.total(total * total)
+    # The sum still lacks its factor n^−¼, which is the same as softening it √n times more.
+    shrink = 1 / np.sqrt(squares + lens.softness * np.sqrt(max(last - first, 1)))
+    for column in range(width):
+        features[LEADING + column] *= shrink
+    features[0], features[1] = INTERCEPT, np.log1p(last - first) - lens.usual_activity
+
+
+@helper
+def _apply(matrix: Floats, vector: Floats, product: Floats) -> None:
+    """Multiply packed symmetric matrices by vectors."""
+    for a in range(len(vector)):
+        total = simd.zeros(vector, LINE)
+        for b in range(len(vector)):
+            total += _get(matrix, _packed(a, b)) * _get(vector, b)
+        _put(product, a, total)
+
+
+@inline
+def _dot(left: Floats, right: Floats) -> simd.Vector:
+    total = simd.zeros(left, LINE)
+    for a in range(len(left)):
+        total += _get(left, a) * _get(right, a)
+    return total
+
+
+@helper
+def _invert(matrix: Floats, column: Floats, pivots: Floats) -> None:
+    """Replace packed positive definite matrices by minus their inverses, with the sweep operator."""
+    rank = len(column)
+    for k in range(rank):
+        for a in range(rank):
+            _put(column, a, _get(matrix, _packed(a, k)))
+        for lane in range(LINE):
+            pivots[lane] = np.float32(1) / column[k, lane]
+        pivot, at = simd.load(pivots, 0, LINE), 0
+        for a in range(rank):
+            scaled = _get(column, a) * pivot
+            for b in range(a + 1):
+                _put(matrix, at + b, _get(matrix, at + b) - scaled * _get(column, b))
+            at += a + 1
+        for a in range(rank):
+            _put(matrix, _packed(a, k), _get(column, a) * pivot)
+        _put(matrix, _packed(k, k), pivot * -1)
+
+
+class _Tile(NamedTuple):
+    """Scratch for sixteen posteriors; each array has a column for each."""
+
+    sums: Floats
+    mean: Floats
+    step: Floats
+    spare: Floats
+    precision: Floats
+    figures: Floats
+
+
+@kernel
+def _new_tile(rank: int, width: int) -> _Tile:
+    room = np.zeros((2 * width + 3 * rank + 5) * LINE, np.float32)
+    skip = -np.int64(room.ctypes.data // 4) % LINE
+    lanes = room[skip : skip + len(room) - LINE].reshape(-1, LINE)
+    a, b, c, d = width, width + rank, width + 2 * rank, width + 3 * rank
+    return _Tile(lanes[:a], lanes[a:b], lanes[b:c], lanes[c:d], lanes[d : d + rank * (rank + 1) // 2], lanes[-4:])
+
+
+@helper
+def _solve(
+    sums: Floats, features: Floats, regression: Floats, precision: Floats, firmness: Floats, tile: _Tile
+) -> None:
+    """Solve up to sixteen rows: mean = m₀ + J(h − A·m₀), with m₀ = features · regression and J = (A + Λ)⁻¹.
+
+    Λ is `precision` times the row's `firmness`. Leaves −J in place of A, the mean's distance from m₀ in
+    `step`, and in the first of the `figures` the least value of squared error + stepᵀΛ·step.
+    """
+    rank, triangle = len(tile.mean), len(precision)
+    linear = _lines(rank)
+    if len(sums) < LINE:  # idle lanes solve an empty problem, since stale values could turn denormal and slow
+        for column in range(len(tile.sums)):
+            _put(tile.sums, column, simd.zeros(sums, LINE))
+        _put(tile.figures, 1, simd.zeros(sums, LINE) + 1)
+    for lane in range(len(sums)):
+        for column in range(linear + triangle + 2):
+            tile.sums[column, lane] = sums[lane, column]
+        for column in range(0, linear, LINE):
+            total = simd.zeros(sums, LINE)
+            for feature in range(features.shape[1]):
+                total += simd.load(regression, feature * linear + column, LINE) * features[lane, feature]
+            _put(tile.figures, 0, total)
+            for a in range(column, min(column + LINE, rank)):
+                tile.mean[a, lane] = tile.figures[0, a - column]
+        tile.figures[1, lane] = firmness[lane]
+    pull, matrix = tile.sums[:rank], tile.sums[linear : linear + triangle]
+    _apply(matrix, tile.mean, tile.spare)
+    error = _get(tile.sums, linear + triangle + 1) - _dot(pull, tile.mean) * 2 + _dot(tile.spare, tile.mean)
+    for a in range(rank):
+        _put(pull, a, _get(tile.spare, a) - _get(pull, a))
+    for at in range(triangle):
+        _put(tile.precision, at, _get(tile.figures, 1) * precision[at])
+        _put(matrix, at, _get(matrix, at) + _get(tile.precision, at))
+    _invert(matrix, tile.spare, tile.figures[0])
+    _apply(matrix, pull, tile.step)
+    for a in range(rank):
+        _put(tile.mean, a, _get(tile.mean, a) + _get(tile.step, a))
+    _put(tile.figures, 0, error + _dot(pull, tile.step))
+
+
+@helper
+def _summarise(tile: _Tile, noise: float, table: Floats, means: Floats, figures: Floats) -> None:
+    """Write solved rows as table rows, with their means and [weight, ratings, squared error, freedom used]."""
+    rank, triangle = len(tile.mean), len(tile.precision)
+    linear = _lines(rank)
+    matrix, counts = tile.sums[linear : linear + triangle], tile.sums[linear + triangle]
+    _apply(tile.precision, tile.step, tile.spare)
+    _put(tile.figures, 2, _get(tile.figures, 0) - _dot(tile.spare, tile.step))
+    for lane in range(LINE):
+        tile.figures[0, lane] = (NOISE_RATINGS + counts[lane]) / (NOISE_RATINGS + max(tile.figures[0, lane], 0) / noise)
+    weight, freedom, at = _get(tile.figures, 0), simd.zeros(matrix, LINE) + rank, 0
+    for a in range(rank):
+        weighted = _get(tile.mean, a) * weight
+        _put(tile.sums, a, weighted)
+        for b in range(a + 1):
+            freedom += _get(matrix, at) * _get(tile.precision, at) * (1 if a == b else 2)
+            _put(matrix, at, weighted * _get(tile.mean, b) - _get(matrix, at) * (COVARIANCE_SHARE * noise))
+            at += 1
+    _put(tile.figures, 3, freedom)
+    for lane in range(len(table)):
+        for column in range(linear + triangle):
+            table[lane, column] = tile.sums[column, lane]
+        table[lane, linear + triangle], table[lane, linear + triangle + 1] = 1, tile.figures[0, lane]
+        for a in range(rank):
+            means[lane, a] = tile.mean[a, lane]
+        figures[lane, 0], figures[lane, 1] = tile.figures[0, lane], counts[lane]
+        figures[lane, 2], figures[lane, 3] = tile.figures[2, lane], tile.figures[3, lane]
+
+
+@helper
+def _sum_user(rows: Rows, row: int, lens: Lens, table: Floats, rank: int, sums: Floats) -> None:
+    for column in range(len(sums)):
+        sums[column] = 0
+    _add_entries(rows, (rows.indptr[row], rows.indptr[row + 1], np.int64(0)), lens, table, rank, sums)
+
+
+@kernel
+def sum_users(rows: Rows, start: int, lens: Lens, table: Floats, rank: int, sums: Floats, features: Floats) -> None:
+    """Write the sums and the features of the users from `start` on, given the items' table."""
+    for place in range(len(sums)):
+        _describe(rows, start + place, lens, features[place])
+        _sum_user(rows, start + place, lens, table, rank, sums[place])
+
+
+@kernel
+def infer(
+    sums: Floats,
+    features: Floats,
+    firmness: Floats,
+    regression: Floats,
+    precision: Floats,
+    noise: float,
+    means: Floats,
+    figures: Floats,
+) -> None:
+    """Turn sums into a table in place. A row's weight is w = (ν + n) / (ν + its least error / noise)."""
+    tile = _new_tile(means.shape[1], sums.shape[1])
+    for first in range(0, len(sums), LINE):
+        last = min(first + LINE, len(sums))
+        _solve(sums[first:last], features[first:last], regression, precision, firmness[first:last], tile)
+        _summarise(tile, noise, sums[first:last], means[first:last], figures[first:last])
+
+
+@kernel
+def fold_in(
+    rows: Rows, start: int, lens: Lens, tables: Floats, regressions: Floats, precisions: Floats, means: Floats
+) -> None:
+    """Write each fit's posterior mean, side by side, for the profiles from `start` on."""
+    rank, width = means.shape[1] // len(tables), tables.shape[2]
+    tile, firmness = _new_tile(rank, width), np.ones(LINE, np.float32)
+    sums, features = np.empty((LINE, width), np.float32), np.empty((LINE, regressions.shape[1]), np.float32)
+    for first in range(0, len(means), LINE):
+        count = min(LINE, len(means) - first)
+        for lane in range(count):
+            _describe(rows, start + first + lane, lens, features[lane])
+        for fit in range(len(tables)):
+            for lane in range(count):
+                _sum_user(rows, start + first + lane, lens, tables[fit], rank, sums[lane])
+            _solve(sums[:count], features, regressions[fit], precisions[fit], firmness, tile)
+            for lane in range(count):
+                for a in range(rank):
+                    means[first + lane, fit * rank + a] = tile.mean[a, lane]

@@ -1,0 +1,72 @@
+"""A randomised truncated SVD of who rated what, over partitions of users."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Doubles, Floats, Longs
+from corate.data.feedback import Feedback
+from corate.kernels.products import multiply
+from corate.models.shards import Shards
+
+PASSES = 4
+# Columns multiplied at a time are limited so that the user side of a product stays within this many values.
+_MOST_USER_VALUES = 1 << 25
+# Below this share of the largest, an eigenvalue of a single-precision Gram matrix is rounding.
+_NEGLIGIBLE = 1e-6
+
+
+class Spectrum(NamedTuple):
+    """The leading part of X = UΣVᵀ, where X is (n_u·n_i)^−¼ for each entry of the data and 0 elsewhere."""
+
+    directions: Floats  # V, items × rank; columns beyond the rank of X are 0
+    strengths: Floats  # Σ, falling
+    counts: Longs  # n_i
+
+
+def damping(counts: Longs) -> Floats:
+    """Return n^−¼ as a column."""
+    return (np.maximum(counts, 1) ** -0.25).astype(np.float32)[:, None]
+
+
+def _item_counts(part: Feedback) -> Longs:
+    return part.by_item.lengths
+
+
+def _there_and_back(part: Feedback, directions: Floats) -> Floats:
+    """Return PᵀD·P·directions, for the pattern P of the entries and D = n_u^−½."""
+    weights = damping(part.by_user.lengths) ** 2
+    step = max(_MOST_USER_VALUES // max(part.n_users, 1) // 16, 1) * 16
+    products = []
+    for start in range(0, directions.shape[1], step):
+        users = multiply(part.by_user, directions[:, start : start + step], pattern=True)
+        users *= weights
+        products.append(multiply(part.by_item, users, pattern=True))
+    return np.hstack(products) if len(products) > 1 else products[0]
+
+
+def _eigen(symmetric: Floats) -> tuple[Doubles, Doubles]:
+    """Return the eigenvalues that are more than rounding, largest first, and their vectors."""
+    values, vectors = np.linalg.eigh(symmetric.astype(np.float64))
+    kept = np.flatnonzero(values > _NEGLIGIBLE * values[-1])[::-1]
+    return values[kept], vectors[:, kept]
+
+
+def spectrum(shards: Shards, rank: int, seed: int) -> Spectrum:
+    """Find the directions by subspace iteration from a random start. The weakest are only approximate."""
+    counts = shards.total(_item_counts)
+    weights = damping(counts)
+    start = np.random.default_rng(seed).random((shards.n_items, min(rank, shards.n_items)), np.float32)
+    image = start - np.float32(0.5)
+    for _ in range(PASSES):
+        values, vectors = _eigen(image.T @ image)
+        basis = image @ (vectors / np.sqrt(values)).astype(np.float32)
+        image = shards.total(_there_and_back, basis * weights)
+        image *= weights
+    values, vectors = _eigen(basis.T @ image)
+    # Eigenvectors have no sign of their own; without one, rounding could flip a direction.
+    turn = np.zeros((len(vectors), rank), np.float32)
+    turn[:, : len(values)] = vectors / values * np.where(start[:, 0] @ image @ vectors < 0, -1, 1)
+    strengths = np.zeros(rank, np.float32)
+    strengths[: len(values)] = np.sqrt(values)
+    return Spectrum(image @ turn, strengths, counts)
