@@ -1,7 +1,7 @@
 """Gaussian posteriors of users or items, given those of the other side.
 
 One side is summarised as a *table*. A member with mean m, covariance C and weight w has the row
-[w·m, padded to whole lines | the lower triangle of w·(mmᵀ + γC) | 1 | w]. Adding up the rows of
+[w·m, padded to whole lines | the lower triangle of w·(mmᵀ + C) | 1 | w]. Adding up the rows of
 everything that a user rated, the first part times the rating r and the last times r², gives the
 *sums* [h | A | n | q] from which the user's posterior follows; likewise for an item.
 Posteriors are solved sixteen at a time, one in each lane of a vector.
@@ -17,15 +17,16 @@ from corate.kernels.jit import helper, inline, kernel
 from corate.kernels.products import LINE, whole_lines
 from corate.kernels.rows import Rows
 
-# γ. Counting the whole covariance, as plain variational Bayes does, shrinks the factors too far.
-COVARIANCE_SHARE = 0.85
-# A member's own noise level is shrunk towards the common one as if by this many ratings.
-NOISE_RATINGS = 25.0
+# ν. A member's own noise level is shrunk towards the common one as if by this many ratings.
+NOISE_RATINGS = 40.0
 # Features are [INTERCEPT, activity, coordinates]. A large constant escapes the ridge penalty.
 INTERCEPT = 10.0
 LEADING = 2
 
 _WIDE = 4 * LINE
+
+# A prior: its regression padded to whole lines, and the lower triangle of noise · covariance⁻¹.
+Packed = tuple[Floats, Floats]
 
 
 class Lens(NamedTuple):
@@ -250,7 +251,7 @@ def _summarise(tile: _Tile, noise: float, table: Floats, means: Floats, figures:
         _put(tile.sums, a, weighted)
         for b in range(a + 1):
             freedom += _get(matrix, at) * _get(tile.precision, at) * (1 if a == b else 2)
-            _put(matrix, at, weighted * _get(tile.mean, b) - _get(matrix, at) * (COVARIANCE_SHARE * noise))
+            _put(matrix, at, weighted * _get(tile.mean, b) - _get(matrix, at) * noise)
             at += 1
     _put(tile.figures, 3, freedom)
     for lane in range(len(table)):
@@ -263,34 +264,23 @@ def _summarise(tile: _Tile, noise: float, table: Floats, means: Floats, figures:
         figures[lane, 2], figures[lane, 3] = tile.figures[2, lane], tile.figures[3, lane]
 
 
-@helper
-def _sum_user(rows: Rows, row: int, lens: Lens, table: Floats, rank: int, sums: Floats) -> None:
-    for column in range(len(sums)):
-        sums[column] = 0
-    _add_entries(rows, (rows.indptr[row], rows.indptr[row + 1], np.int64(0)), lens, table, rank, sums)
-
-
 @kernel
 def sum_users(rows: Rows, start: int, lens: Lens, table: Floats, rank: int, sums: Floats, features: Floats) -> None:
     """Write the sums and the features of the users from `start` on, given the items' table."""
     for place in range(len(sums)):
-        _describe(rows, start + place, lens, features[place])
-        _sum_user(rows, start + place, lens, table, rank, sums[place])
+        row = start + place
+        _describe(rows, row, lens, features[place])
+        for column in range(0, sums.shape[1], LINE):
+            simd.store(sums[place], column, simd.zeros(sums, LINE))
+        _add_entries(rows, (rows.indptr[row], rows.indptr[row + 1], np.int64(0)), lens, table, rank, sums[place])
 
 
 @kernel
 def infer(
-    sums: Floats,
-    features: Floats,
-    firmness: Floats,
-    regression: Floats,
-    precision: Floats,
-    noise: float,
-    means: Floats,
-    figures: Floats,
+    sums: Floats, features: Floats, firmness: Floats, prior: Packed, noise: float, means: Floats, figures: Floats
 ) -> None:
     """Turn sums into a table in place. A row's weight is w = (ν + n) / (ν + its least error / noise)."""
-    tile = _new_tile(means.shape[1], sums.shape[1])
+    (regression, precision), tile = prior, _new_tile(means.shape[1], sums.shape[1])
     for first in range(0, len(sums), LINE):
         last = min(first + LINE, len(sums))
         _solve(sums[first:last], features[first:last], regression, precision, firmness[first:last], tile)
@@ -298,21 +288,16 @@ def infer(
 
 
 @kernel
-def fold_in(
-    rows: Rows, start: int, lens: Lens, tables: Floats, regressions: Floats, precisions: Floats, means: Floats
-) -> None:
-    """Write each fit's posterior mean, side by side, for the profiles from `start` on."""
-    rank, width = means.shape[1] // len(tables), tables.shape[2]
+def fold_in(rows: Rows, start: int, lens: Lens, table: Floats, prior: Packed, newcomer: Floats, means: Floats) -> None:
+    """Write the posterior means of the profiles from `start` on. An empty one gets `newcomer`."""
+    (regression, precision), rank, width = prior, means.shape[1], table.shape[1]
     tile, firmness = _new_tile(rank, width), np.ones(LINE, np.float32)
-    sums, features = np.empty((LINE, width), np.float32), np.empty((LINE, regressions.shape[1]), np.float32)
+    sums, features = np.empty((LINE, width), np.float32), np.empty((LINE, len(regression)), np.float32)
     for first in range(0, len(means), LINE):
         count = min(LINE, len(means) - first)
+        sum_users(rows, start + first, lens, table, rank, sums[:count], features)
+        _solve(sums[:count], features, regression, precision, firmness, tile)
         for lane in range(count):
-            _describe(rows, start + first + lane, lens, features[lane])
-        for fit in range(len(tables)):
-            for lane in range(count):
-                _sum_user(rows, start + first + lane, lens, tables[fit], rank, sums[lane])
-            _solve(sums[:count], features, regressions[fit], precisions[fit], firmness, tile)
-            for lane in range(count):
-                for a in range(rank):
-                    means[first + lane, fit * rank + a] = tile.mean[a, lane]
+            empty = rows.indptr[start + first + lane] == rows.indptr[start + first + lane + 1]
+            for a in range(rank):
+                means[first + lane, a] = newcomer[a] if empty else tile.mean[a, lane]

@@ -14,7 +14,7 @@ _TARGETS = 2 * LINE
 
 
 @inline
-def _dot(left: Floats, right: Floats) -> float:
+def _dot(left: Floats, right: Floats) -> np.float32:
     total = np.float32(0)
     for at in range(np.uint64(len(left))):
         total += left[at] * right[at]

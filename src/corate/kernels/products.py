@@ -37,7 +37,7 @@ def multiply(rows: Rows, dense: np.ndarray, pattern: bool = False) -> Floats:
         raise ValueError(f"cannot multiply {rows.width} columns by {height} rows")
     lines = whole_lines(width)
     if lines == width:
-        padded = np.require(dense, np.float32, "CWE")
+        padded = np.require(dense, np.float32, ["C", "W", "E"])
     else:
         padded = aligned(height, lines)
         padded[:, :width], padded[:, width:] = dense, 0

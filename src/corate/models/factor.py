@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple
+from itertools import pairwise
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -10,210 +11,193 @@ from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback, Profiles
 from corate.errors import CorateError
 from corate.kernels import pool
-from corate.kernels.factor import INTERCEPT, LEADING, Lens, fold_in, table_width
+from corate.kernels.factor import Lens, fold_in, table_width
 from corate.kernels.factor_residuals import estimate
 from corate.kernels.products import aligned, multiply, whole_lines
-from corate.kernels.rows import Rows, starts_of
+from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
 from corate.models import factor_fit
 from corate.models.base import Estimates, Fitted, Model, Scores, Terms, setting
-from corate.models.spectral import Spectrum, damping, spectrum
-from corate.progress import task
+from corate.models.factor_fit import shortened
+from corate.models.spectral import damping, spectrum
 
-SOFTNESS = 0.3  # times the mean squared length of coordinates: shorter ones are mostly noise
-ACTIVITY = 1.0
-ITEM_DAMPING = 10
-JITTER = 0.3
-VIEWS = ((0.0, 1.0, 0.3), (1.0, 1.0, 0.7), (-0.5, 1.0, 0.7), (0.5, 1.0, 0.7))
-QUALITY = 0.3
-AFFINITY_RANK = 32
-FEATURES = 64
-PLACES = 128
+# How many directions of who rated what go into the priors, the items' places and the ranking.
+PRIOR_DIRECTIONS, PLACE_DIRECTIONS, RANKING_DIRECTIONS = 48, 128, 32
+WIDE_CATALOGUE = 100_000  # beyond this, memory limits all three to the last
+# What one standard deviation of predicted rating adds to the score of the most popular item.
+QUALITY = 0.2
+# The measured weight leans high, since the items' factors have seen the ratings that it is measured on.
+MOST_NEIGHBOR_WEIGHT = 1.2
 
-_PROFILES_AT_ONCE = 1 << 14
-_PAIRS_AT_ONCE = 1 << 12
-_CHECKED_USERS, _CHECK_EVERY = 2000, 8
-
-
-class Plan(NamedTuple):
-    rank: int
-    fits: int
-    sweeps: int
-    features: int
-    directions: int
+_PROBED_RATINGS, _PROBED_SHARE, _PROBE_PRIOR = 200_000, 1 / 8, 3.0
+_ENTRIES_AT_ONCE, _PAIRS_AT_ONCE = 1 << 14, 1 << 11
+_NO_PLACES = np.empty((0, 0), np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Factor(Model):
-    """A rating is p_u·q_i, plus a weighted mean of the user's errors on similar items.
+    """A rating is μ + σ·p_u·q_i, plus a weighted mean of the user's errors on similar items.
 
-    Each p and q has a Gaussian posterior, whose prior mean is a regression on who rated what, and each
-    user and item has a noise level of its own. An unknown user or item is taken to be like the rarest known ones.
+    Each p and q has a Gaussian posterior, whose prior mean is a regression on who rated what, and each user
+    and item has a noise level of its own. An unknown user or item is taken to be like the rarest known ones.
     """
 
     name: ClassVar[str] = "factor"
 
-    rank: int | Literal["auto"] = setting("auto", 2, 128)
-    fits: int | Literal["auto"] = setting("auto", 1, 32)
-    sweeps: int = setting(10, 1, 1000)
-    neighbors: Literal["auto", "none"] = "auto"
+    rank: int | Literal["auto"] = setting("auto", 2, 128)  # the two biases included
+    sweeps: int = setting(12, 1, 1000)
+    neighbor_weight: float | Literal["auto"] = setting("auto", 0, 2)
 
     def fit(self, data: Feedback, seed: int = 0) -> "FittedFactor":
         if data.scale.kind != "ratings":
             raise CorateError(f"factor needs ratings, and this data holds {data.scale.kind}. Use als, ease or auto.")
         return FittedFactor(self, data, seed)
 
-    def plan(self, n_users: int, n_items: int, size: int) -> Plan:
-        """Size the work: a higher rank where rows have many ratings, and more fits where they are cheap."""
-        rank = self.rank if self.rank != "auto" else 32 if size >= 60 * (n_users + n_items) else 16
-        fits = self.fits if self.fits != "auto" else 3 if size <= 300_000 else 1
-        features = FEATURES if n_items <= 100_000 else 32
-        directions = PLACES if size <= 2_000_000 and self.neighbors == "auto" else features
-        return Plan(rank, fits, self.sweeps, features, directions)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    """Scale rows to length 1. Those that are only rounding stay near 0."""
-    return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 1e-8)[:, None]
-
-
-def _item_totals(part: Feedback) -> tuple[Doubles, Doubles, float]:
-    """Return each item's Σ(r − μ) and number of ratings, and the users' total activity."""
-    by_item = part.rated.by_item
-    return (
-        by_item.sums(np.full(part.n_items, part.scale.mean))[0],
-        by_item.lengths,
-        np.log1p(part.by_user.lengths).sum(),
-    )
-
 
 class FittedFactor(Fitted[Factor]):
     learned = ("state", "neighbor_weight")
+    knows_newcomers = True
+
+    def _chosen_rank(self) -> int:
+        """More factors pay only where users and items have the ratings to fix them."""
+        if self.model.rank != "auto":
+            return self.model.rank
+        per_member = self.shards.size / (self.shards.n_users + self.shards.n_items)
+        return 16 if per_member < 5 or self.shards.n_items > WIDE_CATALOGUE else 24 if per_member < 60 else 32
 
     @cached_property
     def state(self) -> dict[str, Any]:
-        shards, scale = self.shards, self.data.scale
-        plan = self.model.plan(shards.n_users, shards.n_items, shards.size)
-        floats = (2 * plan.fits + 2) * table_width(plan.rank) + 5 * plan.directions
-        ensure_memory(4 * floats * shards.n_items, "Fitting factor", "Lower its rank or fits.")
-        seen = spectrum(shards, plan.directions, self.seed)
-        residuals, n_ratings, activity = shards.total(_item_totals)
-        per_spread = 1 / scale.spread if scale.spread else 0.0
-        strengths = seen.strengths[: plan.features]
-        energy = SOFTNESS * float(strengths @ strengths)
-        directions = aligned(shards.n_items, plan.features)
-        np.multiply(seen.directions[:, : plan.features], damping(seen.counts), out=directions)
-        lens = Lens(directions, energy / shards.n_users, float(activity) / shards.n_users, scale.mean, per_spread)
-        features = _item_features(seen, plan.features, energy / shards.n_items)
-        bias = residuals * per_spread / (n_ratings + ITEM_DAMPING)
-        random, fits = np.random.default_rng([self.seed, 1]), []
-        with task("Fitting factors", plan.fits * plan.sweeps) as advance:
-            for number in range(plan.fits):
-                tilt, firm, jitter = VIEWS[number % len(VIEWS)]
-                means = _starting_means(features, bias, plan.rank, jitter, random)
-                shape = (1 + np.arange(plan.features)) ** tilt
-                ridge = factor_fit.RIDGE * firm * np.append(np.ones(LEADING), shape / shape[:24].mean())
-                fits.append(factor_fit.fit(shards, lens, features, seen.counts, means, ridge, plan.sweeps, advance))
-        factors = np.hstack([each.means for each in fits]) / np.float32(plan.fits)
-        share = (seen.counts / shards.size).astype(np.float32)
-        tastes = [(each.means[:-1] - share @ each.means[:-1]) @ each.variety.astype(np.float32) for each in fits]
-        places = np.zeros((shards.n_items + 1, plan.directions + whole_lines(plan.rank)), np.float32)
-        places[:-1, : plan.directions] = _unit(seen.directions * seen.strengths)
-        places[:-1, plan.directions :][:, : plan.rank] = _unit(tastes[0])
+        """The items' posteriors and places, and the users' prior."""
+        n_items, rank = self.shards.n_items, self._chosen_rank()
+        in_prior, in_place = (PRIOR_DIRECTIONS, PLACE_DIRECTIONS)
+        if n_items > WIDE_CATALOGUE:
+            in_prior = in_place = RANKING_DIRECTIONS
+        ensure_memory(4 * n_items * (3 * table_width(rank) + 5 * in_place), "Fitting factor", "Try a lower rank.")
+        seen = spectrum(self.shards, in_place, self.seed)
+        fit = factor_fit.fit(self.shards, seen, in_prior, rank, self.model.sweeps, self.seed)
+        centre = (seen.counts / self.shards.size).astype(np.float32) @ fit.means[:-1]
+        places = np.zeros((n_items + 1, in_place + whole_lines(rank)), np.float32)
+        places[:-1, :in_place] = shortened(seen.directions * seen.strengths)
+        places[:-1, in_place : in_place + rank] = shortened((fit.means[:-1] - centre) @ fit.variety.astype(np.float32))
         return {
-            "plan": plan._asdict(),
-            "directions": directions,
-            "lens": list(lens[1:]),
-            "tables": np.stack([each.table for each in fits]) if plan.fits > 1 else fits[0].table[None],
-            "regressions": np.stack([each.regression for each in fits]),
-            "precisions": np.stack([each.precision for each in fits]),
-            "newcomer": np.concatenate([each.newcomer for each in fits]),
-            "factors": factors,
-            "places": places,
-            "leverage": np.mean([each.leverage for each in fits], axis=0),
             "counts": seen.counts,
             "strengths": seen.strengths,
-            "noise": float(np.sqrt(np.mean([each.noise for each in fits]))) * scale.spread,
+            "directions": fit.lens.directions,
+            "lens": list(fit.lens[1:]),
+            "table": fit.table,
+            "factors": fit.means,
+            "centre": centre,
+            "leverage": fit.leverage,
+            "places": places,
+            "regression": fit.prior[0],
+            "precision": fit.prior[1],
+            "newcomer": fit.newcomer,
+            "noise": fit.noise,
         }
+
+    @cached_property
+    def neighbor_weight(self) -> float:
+        """The least-squares weight of the neighbours' errors, on ratings hidden from a sample of users."""
+        if self.model.neighbor_weight != "auto":
+            return self.model.neighbor_weight
+        rows = self.shards.sample(_PROBED_RATINGS * self.shards.n_users // self.shards.size + 1, self.seed).by_user
+        hidden = (np.random.default_rng([self.seed, 2]).random(rows.size) < _PROBED_SHARE) & ~np.isnan(rows.values)
+        shown, asked = rows.with_values(np.where(hidden, np.nan, rows.values)), rows.keep(hidden)
+        base, extra = self._parts(shown, asked.row_numbers(), asked.indices, self.state["places"]).T
+        errors = (self._standard(asked.values) - base) / (1 - self.state["leverage"][asked.indices]).clip(0.1)
+        weight = (extra @ errors + _PROBE_PRIOR) / (extra @ extra + _PROBE_PRIOR)
+        return float(np.clip(weight, 0, MOST_NEIGHBOR_WEIGHT))
+
+    def choices(self) -> dict[str, Any]:
+        noise = self.state["noise"] ** 0.5 * self.data.scale.spread
+        chosen = {"neighbor_weight": self.neighbor_weight, "noise": noise}
+        return {"rank": len(self.state["centre"])} | {key: float(f"{value:.3g}") for key, value in chosen.items()}
 
     @cached_property
     def _lens(self) -> Lens:
         return Lens(self.state["directions"], *self.state["lens"])
 
-    @cached_property
-    def neighbor_weight(self) -> float:
-        if self.model.neighbors == "none":
-            return 0.0
-        rows = self.shards.sample(_CHECKED_USERS, self.seed).rated.by_user
-        held = np.random.default_rng([self.seed, 2]).random(rows.size) < 1 / _CHECK_EVERY
-        kept, asked = rows.with_values(np.where(held, np.nan, rows.values)), rows.keep(held)
-        base, extra = self._parts(kept, asked.row_numbers(), asked.indices, self.state["places"]).T
-        errors = ((asked.values - self._lens.mean) * self._lens.per_spread - base) / (
-            1 - self.state["leverage"][asked.indices]
-        )
-        return float(np.clip((extra @ errors + 3) / (extra @ extra + 3), 0, 1.2))
+    def _standard(self, ratings: Floats) -> Floats:
+        return (ratings - self._lens.mean) * self._lens.per_spread
 
-    def choices(self) -> dict[str, Any]:
-        return {
-            **self.state["plan"],
-            "noise": round(self.state["noise"], 4),
-            "neighbor_weight": round(self.neighbor_weight, 3),
-        }
-
-    def user_factors(self, rows: Rows) -> Floats:
-        state, lens = self.state, self._lens
-        fits = state["tables"], state["regressions"], state["precisions"]
+    def _user_factors(self, rows: Rows) -> Floats:
+        state = self.state
+        known = self._lens, state["table"], (state["regression"], state["precision"]), state["newcomer"]
         users = np.empty((rows.height, len(state["newcomer"])), np.float32)
-        pool.run(
-            lambda start, stop: fold_in(rows, start, lens, *fits, users[start:stop]), rows.blocks(_PROFILES_AT_ONCE)
-        )
-        users[rows.lengths == 0] = state["newcomer"]
+        spans = [(0, 1)] if len(users) == 1 else rows.blocks(_ENTRIES_AT_ONCE)
+        pool.run(lambda start, stop: fold_in(rows, start, *known, users[start:stop]), spans)
         return users
 
+    def user_vectors(self, profiles: Profiles) -> Floats:
+        """Return vectors whose products with `item_vectors` are the estimates without the neighbours' part."""
+        vectors = np.ones((profiles.rows.height, len(self.state["centre"]) + 1), np.float32)
+        vectors[:, 1:] = self._user_factors(profiles.rows)
+        return vectors
+
+    @cached_property
+    def item_vectors(self) -> Floats:
+        return np.insert(self.state["factors"][:-1] * self.data.scale.spread, 0, self.data.scale.mean, axis=1)
+
     def _parts(self, profiles: Rows, rows: Ints, items: Ints, places: Floats) -> Doubles:
-        lens, parts = self._lens, np.empty((len(rows), 2))
-        known = (
-            profiles,
-            lens.mean,
-            lens.per_spread,
-            self.user_factors(profiles),
-            self.state["factors"],
-            places,
-            self.state["plan"]["directions"],
-        )
-        pool.run(
-            lambda a, b: estimate(*known, rows[a:b], items[a:b], parts[a:b]), pool.blocks(len(rows), _PAIRS_AT_ONCE)
-        )
+        """Return p·q and the neighbours' mean error, in standard units, for pairs grouped by row."""
+        lens, state, parts = self._lens, self.state, np.empty((len(rows), 2))
+        users, split = self._user_factors(profiles), len(state["strengths"])
+        known = profiles, lens.mean, lens.per_spread, users, state["factors"], places, split
+        spans = pool.blocks(len(rows), _PAIRS_AT_ONCE)
+        pool.run(lambda start, stop: estimate(*known, rows[start:stop], items[start:stop], parts[start:stop]), spans)
         return parts
 
     def estimates(self, profiles: Profiles, rows: Ints, items: Ints) -> Estimates:
-        order = np.argsort(rows, kind="stable")
-        parts = self._parts(profiles.rows, rows[order], items[order], self.state["places"])
+        """Also takes empty profiles, and -1 for an unknown item."""
+        scale, weight, order = self.data.scale, self.neighbor_weight, rows.argsort(kind="stable")
+        parts = self._parts(profiles.rows, rows[order], items[order], self.state["places"] if weight else _NO_PLACES)
         values = np.empty(len(rows))
-        values[order] = parts @ (self.data.scale.spread * np.array([1, self.neighbor_weight])) + self.data.scale.mean
-        return Estimates(values)
+        values[order] = parts.dot((scale.spread, scale.spread * weight)) + scale.mean
+        return Estimates(values, (items < 0) | (profiles.rows.lengths == 0)[rows], "newcomer")
+
+    @cached_property
+    def _ranking(self) -> tuple[Floats, Floats]:
+        """What a liked item adds to a profile's affinity, and each item's weights on [affinity, p].
+
+        Sorting by the estimate would fill lists with little-known items, so it only tilts an affinity
+        from who rated what, and tilts it less for an item that few have seen.
+        """
+        state, some = self.state, slice(RANKING_DIRECTIONS)
+        pulls = aligned(len(state["counts"]), RANKING_DIRECTIONS)
+        np.multiply(state["directions"][:, some], np.sqrt(state["strengths"][some]), out=pulls)
+        reach = pulls / damping(state["counts"]) ** 2
+        reach /= np.linalg.norm(reach, axis=1).max()
+        trust = QUALITY * np.sqrt(state["counts"] / state["counts"].max(), dtype=np.float32)[:, None]
+        return pulls, np.ascontiguousarray(np.hstack([reach, trust * (state["factors"][:-1] - state["centre"])]).T)
+
+    def _interests(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Return each profile's [affinity, p], and the length that its affinity was divided by."""
+        affinity = multiply(rows.with_values(self.data.scale.preference(rows.values)), self._ranking[0])
+        length = np.sqrt(np.vecdot(affinity, affinity) + 1e-8)[:, None]
+        return np.concatenate([affinity / length, self._user_factors(rows)], axis=1), length
 
     def scores(self, profiles: Profiles) -> Scores:
-        return Scores(self.user_factors(profiles.rows) @ self.state["factors"][:-1].T)
+        return Scores(self._interests(profiles.rows)[0] @ self._ranking[1])
 
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
-        score = np.einsum("ij,ij->i", self.user_factors(profiles.rows)[rows], self.state["factors"][items])
-        return Terms(score.astype(np.float64), Rows.empty(len(rows), self.data.n_items))
+        """An item adds its share of the affinity, and Λ⁻¹·w·q·error, by which it moves p from the prior."""
+        state, (pulls, weights) = self.state, self._ranking
+        interests, lengths = self._interests(profiles.rows)
+        rank = len(state["centre"])
+        leeway = np.linalg.inv(factor_fit.unpacked(state["precision"], rank)).astype(np.float32)
+        indptr, entries = profiles.rows.entries_of(rows)
+        shares = np.empty(len(entries), np.float32)
+        for first, last in pairwise([*np.flatnonzero(np.diff(rows, prepend=-1)), len(rows)]):
+            row = rows[first]
+            own = profiles.rows.slice(row, row + 1)
+            errors = self._standard(own.values) - state["factors"][own.indices] @ interests[row, -rank:]
+            moves = state["table"][own.indices, :rank] @ leeway * np.nan_to_num(errors)[:, None]
+            draws = pulls[own.indices] * (self.data.scale.preference(own.values) / lengths[row])[:, None]
+            shares[indptr[first] : indptr[last]] = (np.hstack([draws, moves]) @ weights[:, items[first:last]]).T.ravel()
+        contributions = Rows(indptr, profiles.rows.indices[entries], shares, self.data.n_items)
+        return Terms(np.vecdot(interests[rows], weights.T[items]) - contributions.sums()[0], contributions)
 
-
-def _item_features(seen: Spectrum, width: int, softness: float) -> Floats:
-    features, activity = np.empty((len(seen.counts), LEADING + width), np.float32), np.log1p(seen.counts)
-    coordinates = seen.directions[:, :width] * seen.strengths[:width]
-    features[:, 0], features[:, 1] = INTERCEPT, activity - activity.mean()
-    features[:, LEADING:] = coordinates / np.sqrt(np.einsum("ij,ij->i", coordinates, coordinates) + softness)[:, None]
-    return features
-
-
-def _starting_means(features: Floats, bias: Doubles, rank: int, jitter: float, random: np.random.Generator) -> Floats:
-    """Start from the items' leading coordinates, which are much nearer to the answer than noise is."""
-    means = jitter * random.standard_normal((len(features), rank), np.float32)
-    leading = features[:, LEADING:rank] - features[:, LEADING:rank].mean(axis=0)
-    means[:, 2 : 2 + leading.shape[1]] += np.sqrt(1 - jitter**2) * leading / (leading.std(axis=0) + 1e-3)
-    means *= np.sqrt(factor_fit.START_VARIANCE)
-    means[:, factor_fit.USER], means[:, factor_fit.ITEM] = 1, bias
-    return means
+    def similar_items(self, item: int) -> Floats:
+        """The mean of the cosines in who rated what and in taste, times √(n / (n + 10)) for an item of n entries."""
+        places, counts = self.state["places"], self.state["counts"]
+        return places[:-1] @ places[item] * np.sqrt(counts / (counts + 10), dtype=np.float32) / 2

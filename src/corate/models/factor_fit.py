@@ -1,5 +1,6 @@
-"""One fit of `factor`: a loop of passes over the users, between which only the item side is kept."""
+"""Fitting `factor`: a loop of passes over the users, between which only the item side is kept."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,23 +9,29 @@ from corate.arrays import Doubles, Floats, Longs
 from corate.data.feedback import Feedback
 from corate.kernels import factor as kernels
 from corate.kernels import pool
-from corate.kernels.factor import COVARIANCE_SHARE, INTERCEPT, LEADING, Lens, table_width
+from corate.kernels.factor import INTERCEPT, LEADING, Lens, Packed, table_width
 from corate.kernels.products import aligned, whole_lines
 from corate.models.shards import Shards
-from corate.progress import Advance
+from corate.models.spectral import Spectrum, damping
+from corate.progress import task
 
 # Starting variances, in standard units: of a bias or a factor, of the constant that multiplies the
 # other side's bias, and of the noise. Each is also a weak prior, worth PRIOR_ROWS observations.
-START_VARIANCE, START_CONSTANT_VARIANCE, START_NOISE = 0.15, 0.03, 0.6
-PRIOR_ROWS = 10.0
+START_VARIANCE, START_CONSTANT_VARIANCE, START_NOISE = 0.2, 0.03, 0.4
+PRIOR_ROWS = 5.0
 LEAST_NOISE = 0.01
-RIDGE = 4.0
+RIDGE = 2.5
 # The regressions converge slowly when each step only goes to their current optimum.
 OVERSHOOT = 1.6
 # A row with this many ratings has half a say in its side's prior.
-HALF_SAY = 2.0
+HALF_SAY = 3.0
 # The prior of an item is firmer in proportion to this power of its popularity.
-FIRMING = 0.2
+FIRMING = 0.35
+# Coordinates much shorter than this share of their mean squared length are mostly noise, and stay short.
+SOFTNESS = 0.6
+# Noise in the starting factors, which lets them grow where who rated what says nothing.
+JITTER = 0.3
+BIAS_DAMPING = 10
 USER, ITEM = 0, 1  # each side's own bias is this factor, and the other of the two is near 1
 
 _USER_TABLE_BYTES = 8 << 20  # users are taken in chunks whose table stays in cache
@@ -44,8 +51,7 @@ class Prior(NamedTuple):
         regression[0, 1 - side], variances[1 - side] = 1 / INTERCEPT, START_CONSTANT_VARIANCE
         return Prior(regression, np.diag(variances))
 
-    def packed(self, noise: float) -> tuple[Floats, Floats]:
-        """Return the regression padded to whole lines, and the lower triangle of noise · covariance⁻¹."""
+    def packed(self, noise: float) -> Packed:
         rank = len(self.covariance)
         regression = np.zeros((len(self.regression), whole_lines(rank)), np.float32)
         regression[:, :rank] = self.regression
@@ -62,25 +68,32 @@ class Evidence(NamedTuple):
 
 
 class Fit(NamedTuple):
+    lens: Lens
     table: Floats
     means: Floats  # of each item, then of an item that nobody has rated
     leverage: Floats  # how much of an average rating of each item the item's own factors absorb
-    regression: Floats  # this and `precision` are the users' packed prior
-    precision: Floats
+    prior: Packed  # of users
     newcomer: Floats  # the mean of a user with no history
     variety: Doubles  # a square root of the covariance of users' means
     noise: float
 
 
+def unpacked(triangle: Floats, rank: int) -> Doubles:
+    """Return the symmetric matrix whose lower triangle begins this array."""
+    matrix, lower = np.zeros((rank, rank)), np.tril_indices(rank)
+    matrix[lower] = matrix[lower[::-1]] = triangle[: len(lower[0])]
+    return matrix
+
+
 def _infer(
-    sums: Floats, features: Floats, firmness: Floats, prior: tuple[Floats, Floats], noise: float, rank: int
+    sums: Floats, features: Floats, firmness: Floats, prior: Packed, noise: float, rank: int
 ) -> tuple[Floats, Floats, Evidence]:
     """Turn sums into a table in place. Return the means, the leverages and the evidence."""
     means, figures = np.empty((len(sums), rank), np.float32), np.empty((len(sums), 4), np.float32)
 
     def work(start: int, stop: int) -> None:
         some = slice(start, stop)
-        kernels.infer(sums[some], features[some], firmness[some], *prior, noise, means[some], figures[some])
+        kernels.infer(sums[some], features[some], firmness[some], prior, noise, means[some], figures[some])
 
     pool.run(work, pool.blocks(len(sums), whole_lines(_BLOCK_PRODUCTS // rank**3 + 1)))
     weight, count, error, freedom = figures.T
@@ -88,17 +101,16 @@ def _infer(
     both = np.hstack([features, means])
     both *= np.sqrt(say * firmness * weight)[:, None]
     gram = (both.T @ both).astype(np.float64)
-    moments, lower = np.zeros((rank, rank)), np.tril_indices(rank)
-    moments[lower] = moments[lower[::-1]] = ((say * firmness) @ sums)[whole_lines(rank) :][: len(lower[0])]
+    moments = unpacked(((say * firmness) @ sums)[whole_lines(rank) :], rank)
     totals = np.stack([say, count > 0, weight * error, count - freedom]).sum(axis=1, dtype=np.float64)
     rarity = np.where(count > 0, 1 / np.maximum(count, 1) ** 4, 0)
     newcomer = np.append(rarity.sum(dtype=np.float64), rarity @ means)
-    uncertainty = (moments - gram[-rank:, -rank:]) / COVARIANCE_SHARE
-    return means, freedom / np.maximum(count, 1), Evidence(gram, uncertainty, totals, newcomer)
+    uncertainty = moments - gram[-rank:, -rank:]
+    return means, freedom / count.clip(1), Evidence(gram, uncertainty, totals, newcomer)
 
 
 def _pass(
-    part: Feedback, lens: Lens, table: Floats, prior: tuple[Floats, Floats], noise: float, rank: int, items: pool.Block
+    part: Feedback, lens: Lens, table: Floats, prior: Packed, noise: float, rank: int, items: pool.Block
 ) -> tuple[np.ndarray, ...]:
     """Infer a partition's users. Return their sums for a block of items, then the parts of their evidence."""
     by_user, by_item, width = part.by_user, part.by_item, table.shape[1]
@@ -126,17 +138,17 @@ def _pass(
     return sums, *_together([add_chunk(*span) for span in pool.blocks(part.n_users, chunk) or [(0, 0)]])
 
 
-def _together(parts: list[Evidence]) -> Evidence:
+def _together(parts: Sequence[Evidence]) -> Evidence:
     return Evidence(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
 
 
-def _improved(side: int, prior: Prior, evidence: Evidence, ridge: Doubles, overshoot: float) -> Prior:
+def _improved(side: int, prior: Prior, evidence: Evidence, overshoot: float) -> Prior:
     """Return the prior that best explains the posteriors: a ridge regression, and the spread around it."""
     n_features, rank = prior.regression.shape
     start = Prior.initial(side, n_features, rank)
     gram = evidence.gram * (per_say := evidence.totals[1] / evidence.totals[0])
     inputs, crossed = gram[:n_features, :n_features], gram[:n_features, n_features:]
-    best = np.linalg.solve(inputs + np.diag(ridge), crossed + ridge[:, None] * start.regression)
+    best = np.linalg.solve(inputs + RIDGE * np.eye(n_features), crossed + RIDGE * start.regression)
     misfit = np.vstack([-best, np.eye(rank)])
     scatter = misfit.T @ gram @ misfit + evidence.uncertainty * per_say
     covariance = (scatter + PRIOR_ROWS * start.covariance) / (evidence.totals[1] + PRIOR_ROWS)
@@ -163,37 +175,61 @@ def _first_table(means: Floats) -> Floats:
     return table
 
 
-def fit(
-    shards: Shards,
-    lens: Lens,
-    features: Floats,
-    counts: Longs,
-    means: Floats,
-    ridge: Doubles,
-    sweeps: int,
-    advance: Advance,
-) -> Fit:
-    """Alternate between users and items, from the items' `features`, their `counts` and starting `means`."""
-    rank, table, noise = means.shape[1], _first_table(means), START_NOISE
+def _totals(part: Feedback) -> tuple[Doubles, Longs, float]:
+    """Return each item's Σ(r − μ) and number of ratings, and the users' Σlog(1 + entries)."""
+    rated = part.rated.by_item
+    return rated.sums(np.full(part.n_items, part.scale.mean))[0], rated.lengths, np.log1p(part.by_user.lengths).sum()
+
+
+def _begin(shards: Shards, seen: Spectrum, width: int, rank: int, seed: int) -> tuple[Lens, Floats, Floats]:
+    """Return the users' lens on `width` directions, and the items' features and starting table."""
+    residuals, n_ratings, user_activity = shards.total(_totals)
+    per_spread = 1 / shards.scale.spread if shards.scale.spread else 0.0
+    strengths, directions = seen.strengths[:width], aligned(shards.n_items, width)
+    np.multiply(seen.directions[:, :width], damping(seen.counts), out=directions)
+    soft, n_users = SOFTNESS * float(strengths @ strengths), shards.n_users
+    lens = Lens(directions, soft / n_users, float(user_activity) / n_users, shards.scale.mean, per_spread)
+
+    features, activity = np.empty((shards.n_items, LEADING + width), np.float32), np.log1p(seen.counts)
+    features[:, 0], features[:, 1] = INTERCEPT, activity - activity.mean()
+    features[:, LEADING:] = shortened(seen.directions[:, :width] * strengths, soft / shards.n_items)
+
+    # The leading coordinates are a much nearer start than noise alone.
+    means = JITTER * np.random.default_rng([seed, 1]).standard_normal((shards.n_items, rank), np.float32)
+    leading = features[:, LEADING:rank] - features[:, LEADING:rank].mean(axis=0)
+    means[:, LEADING : LEADING + leading.shape[1]] += leading / (leading.std(axis=0) + 0.01)
+    means *= np.sqrt(START_VARIANCE)
+    means[:, USER], means[:, ITEM] = 1, residuals * per_spread / (n_ratings + BIAS_DAMPING)
+    return lens, features, _first_table(means)
+
+
+def shortened(vectors: Floats, softness: float = 1e-8) -> Floats:
+    """Scale rows in place to x / √(‖x‖² + softness): length 1, unless they are very short."""
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + softness)[:, None]
+    return vectors
+
+
+def fit(shards: Shards, seen: Spectrum, width: int, rank: int, sweeps: int, seed: int) -> Fit:
+    """Alternate between users and items, improving the priors and the noise after each sweep."""
+    lens, features, table = _begin(shards, seen, width, rank, seed)
     users, items = (Prior.initial(side, features.shape[1], rank) for side in (USER, ITEM))
-    activity = np.log1p(counts)
-    firmness = np.exp(FIRMING * (activity - activity.mean())).astype(np.float32)
-    for sweep in range(sweeps):
-        blocks = []
-        for block in pool.blocks(len(table), _MOST_SUMS_BYTES // table[0].nbytes):
-            sums, *parts = shards.total(_pass, lens, table, users.packed(noise), noise, rank, block)
-            some = slice(*block)
-            blocks.append((sums, *_infer(sums, features[some], firmness[some], items.packed(noise), noise, rank)))
-        tables, all_means, leverages, evidences = zip(*blocks, strict=True)
-        table = np.concatenate(tables) if len(tables) > 1 else tables[0]
-        of_users, of_items = Evidence(*parts), _together(list(evidences))
-        overshoot = OVERSHOOT if 0 < sweep < sweeps - 1 else 1.0
-        users = _improved(USER, users, of_users, ridge, overshoot)
-        items = _improved(ITEM, items, of_items, ridge, overshoot)
-        error, spare = of_users.totals[2:]
-        noise = max(float(error + PRIOR_ROWS * START_NOISE) / float(spare + PRIOR_ROWS), LEAST_NOISE)
-        advance(1)
+    noise, firmness = START_NOISE, np.exp(FIRMING * features[:, 1])
+    with task("Fitting factors", sweeps) as advance:
+        for sweep in range(sweeps):
+            blocks = []
+            for block in pool.blocks(len(table), _MOST_SUMS_BYTES // table[0].nbytes):
+                sums, *parts = shards.total(_pass, lens, table, users.packed(noise), noise, rank, block)
+                some = slice(*block)
+                blocks.append((sums, *_infer(sums, features[some], firmness[some], items.packed(noise), noise, rank)))
+            tables, all_means, leverages, evidences = zip(*blocks, strict=True)
+            table = np.concatenate(tables, out=table) if len(tables) > 1 else tables[0]
+            of_users, of_items = Evidence(*parts), _together(evidences)
+            overshoot = OVERSHOOT if 0 < sweep < sweeps - 1 else 1.0
+            users, items = _improved(USER, users, of_users, overshoot), _improved(ITEM, items, of_items, overshoot)
+            error, spare = of_users.totals[2:]
+            noise = max(float(error + PRIOR_ROWS * START_NOISE) / float(spare + PRIOR_ROWS), LEAST_NOISE)
+            advance(1)
     new_user, new_item = ((each.newcomer[1:] / each.newcomer[0]).astype(np.float32) for each in (of_users, of_items))
     means = np.vstack([*all_means, new_item])
-    means[:-1][counts == 0] = new_item
-    return Fit(table, means, np.concatenate(leverages), *users.packed(noise), new_user, _variety(of_users), noise)
+    means[:-1][seen.counts == 0] = new_item
+    return Fit(lens, table, means, np.concatenate(leverages), users.packed(noise), new_user, _variety(of_users), noise)
