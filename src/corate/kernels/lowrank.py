@@ -1,0 +1,202 @@
+"""The kernels of `auto`'s ranking head: profiles through a low-rank basis, and the blend of its scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Ints, Longs
+from corate.kernels import pool, simd
+from corate.kernels.jit import inline, kernel
+from corate.kernels.rows import Rows
+
+# The columns of a basis: a whole row stays in registers.
+RANK = 96
+MARGINS = (np.float32(-2), np.float32(1))
+_BLOCK_ENTRIES = 1 << 15
+_BLOCK_SCORES = 1 << 18
+_MOST_PARTS = 16
+_ONE = np.float32(1)
+# What is left of the score of an item that the user is expected to dislike.
+_DISLIKED = np.float32(0.05)
+
+
+@inline
+def _project(rows: Rows, row: int, basis: Floats) -> simd.Vector:
+    sums = simd.zeros(basis, RANK)
+    for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        if rows.indices[at] < len(basis):
+            sums += simd.load(basis, rows.indices[at] * RANK, RANK) * rows.values[at]
+    return sums
+
+
+def project(rows: Rows, basis: Floats) -> Floats:
+    """Return rows · basis. Columns past the end of the basis are left out."""
+    points = np.empty((rows.height, RANK), np.float32)
+    pool.run(lambda start, stop: _project_rows(rows, basis, start, stop, points), rows.blocks(_BLOCK_ENTRIES))
+    return points
+
+
+@kernel
+def _project_rows(rows: Rows, basis: Floats, start: int, stop: int, points: Floats) -> None:
+    for row in range(start, stop):
+        simd.store(points, row * RANK, _project(rows, row, basis))
+
+
+def there_and_back(rows: Rows, basis: Floats) -> Floats:
+    """Return rowsᵀ · rows · basis, with no transpose. Columns past the end of the basis are left out."""
+
+    def work(start: int, stop: int) -> Floats:
+        sums = simd.aligned(basis.size, np.float32).reshape(basis.shape)
+        _spread(rows, basis, start, stop, sums)
+        return sums
+
+    share = max(rows.size // min(pool.threads(), _MOST_PARTS) + 1, 4 * len(basis))
+    return sum(pool.run(work, rows.blocks(share)), np.zeros_like(basis))
+
+
+@kernel
+def _spread(rows: Rows, basis: Floats, start: int, stop: int, sums: Floats) -> None:
+    for row in range(start, stop):
+        point = _project(rows, row, basis)
+        for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            if rows.indices[at] < len(basis):
+                to = rows.indices[at] * RANK
+                simd.store(sums, to, simd.load(sums, to, RANK) + point * rows.values[at])
+
+
+def factor_terms(inputs: Rows, factors: Floats, rows: Ints, targets: Floats) -> Rows:
+    """For each pair, list value × (factors[column] · the pair's target) over its row of the inputs.
+
+    Columns past the end of the factors give 0.
+    """
+    terms = inputs.take(rows)
+    pool.run(lambda start, stop: _scale_by_dots(terms, factors, targets, start, stop), terms.blocks(_BLOCK_ENTRIES))
+    return terms
+
+
+@kernel
+def _scale_by_dots(terms: Rows, factors: Floats, targets: Floats, start: int, stop: int) -> None:
+    for pair in range(start, stop):
+        for at in range(terms.indptr[pair], terms.indptr[pair + 1]):
+            dot, column = np.float32(0), terms.indices[at]
+            if column < len(factors):
+                for each in range(factors.shape[1]):
+                    dot += factors[np.uint32(column), each] * targets[pair, each]
+            terms.values[at] *= dot
+
+
+class Gate(NamedTuple):
+    """How a predicted rating r scales a score.
+
+    The factor is (1 + slope·m/8)⁸ ≈ exp(slope·m), where the margin m is (r − like)·per_spread, held within MARGINS.
+    From halfway between `like` and `neutral` down to `neutral`, the factor also fades to a twentieth.
+    """
+
+    slope: np.float32
+    like: np.float32
+    neutral: np.float32
+    per_spread: np.float32
+
+
+@inline
+def _gate(gate: Gate, rating: np.float32) -> np.float32:
+    margin = min(max((rating - gate.like) * gate.per_spread, MARGINS[0]), MARGINS[1])
+    root = _ONE + gate.slope * np.float32(0.125) * margin
+    root *= root
+    root *= root
+    fade = (rating - gate.neutral) * (np.float32(2) / (gate.like - gate.neutral))
+    return root * root * min(max(fade, _DISLIKED), _ONE)
+
+
+@kernel
+def gated(gate: Gate, ratings: Floats) -> Floats:
+    factors = np.empty(len(ratings), np.float32)
+    for at in range(len(ratings)):
+        factors[at] = _gate(gate, ratings[at])
+    return factors
+
+
+@inline
+def _add_products(inputs: Rows, weights: Rows, row: int, sums: Floats) -> None:
+    """Add one row of inputs · weights. Columns past the last row of the weights are left out."""
+    for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+        source, strength = inputs.indices[entry], inputs.values[entry]
+        if source + 1 < len(weights.indptr):
+            for at in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):
+                sums[np.uint32(weights.indices[at])] += strength * weights.values[at]
+
+
+@kernel
+def listed_products(inputs: Rows, weights: Rows, lists: Ints) -> Floats:
+    """Return inputs · weights at a list of columns for each row."""
+    found, sums = np.empty(lists.shape, np.float32), np.empty(inputs.width, np.float32)
+    for row in range(len(lists)):
+        for at in range(lists.shape[1]):
+            sums[lists[row, at]] = 0  # the others are never read
+        _add_products(inputs, weights, row, sums)
+        for at in range(lists.shape[1]):
+            found[row, at] = sums[lists[row, at]]
+    return found
+
+
+def finish_head(inputs: Rows, weights: Rows, prior: Floats, gate: Gate, ratings: Floats, scores: Floats) -> None:
+    """Turn `scores` into (scores + prior + inputs · weights) × the gate. Empty ratings mean no gate."""
+    spans = pool.blocks(len(scores), _BLOCK_SCORES // len(prior) + 1)
+    pool.run(lambda start, stop: _finish_head(inputs, weights, prior, gate, ratings, start, stop, scores), spans)
+
+
+@kernel
+def _finish_head(
+    inputs: Rows, weights: Rows, prior: Floats, gate: Gate, ratings: Floats, start: int, stop: int, scores: Floats
+) -> None:
+    for row in range(start, stop):
+        own = scores[row]
+        _add_products(inputs, weights, row, own)
+        if len(ratings):
+            rating = ratings[row]
+            for item in range(len(own)):
+                own[item] = (own[item] + prior[item]) * _gate(gate, rating[item])
+        else:
+            for item in range(len(own)):
+                own[item] += prior[item]
+
+
+def gated_products(inputs: Rows, weights: Rows, gate: Gate, users: Floats, items: Floats) -> Rows:
+    """Return the products of inputs · weights, each gated by users[row] · items[column] and not yet added up."""
+    indptr = _count_products(inputs, weights)
+    products = Rows(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), weights.width)
+    spans = products.blocks(_BLOCK_ENTRIES)
+    pool.run(lambda start, stop: _gate_products(inputs, weights, gate, users, items, start, stop, products), spans)
+    return products
+
+
+@kernel
+def _count_products(inputs: Rows, weights: Rows) -> Longs:
+    indptr, count = np.empty(len(inputs.indptr), np.int64), 0
+    indptr[0] = 0
+    for row in range(len(indptr) - 1):
+        for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+            count += weights.indptr[inputs.indices[entry] + 1] - weights.indptr[inputs.indices[entry]]
+        indptr[row + 1] = count
+    return indptr
+
+
+@kernel
+def _gate_products(
+    inputs: Rows, weights: Rows, gate: Gate, users: Floats, items: Floats, start: int, stop: int, products: Rows
+) -> None:
+    width = items.shape[1]
+    for row in range(start, stop):
+        to = products.indptr[row]
+        for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+            source, strength = inputs.indices[entry], inputs.values[entry]
+            for at in range(weights.indptr[source], weights.indptr[source + 1]):
+                products.indices[to], products.values[to] = weights.indices[at], strength * weights.values[at]
+                for line in range(0, width, 16):
+                    simd.prefetch(items, weights.indices[at] * width + line)
+                to += 1
+        for at in range(products.indptr[row], to):
+            rating, item = np.float32(0), np.uint32(products.indices[at])
+            for each in range(width):
+                rating += users[row, each] * items[item, each]
+            products.values[at] *= _gate(gate, rating)

@@ -1,0 +1,194 @@
+"""`als`: matrix factorisation for implicit feedback, by alternating least squares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from corate.arrays import Doubles, Floats, Ints
+from corate.data.feedback import Feedback, Profiles
+from corate.data.scale import Scale
+from corate.kernels import conjugate, pool
+from corate.kernels.lowrank import factor_terms
+from corate.kernels.products import aligned
+from corate.kernels.rows import Rows
+from corate.limits import ensure_memory
+from corate.models.base import Fitted, Model, Scores, Terms, setting
+from corate.progress import task
+
+# How far a user's residual shrinks: roughly while learning, and to rounding for an answer.
+_ROUGH, _EXACT = 0.05, 1e-6
+_ITEM_STEPS = 2
+_PENALTY_SHARE = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ALS(Model):
+    """Scores x_u·y_i, minimising Σ c·(t − x_u·y_i)² over all pairs + penalty·(‖X‖² + ‖Y‖²).
+
+    A pair with preference p has c = 1 + confidence·|p| and t = 1, or −¼ if p < 0. Any other has c = 1 and t = 0.
+    The automatic penalty is ½·(√(S / users) + √(S / items)), with S = Σ (c·t)²: half of what noise alone would fit.
+    """
+
+    name: ClassVar[str] = "als"
+    predicts: ClassVar[bool] = False
+
+    factors: int = setting(64, 1, 2048)
+    penalty: float | Literal["auto"] = setting("auto", 0.001, 10**9)
+    confidence: float = setting(4.0, 0.001, 10_000)
+    sweeps: int = setting(8, 1, 1000)
+
+    def fit(self, data: Feedback, seed: int = 0) -> "FittedALS":
+        return FittedALS(self, data, seed)
+
+
+def _weighted(rows: Rows, scale: Scale, confidence: float) -> Rows:
+    return Rows(rows.indptr, rows.indices, scale.preference(rows.values) * np.float32(confidence), rows.width)
+
+
+def _solve_users(rows: Rows, scale: Scale, confidence: float, items: Floats, tolerance: float, users: Floats) -> Floats:
+    def work(start: int, stop: int) -> None:
+        weights = _weighted(rows.slice(start, stop), scale, confidence)
+        conjugate.solve_rows(weights, items, tolerance, False, users[start:stop])
+
+    pool.run(work, rows.blocks(2 * conjugate.BLOCK_ENTRIES))
+    return users
+
+
+def _transform(factors: Floats, matrix: Doubles) -> None:
+    """Multiply in place, a block at a time."""
+    single = matrix.astype(np.float32)
+    for start, stop in pool.blocks(len(factors), 8192):
+        factors[start:stop] = factors[start:stop] @ single
+
+
+def _whitening(products: np.ndarray, penalty: float) -> tuple[Doubles, Doubles]:
+    """Return W = (products + penalty·I)^−½ and its inverse."""
+    values, vectors = np.linalg.eigh(products.astype(np.float64))
+    roots = np.sqrt(np.maximum(values, 0) + penalty)
+    return vectors / roots @ vectors.T, vectors * roots @ vectors.T
+
+
+class _Side:
+    """A partition's weights by item, and its users' factors."""
+
+    def __init__(self, part: Feedback, confidence: float, width: int) -> None:
+        self.by_item, self.users = part.by_user.transpose(), aligned(part.n_users, width)
+        for span in self.by_item.blocks():
+            block = self.by_item.slice(*span)
+            block.values[:] = _weighted(block, part.scale, confidence).values
+        # What `users` was last solved for and multiplied by.
+        self.items: Floats | None = None
+        self.turn: Doubles | None = None
+
+
+class _Sides:
+    """Keeps each partition's side between passes. Another process gets it empty, and works the side out again."""
+
+    def __init__(self, confidence: float) -> None:
+        self.confidence = confidence
+        self.known: dict[Feedback, _Side] = {}
+
+    def of(self, part: Feedback, items: Floats, turn: Doubles | None = None) -> _Side:
+        """Solve for the users under whitened item factors, and multiply them by `turn`, which is fixed for those."""
+        if part not in self.known:
+            self.known[part] = _Side(part, self.confidence, items.shape[1])
+        side = self.known[part]
+        if side.items is not items:
+            side.items, side.turn = items, None
+            _solve_users(part.by_user, part.scale, self.confidence, items, _ROUGH, side.users)
+        if turn is not None and side.turn is None:
+            side.turn = turn
+            _transform(side.users, turn)
+        return side
+
+
+def _squared_pulls(part: Feedback, confidence: float) -> float:
+    blocks = (_weighted(part.by_user.slice(*span), part.scale, confidence) for span in part.by_user.blocks())
+    return sum(float(np.square(conjugate.pulls(block.values)).sum()) for block in blocks)
+
+
+def _user_products(part: Feedback, sides: _Sides, items: Floats) -> Floats:
+    users = sides.of(part, items).users
+    return users.T @ users
+
+
+def _item_sums(part: Feedback, sides: _Sides, items: Floats, turn: Doubles, points: Floats, pulled: bool) -> Floats:
+    side = sides.of(part, items, turn)
+    return conjugate.entry_sums(side.by_item, side.users, points, pulled)
+
+
+class FittedALS(Fitted[ALS]):
+    learned = ("penalty", "items")
+
+    @cached_property
+    def penalty(self) -> float:
+        if self.model.penalty != "auto":
+            return self.model.penalty
+        size = np.sqrt(self.shards.total(_squared_pulls, self.model.confidence))
+        return max(float(_PENALTY_SHARE * size * (self.shards.n_users**-0.5 + self.shards.n_items**-0.5)), 0.001)
+
+    @cached_property
+    def items(self) -> Floats:
+        """Y·(YᵀY + penalty·I)^−½, which is all that a score needs of Y, padded with zeros."""
+        model, shards, penalty = self.model, self.shards, self.penalty
+        width = -(-model.factors // conjugate.LANES) * conjugate.LANES
+        users = self.data.n_users if self.data.size else 0  # on a cluster they are elsewhere
+        ensure_memory(4 * width * (users + 5 * shards.n_items), "Fitting als", "Set fewer factors.")
+        items, sides = aligned(shards.n_items, width), _Sides(model.confidence)
+        np.random.default_rng(self.seed).random(dtype=np.float32, out=items)
+        items -= 0.5
+        items[:, model.factors :] = 0
+        items *= np.sqrt(12 * penalty / shards.n_items)
+        whiten, colour = _whitening(items.T @ items, penalty)
+        _transform(items, whiten)
+        with task("Fitting als", model.sweeps) as advance:
+            for _ in range(model.sweeps):
+                # Users come out as X·colour. The items' systems need X whitened, and Y coloured to match.
+                whiten_users, colour_users = _whitening(
+                    whiten @ shards.total(_user_products, sides, items) @ whiten, penalty
+                )
+                turn, points = whiten @ whiten_users, items.copy()
+                _transform(points, colour @ colour_users)
+                residuals = shards.total(_item_sums, sides, items, turn, points, True)
+                residuals -= points
+                directions = residuals.copy()
+                for _ in range(_ITEM_STEPS):
+                    sums = shards.total(_item_sums, sides, items, turn, directions, False)
+                    conjugate.advance(points, residuals, directions, sums)
+                whiten, colour = _whitening(whiten_users @ (points.T @ points) @ whiten_users, penalty)
+                items = aligned(*items.shape)
+                np.matmul(points, (whiten_users @ whiten).astype(np.float32), out=items)
+                advance(1)
+        return items
+
+    def choices(self) -> dict[str, Any]:
+        return {"penalty": round(self.penalty, 3)}
+
+    def scores(self, profiles: Profiles) -> Scores:
+        users = np.empty((profiles.rows.height, self.items.shape[1]), np.float32)
+        _solve_users(profiles.rows, self.data.scale, self.model.confidence, self.items, _EXACT, users)
+        return Scores(users @ self.items.T)
+
+    def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
+        """x·y_i = Σ c·t·y_jᵀ·A⁻¹·y_i over the user's items j, where A is the matrix of the user's system."""
+        weights, targets = _weighted(profiles.rows, self.data.scale, self.model.confidence), self.items[items]
+        systems = weights.take(rows)
+
+        def solve(start: int, stop: int) -> None:
+            conjugate.solve_rows(systems.slice(start, stop), self.items, _EXACT, True, targets[start:stop])
+
+        pool.run(solve, systems.blocks(conjugate.BLOCK_ENTRIES))
+        pulls = weights.with_values(conjugate.pulls(weights.values))
+        return Terms(np.zeros(len(rows)), factor_terms(pulls, self.items, rows, targets))
+
+    def similar_items(self, item: int) -> Floats:
+        """The cosine of the items' whitened factors."""
+        return self.items @ self.items[item] / (self._norms * self._norms[item])
+
+    @cached_property
+    def _norms(self) -> Floats:
+        # The added part keeps an item whose factors have shrunk to nothing from resembling anything.
+        norms = np.linalg.norm(self.items, axis=1)
+        return norms + np.float32(1e-4 * norms.max() + 1e-12)

@@ -1,0 +1,87 @@
+"""`auto`, the default: one head predicts ratings and one ranks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from corate.arrays import Floats, Ints
+from corate.data.feedback import Feedback, Profiles
+from corate.limits import ensure_memory
+from corate.models.auto_evidence import gather
+from corate.models.auto_ranking import Blend, Judge, Ranker, blended
+from corate.models.auto_tuning import DEFAULT, learn_blend
+from corate.models.base import Estimates, Fitted, Model, Scores, Terms, setting
+from corate.models.factor import Factor
+from corate.models.shards import Local
+from corate.models.validation import Validation
+from corate.progress import log
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Model):
+    """Predicts with `factor`. Ranks by a blend of linear scorers, scaled by how well the user should like each item.
+
+    The scorers are a sparse regression of each item on its neighbours, low-rank filters and popularity. The blend
+    is learned on ratings held out of the training data. With too few users for that, it has fixed values.
+    """
+
+    name: ClassVar[str] = "auto"
+
+    # The most items that get dense work. The others are linked to their nearest neighbours.
+    head: int = setting(3072, 1, 32_768)
+
+    def fit(self, data: Feedback, seed: int = 0) -> "FittedAuto":
+        return FittedAuto(self, data, seed)
+
+
+class FittedAuto(Fitted[Auto]):
+    learned = ("rating", "ranking", "chosen")
+
+    @cached_property
+    def rating(self) -> Fitted[Any] | None:
+        return self.part(Factor()) if self.data.scale.kind == "ratings" else None
+
+    @cached_property
+    def _blend(self) -> Blend:
+        ensure_memory(8 * min(self.model.head, self.data.n_items) ** 2, "Fitting auto", "Set a smaller head.")
+        validation = Validation.split(self.shards, self.seed)
+        if validation is None:
+            return DEFAULT
+        log.info("Choosing settings on held-out ratings.")
+        trial = self.model.fit(validation.train, self.seed)
+        evidence = gather(Local(validation.train), self.model.head, self.seed)
+        return learn_blend(validation, evidence, Judge(trial.rating, self.data.scale))
+
+    @cached_property
+    def ranking(self) -> dict[str, Any]:
+        blend = self._blend
+        return blended(gather(self.shards, self.model.head, self.seed), blend)
+
+    @cached_property
+    def chosen(self) -> dict[str, Any]:
+        return {"validated": self._blend is not DEFAULT, **self._blend.named()}
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        return Ranker(Judge(self.rating, self.data.scale), **self.ranking)
+
+    def choices(self) -> dict[str, Any]:
+        rating = self.rating.choices() if self.rating else {}
+        return {"head": len(self.ranking["prior"]), **self.chosen, **rating}
+
+    @property
+    def dense_width(self) -> int:
+        return 2 * len(self.ranking["prior"])
+
+    def scores(self, profiles: Profiles) -> Scores:
+        return self._ranker.scores(profiles)
+
+    def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
+        return self._ranker.terms(profiles, rows, items)
+
+    def estimates(self, profiles: Profiles, rows: Ints, items: Ints) -> Estimates:
+        assert self.rating is not None
+        return self.rating.estimates(profiles, rows, items)
+
+    def similar_items(self, item: int) -> Floats:
+        return self._ranker.similar_items(item)

@@ -1,0 +1,106 @@
+"""How often items go together: exactly for the most rated items, the head, and as short lists for the tail."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Ints, Longs
+from corate.data.feedback import Feedback
+from corate.kernels import gram
+from corate.kernels.rows import Rows
+from corate.models.shards import Shards
+from corate.progress import task
+
+# Turns ratings into a model's inputs. It is sent to other processes, so it is no closure.
+Encoder = Callable[[Rows], Rows]
+
+TAIL_NEIGHBOURS = 20
+# Lists of neighbours are not sums over users, so they are found in one process, from this many ratings at most.
+MOST_TAIL_RATINGS = 32_000_000
+_FEWEST_HEAD_RATINGS = 4
+_SMALL_CATALOGUE = 1024
+_CHUNK_ENTRIES = 1 << 21
+
+
+def _item_counts(part: Feedback) -> Longs:
+    return part.by_user.column_lengths()
+
+
+class Census(NamedTuple):
+    """Items by falling number of ratings. An item's position in that order is its place."""
+
+    order: Ints  # the item at each place
+    counts: Longs  # at each place
+
+    @staticmethod
+    def take(shards: Shards) -> "Census":
+        counts = shards.total(_item_counts)
+        order = np.argsort(-counts, kind="stable").astype(np.int32)
+        return Census(order, counts[order])
+
+    def head(self, most: int) -> int:
+        """Count the items that are worth dense work: all of a small catalogue, else those with a few ratings."""
+        common = int(np.count_nonzero(self.counts >= _FEWEST_HEAD_RATINGS))
+        return min(max(common, _SMALL_CATALOGUE), most, len(self.order))
+
+
+def places_of(order: Ints) -> Ints:
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def sample_of(shards: Shards, ratings: int, seed: int) -> Feedback:
+    """Return all the data, or as many users as have about this many ratings."""
+    return shards.sample(max(shards.n_users * ratings // max(shards.size, 1), 1), seed)
+
+
+def chunks(part: Feedback, encode: Encoder, label: str = "") -> Iterator[Rows]:
+    """Encode a few users at a time, so that no copy of the whole matrix is made."""
+    spans = part.by_user.blocks(_CHUNK_ENTRIES)
+    with task(label if len(spans) > 1 else "", len(spans)) as advance:
+        for span in spans:
+            yield encode(part.by_user.slice(*span))
+            advance(1)
+
+
+def lower_gram(part: Feedback, encode: Encoder, size: int) -> Floats:
+    """Return the lower triangle of XᵀX, for the first `size` inputs."""
+    sums = np.zeros((size, size), np.float32)
+    for inputs in chunks(part, encode, "Counting pairs of items"):
+        gram.add_gram(inputs, sums)
+    return sums
+
+
+def tail_weights(shards: Shards, encode: Encoder, head: int, penalty: float, seed: int) -> tuple[Rows, Rows]:
+    """Link each tail item t to its closest items j. Return the weights from the tail to the head, and into the tail.
+
+    With G = XᵀX, the weight from t to j is G_tj / (G_tt + penalty). The weights into t are its ridge regression
+    on its neighbours, if those are related only through t: c_j / (1 + Σ c·G_t / G_tt), c_j = G_tj / (G_jj + penalty).
+    Rows are inputs and columns are targets, both by place.
+    """
+    if head == shards.n_items:
+        return Rows.empty(head, head), Rows.empty(head, head)
+    inputs = encode(sample_of(shards, MOST_TAIL_RATINGS, seed).by_user)
+    squares = np.zeros(inputs.width, np.float32)
+    for span in inputs.blocks(_CHUNK_ENTRIES):
+        chunk = inputs.slice(*span)
+        squares += np.bincount(chunk.indices, chunk.values**2, inputs.width)
+    scales = 1 / np.sqrt(squares + np.float32(penalty / 4))
+    links = gram.closest(inputs, head, TAIL_NEIGHBOURS, scales, "Linking rare items")
+    tail, ridged = links.row_numbers(), squares + np.float32(penalty)
+    outward = links.with_values(links.values / ridged[tail]).keep(links.indices < head)
+    alone = links.values / ridged[links.indices]
+    overlap = 1 + np.bincount(tail, alone * links.values / squares[tail], links.height)
+    return outward._replace(width=head), links.with_values(alone / overlap[tail]).transpose()
+
+
+def add_up(parts: list[tuple[float, Rows]], height: int, width: int) -> Rows:
+    """Return Σ factor × rows, each padded to one shape."""
+    total = Rows.empty(height, width).to_scipy()
+    for factor, rows in parts:
+        indptr = np.pad(rows.indptr, (0, height - rows.height), mode="edge")
+        total = total + Rows(indptr, rows.indices, rows.values * np.float32(factor), width).to_scipy()
+    total.sort_indices()
+    return Rows.of(total.indptr, total.indices, total.data, width)

@@ -1,0 +1,186 @@
+"""`ease`: a ridge regression of each item on all the others, in closed form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Ints
+from corate.data.feedback import Feedback, Profiles
+from corate.data.scale import Scale
+from corate.errors import CorateError
+from corate.kernels import gram, pool
+from corate.kernels.products import multiply
+from corate.kernels.rows import Rows, starts_of
+from corate.kernels.topn import sparse_terms, top_n
+from corate.limits import ensure_memory
+from corate.models.base import Fitted, Model, Scores, Terms, setting
+from corate.models.cooccurrence import Census, add_up, lower_gram, places_of, tail_weights
+from corate.models.shards import Local
+from corate.models.validation import Validation
+from corate.progress import task
+
+MOST_INPUTS = 12_288
+PENALTIES = (30.0, 80.0, 200.0, 500.0, 1250.0, 3000.0)
+UNTUNED_PENALTY = 200.0
+_TUNING_INPUTS = 1536
+_BLOCK_ROWS = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class EASE(Model):
+    """Scores x·B, where B minimises ‖liked − X·B‖² + penalty·‖B‖² and an item's own inputs weigh 0.
+
+    X holds "liked", or with two inputs "rated" and "liked", so that a dislike counts against similar items.
+    Items outside the head are linked to their nearest neighbours instead.
+    """
+
+    name: ClassVar[str] = "ease"
+    predicts: ClassVar[bool] = False
+
+    # Per item. Without ratings the two would be the same, so one is used.
+    inputs: int = setting(2, 1, 2)
+    penalty: float | Literal["auto"] = setting("auto", 0.001)
+    # The largest weights that each input keeps.
+    keep: int | Literal["all"] = setting(400, 1)
+    # The most rated items that enter the closed form.
+    head: int | Literal["auto"] = setting("auto", 1)
+
+    def fit(self, data: Feedback, seed: int = 0) -> "FittedEASE":
+        return FittedEASE(self, data, seed)
+
+
+class _Inputs(NamedTuple):
+    """Encodes ratings as the columns of X: each place has `count` in a row, with "liked" last."""
+
+    scale: Scale
+    places: Ints
+    count: int
+
+    def __call__(self, rows: Rows) -> Rows:
+        liked, columns = self.scale.liked(rows.values), self.places.take(rows.indices)
+        if self.count == 1:
+            likes = Rows(rows.indptr, columns, liked.astype(np.float32), rows.width)
+            return likes if liked.all() else likes.keep(liked)
+        present = np.column_stack([np.ones_like(liked), liked]).ravel()
+        columns = np.column_stack([2 * columns, 2 * columns + 1]).ravel()
+        return Rows(2 * rows.indptr, columns, present.astype(np.float32), 2 * rows.width).keep(present)
+
+
+def _invert(products: Floats, penalty: float) -> None:
+    """Turn the lower triangle of G into the whole of (G + penalty·I)⁻¹, in place."""
+    from scipy.linalg import lapack
+
+    products[np.diag_indices(len(products))] += penalty
+    with task("Solving for the weights" if len(products) > 2 * _TUNING_INPUTS else "", 3) as advance:
+        factor, failed = lapack.spotrf(products.T, overwrite_a=True, clean=False)
+        if failed:
+            raise CorateError(f"A penalty of {penalty:g} is too small to solve ease on this data. Try a larger one.")
+        advance(1)
+        lapack.spotri(factor, overwrite_c=True)
+        advance(2)
+    gram.mirror(products)
+
+
+def _weights(inverse: Floats, count: int) -> Iterator[Floats]:
+    """Yield B by blocks of rows. For item i with inputs C, its column is −P[:, C]·P[C, C]⁻¹·e_liked, 0 on C."""
+    head = len(inverse) // count
+    own = inverse.reshape(head, count, head, count)[np.arange(head), :, np.arange(head)]
+    multipliers = -np.linalg.inv(own.astype(np.float64))[:, :, -1].astype(np.float32)
+    for start, stop in pool.blocks(len(inverse), _BLOCK_ROWS):
+        block = inverse[start:stop, ::count] * multipliers[:, 0]
+        if count == 2:
+            block += inverse[start:stop, 1::2] * multipliers[:, 1]
+        block[np.arange(stop - start), np.arange(start, stop) // count] = 0
+        yield block
+
+
+def _best_penalty(validation: Validation, count: int) -> float:
+    """Compare the penalties by nDCG@10 on a small head."""
+    census = Census.take(Local(validation.train))
+    head = census.head(_TUNING_INPUTS // count)
+    encode = _Inputs(validation.train.scale, places_of(census.order), count)
+    products, seen = lower_gram(validation.train, encode, head * count), validation.profiles.rows
+    inputs = encode(seen)
+    inputs = inputs.keep(inputs.indices < head * count)._replace(width=head * count)
+
+    def quality(penalty: float) -> float:
+        _invert(inverse := products.copy(), penalty)
+        scores = multiply(inputs, np.vstack(list(_weights(inverse, count))))
+        return validation.ndcg(top_n(10, seen, scores, census.order[:head]).items)
+
+    return max(PENALTIES, key=quality)
+
+
+class FittedEASE(Fitted[EASE]):
+    learned = ("penalty", "head", "weights")
+    dense_width = 0
+
+    @property
+    def _count(self) -> int:
+        scale = self.data.scale
+        return self.model.inputs if scale.kind == "ratings" and scale.spread else 1
+
+    @cached_property
+    def _census(self) -> Census:
+        return Census.take(self.shards)
+
+    @cached_property
+    def penalty(self) -> float:
+        if self.model.penalty != "auto":
+            return self.model.penalty
+        validation = Validation.split(self.shards, self.seed)
+        return UNTUNED_PENALTY if validation is None else _best_penalty(validation, self._count)
+
+    @cached_property
+    def head(self) -> int:
+        if self.model.head == "auto":
+            return self._census.head(MOST_INPUTS // self._count)
+        return min(self.model.head, self.data.n_items)
+
+    @cached_property
+    def weights(self) -> Rows:
+        """Inputs × items. With two inputs, row 2i is item i rated but not liked, and row 2i + 1 is it liked."""
+        count, head, order, n_items = self._count, self.head, self._census.order, self.data.n_items
+        keep = head if self.model.keep == "all" else min(self.model.keep, head)
+        ensure_memory(head * count * (4 * head * count + 32 * keep), "Fitting ease", "Set a smaller head or keep.")
+        encode = _Inputs(self.data.scale, places_of(order), count)
+        inverse = self.shards.total(lower_gram, encode, head * count)
+        _invert(inverse, self.penalty)
+        kept = []
+        for block in _weights(inverse, count):
+            if count == 2:
+                block[1::2] += block[::2]  # a liked item is also rated
+            kept.append(gram.largest(block, keep))
+        del inverse
+        parts = [Rows.stack(kept)]
+        for tail in tail_weights(self.shards, encode._replace(count=1), head, self.penalty, self.seed):
+            lengths = np.zeros((tail.height, count), np.int64)
+            lengths[:, -1] = tail.lengths
+            parts.append(tail._replace(indptr=starts_of(lengths.ravel())))
+        by_place = add_up([(1, part) for part in parts], n_items * count, n_items)
+        by_item = by_place.take((count * encode.places[:, None] + np.arange(count)).ravel())
+        return by_item._replace(indices=order[by_item.indices])
+
+    def choices(self) -> dict[str, Any]:
+        return {"inputs": self._count, "penalty": self.penalty, "head": self.head}
+
+    def _inputs(self, rows: Rows) -> Rows:
+        liked = self.data.scale.liked(rows.values)
+        if self._count == 1:
+            return Rows(rows.indptr, rows.indices, liked.astype(np.float32), rows.width)
+        return Rows(rows.indptr, 2 * rows.indices + liked, np.ones(rows.size, np.float32), 2 * rows.width)
+
+    def scores(self, profiles: Profiles) -> Scores:
+        return Scores(inputs=self._inputs(profiles.rows), weights=self.weights)
+
+    def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
+        terms = sparse_terms(self._inputs(profiles.rows), self.weights, rows, items)
+        return Terms(np.zeros(len(rows)), terms._replace(indices=terms.indices // self._count, width=self.data.n_items))
+
+    def similar_items(self, item: int) -> Floats:
+        """What liking the item adds to each other item's score."""
+        liked = (item + 1) * self._count - 1
+        return self.weights.slice(liked, liked + 1).to_dense()[0]

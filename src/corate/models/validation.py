@@ -1,0 +1,57 @@
+"""A split of the training data, on which a model chooses its own settings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Doubles, Ints, Mask
+from corate.data.feedback import Feedback, Profiles
+from corate.kernels.rows import Rows
+from corate.models.cooccurrence import sample_of
+from corate.models.shards import Shards
+
+_MOST_RATINGS = 600_000
+_MOST_USERS = 6000
+_FEWEST_USERS = 30
+_HELD_SHARE = 0.2
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+
+class Validation(NamedTuple):
+    """A sample of users, less some of their ratings. Its items are numbered afresh."""
+
+    train: Feedback
+    profiles: Profiles  # what is left of the users who have a liked item to find
+    wanted: Rows  # those items
+
+    @staticmethod
+    def split(shards: Shards, seed: int) -> "Validation | None":
+        """Hold out a fifth of the ratings of some users; return None if they would be too few to tell anything."""
+        sample, random = sample_of(shards, _MOST_RATINGS, seed), np.random.default_rng(seed)
+        rows = sample.by_user
+        present = rows.column_lengths() > 0
+        rows = Rows.of(rows.indptr, (np.cumsum(present) - 1)[rows.indices], rows.values, present.sum())
+        tested = np.zeros(rows.height, bool)
+        tested[random.permutation(np.flatnonzero(rows.lengths > 1))[:_MOST_USERS]] = True
+        held = np.repeat(tested, rows.lengths) & (random.random(rows.size) < _HELD_SHARE)
+        train, wanted = Feedback(rows.keep(~held), sample.scale), rows.keep(held & sample.scale.liked(rows.values))
+        users = np.flatnonzero((wanted.lengths > 0) & (train.by_user.lengths > 0))
+        if len(users) < _FEWEST_USERS:
+            return None
+        return Validation(train, train.profiles.take(users), wanted.take(users))
+
+    def hits(self, lists: Ints) -> Mask:
+        """Mark the wanted items in one list per profile; -1 is an empty place."""
+        width = self.wanted.width + 1
+        keys = self.wanted.row_numbers().astype(np.int64) * width + self.wanted.indices
+        listed = np.arange(len(lists))[:, None] * width + lists
+        return keys[np.searchsorted(keys, listed).clip(max=len(keys) - 1)] == listed
+
+    @property
+    def best_gains(self) -> Doubles:
+        """Each profile's discounted gain from a perfect list of ten."""
+        return np.cumsum(_DISCOUNTS)[np.minimum(self.wanted.lengths, len(_DISCOUNTS)) - 1]
+
+    def ndcg(self, lists: Ints) -> float:
+        """Return the mean nDCG@10 of one list of ten per profile."""
+        return float(np.mean(self.hits(lists) @ _DISCOUNTS / self.best_gains))
