@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from corate.arrays import Mask
+from corate.arrays import Longs, Mask
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids, as_ids
 from corate.data.scale import Kind, Scale
+from corate.data.table import counted
 from corate.kernels import ingest
 from corate.kernels.rows import Rows
 
@@ -32,7 +33,15 @@ class Ratings:
         return self.feedback.size
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} {self.feedback.scale.kind} by {len(self.users):,} users of {len(self.items):,} items>"
+        scale = self.feedback.scale
+        span = f" from {scale.low:,.7g} to {scale.high:,.7g}" * (scale.kind != "events")
+        sizes = f"{counted(len(self.users), 'user')}, {counted(len(self.items), 'item')}"
+        return f"{counted(len(self), scale.kind[:-1])}{span}, {sizes}"
+
+    @staticmethod
+    def of(users: Ids, items: Ids, rows: Rows, kind: Kind, times: Longs | None, like: float | None) -> "Ratings":
+        """Build from a row for each user, measuring the scale."""
+        return Ratings(users, items, Feedback(rows, Scale.measure(kind, rows.values, like), times), like=like)
 
     @staticmethod
     def from_frame(
@@ -45,8 +54,7 @@ class Ratings:
         indptr = np.searchsorted(users.find_all(frame["user"]), np.arange(len(users) + 1))
         rows = Rows.of(indptr, items.find_all(frame["item"]), values, len(items))
         times = frame["time"].cast(pl.Int64).to_numpy(writable=True) if "time" in frame else None
-        feedback = Feedback(rows, Scale.measure(kind, rows.values, like), times)
-        return Ratings(users, items, feedback, like=like).with_catalog(catalog)
+        return Ratings.of(users, items, rows, kind, times, like).with_catalog(catalog)
 
     def to_frame(self) -> pl.DataFrame:
         """Return user, item, rating (unless events; NaN is seen but not rated) and time (if any), by user."""
@@ -62,16 +70,21 @@ class Ratings:
         """Keep the marked entries of `feedback.by_user`, and only the users and items that still have one."""
         rows, times = self.feedback.by_user.keep(mask), self.feedback.times
         scale = Scale.measure(self.feedback.scale.kind, rows.values, self.like)
-        users = np.flatnonzero(rows.lengths)
+        return replace(self, feedback=Feedback(rows, scale, None if times is None else times[mask])).without_unused()
+
+    def without_unused(self) -> "Ratings":
+        """Drop the users and items that have no entry."""
+        rows = self.feedback.by_user
+        users, indices = np.flatnonzero(rows.lengths), rows.indices
         used = ingest.tally(rows.indices, rows.width).any(axis=0)
         items, catalog = self.items, self.catalog
         if not used.all():
-            ingest.renumber(rows.indices, np.cumsum(used, dtype=np.int32) - np.int32(1))
+            indices = ingest.gather(np.cumsum(used, dtype=np.int32) - np.int32(1), indices, np.empty_like(indices))
             items = Ids(self.items.values.filter(used))
             if catalog is not None:
                 catalog = catalog[np.argsort(~np.pad(used, (0, len(catalog) - len(used))), kind="stable")]
-        rows = Rows(np.append(rows.indptr[users], rows.size), rows.indices, rows.values, len(items))
-        feedback = Feedback(rows, scale, None if times is None else times[mask])
+        rows = Rows(np.append(rows.indptr[users], rows.size), indices, rows.values, len(items))
+        feedback = Feedback(rows, self.feedback.scale, self.feedback.times)
         return replace(self, users=Ids(self.users.take(users)), items=items, feedback=feedback, catalog=catalog)
 
     def with_catalog(self, frame: pl.DataFrame | None) -> "Ratings":

@@ -1,63 +1,188 @@
-"""Read ratings from what people have."""
+"""Read ratings, items, pairs and lists from whatever people have."""
 
-from pathlib import Path
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from corate.data.feedback import Feedback
-from corate.data.ids import Ids, plain_integers
+from corate.data.assemble import assemble
+from corate.data.catalog import catalog_of, listed_ids
+from corate.data.columns import find_columns
+from corate.data.entries import collect
+from corate.data.matrix import is_matrix, read_matrix
+from corate.data.options import Options
 from corate.data.ratings import Ratings
-from corate.data.scale import Scale
+from corate.data.sheet import as_sheet
+from corate.data.sources import locate
+from corate.data.table import Table, counted, shown
 from corate.errors import CorateError
-from corate.kernels.rows import Rows
+from corate.output import plain
+from corate.progress import log
+
+Columns = str | Mapping[str, str | int | None] | None
 
 
-def _table(source: Any) -> pl.DataFrame:
-    if not isinstance(source, str | Path):
-        return pl.DataFrame(source, orient="row") if isinstance(source, list) else pl.DataFrame(source)
-    if not Path(source).is_file():
-        raise CorateError(f"There is no file {source}.")
-    if str(source).endswith(".parquet"):
-        return pl.read_parquet(source)
-    with open(source) as file:
-        first = file.readline()
-    separator, named = "\t" if "\t" in first else ",", first.lower().startswith(("user", "item", "movie"))
-    frame = pl.read_csv(source, separator=separator, has_header=named, infer_schema=False)
-    return pl.DataFrame([each if plain_integers(each).has_nulls() else each.cast(pl.Int64) for each in frame])
+def read(
+    source: Any,
+    *,
+    items: Any = None,
+    columns: Columns = None,
+    kind: str | None = None,
+    like: float | None = None,
+    zero: str | None = None,
+    strays: str | None = None,
+    missing: str | float | None = None,
+    layout: str | None = None,
+    header: str | bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    query: str | None = None,
+    times: bool = True,
+) -> Ratings:
+    """Read who rated or bought what. Whatever is left as None is worked out from the data.
+
+    Args:
+        source: A file, folder, zip archive, "-" for standard input, MovieLens name or database URL;
+            a pandas, Polars or Arrow table; a NumPy or SciPy matrix; or rows of (user, item, rating, time).
+        items: Titles and other facts about the items, from any such source.
+        columns: Which column is which, by name or by number from 1: "user=A,item=B,rating=C,time=D", or a dict.
+        kind: "ratings", "counts" or "events".
+        like: The lowest rating that counts as liked.
+        zero: Whether 0 is a "rating" or means "unrated".
+        strays: Whether to "drop" or "keep" ratings far off the scale.
+        missing: The marker of a missing rating, such as 99.
+        layout: "long" (a row per rating), "wide" (a row per user) or "wide-items" (a row per item).
+        header: Whether the first row names the columns.
+        separator: The character between fields.
+        decimal: The decimal mark: "point" or "comma".
+        dates: The order in 01/02/2024: "dmy" or "mdy".
+        encoding: The encoding of text files.
+        sheet: The sheet of a workbook.
+        query: A SQL query, or the name of a table.
+        times: False leaves the times out, which is quicker. They still decide between repeated ratings.
+    """
+    options = Options.of(
+        columns,
+        kind=kind,
+        zero=zero,
+        strays=strays,
+        missing=missing,
+        layout=layout,
+        header=header,
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        encoding=encoding,
+        sheet=sheet,
+        query=query,
+    )
+    if like is not None and not (isinstance(like, Real) and math.isfinite(like)):
+        raise CorateError(f"like must be a number, not {shown(like)}.")
+    with _memory_errors():
+        if isinstance(source, Ratings):
+            ratings = source if like is None else source.with_like(like)
+        else:
+            ratings, companion = _read_source(source, options, like, times)
+            items = companion if items is None else items
+            _report(ratings.findings)
+        return ratings if items is None else _describe(ratings, items, options)
 
 
-def read_catalog(source: Any, **options: Any) -> pl.DataFrame:
-    frame = _table(source)
-    return frame.rename({frame.columns[0]: "item"}).cast(pl.String)
+@contextmanager
+def _memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise CorateError("There is not enough memory to read this. Use a part of it, or a larger machine.") from None
 
 
-def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
-    return _table(source).select(user=pl.nth(0), item=pl.nth(1))
+def _report(findings: tuple[str, ...] | list[str]) -> None:
+    for finding in findings:
+        log.warning(plain(finding))
+
+
+def _read_source(source: Any, options: Options, like: float | None, times: bool) -> tuple[Ratings, Any]:
+    if is_matrix(source) and options.layout != "long" and not options.columns:
+        ratings = read_matrix(source, options, like)
+        log.info(f"Read a matrix: {ratings}.")
+        return ratings, None
+    if hasattr(source, "tocsr"):
+        raise CorateError(
+            "A sparse matrix has a row for each user and a column for each item; it has no named columns."
+        )
+    table, companion = locate(source, options)
+    if not table.sample:
+        raise CorateError(f"{table.name} is empty.")
+    if sheet := as_sheet(table, options):
+        roles = {"user": 0, "item": 1} | ({} if options.kind == "events" else {"rating": 2})
+        ratings = assemble(sheet, roles, replace(options, zero="rating"), like, times=False)
+        understood = sheet.form
+    else:
+        roles = find_columns(table, options)
+        ratings = assemble(table, roles, options, like, times)
+        understood = _understood(table, roles)
+    log.info(plain(f"Read {table.name} ({understood}): {ratings}."))
+    return ratings, companion
+
+
+def _understood(table: Table, roles: dict[str, int]) -> str:
+    used = ", ".join(f"{role}={table.label(at)}" for role, at in roles.items())
+    unused = [table.label(at) for at, column in enumerate(table.sample) if at not in roles.values() and column.count()]
+    ignored = f"; not used: {', '.join(unused[:4])}{f' and {len(unused) - 4} more' * (len(unused) > 4)}" * bool(unused)
+    return f"{table.form}{', no header' * (table.header is None)}; {used}{ignored}"
+
+
+def _catalog(source: Any, options: Options) -> tuple[pl.DataFrame, list[str], Table]:
+    if isinstance(source, Mapping) and all(isinstance(title, str) for title in source.values()):
+        source = {"item": list(source), "title": list(source.values())}
+    table = locate(source, Options(encoding=options.encoding), for_items=True).table
+    frame, findings = catalog_of(table, options)
+    log.info(
+        plain(f"Read {table.name} ({table.form}): {counted(len(frame), 'item')} with {', '.join(frame.columns[:8])}.")
+    )
+    return frame, findings, table
+
+
+def _describe(ratings: Ratings, items: Any, options: Options) -> Ratings:
+    frame, findings, table = _catalog(items, options)
+    numbers = ratings.items.find_all(frame["item"].unique())
+    lacking = len(ratings.items) - int((numbers >= 0).sum())
+    if lacking == len(ratings.items):
+        examples = f"its ids are like {shown(frame['item'][0])}, and the ratings' like {shown(ratings.items.values[0])}"
+        raise CorateError(f"{table.name} describes none of the rated items: {examples}.")
+    if lacking:
+        findings.append(f"{table.name} does not describe {counted(lacking, 'rated item')}.")
+    _report(findings)
+    return replace(ratings.with_catalog(frame), findings=(*ratings.findings, *findings))
+
+
+def read_catalog(source: Any, *, columns: Columns = None, encoding: str | None = None) -> pl.DataFrame:
+    """Read an items file as text columns: `item`, `title` if there is one, and the rest."""
+    frame, findings, _ = _catalog(source, Options.of(columns, encoding=encoding))
+    _report(findings)
+    return frame
+
+
+def read_pairs(source: Any, *, columns: Columns = None, encoding: str | None = None) -> pl.DataFrame:
+    """Read the columns `user` and `item`, in their order and with their repeats."""
+    options = Options.of(columns, encoding=encoding)
+    table = locate(source, options).table
+    if not table.sample:
+        return pl.DataFrame(schema={"user": pl.String, "item": pl.String})
+    with _memory_errors():
+        entries = collect(table, find_columns(table, options, ("user", "item")), options)
+    _report([f"{table.name}: {finding}" for finding in table.findings])
+    (users, items), numbers = entries.ids, entries.numbers
+    return pl.DataFrame({"user": users.take(numbers[0]), "item": items.take(numbers[1])})
 
 
 def read_ids(source: Any, encoding: str | None = None) -> pl.Series:
-    return pl.Series("item", Path(source).read_text(encoding).splitlines())
-
-
-def read(source: Any, *, items: Any = None, kind: Any = None, like: float | None = None, **options: Any) -> Ratings:
-    if isinstance(source, Ratings):
-        ratings = source if like is None else source.with_like(like)
-    elif isinstance(source, np.ndarray) or hasattr(source, "tocsr"):
-        from scipy.sparse import csr_array
-
-        matrix = csr_array(np.nan_to_num(source)) if isinstance(source, np.ndarray) else source
-        matrix = matrix if matrix.format == "csc" else matrix.tocsr()
-        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
-        by_item = matrix.format == "csc"
-        rows = Rows.of(matrix.indptr, matrix.indices, matrix.data, matrix.shape[0 if by_item else 1])
-        scale = Scale.measure(kind or "ratings", rows.values, like)
-        users, columns = (Ids(pl.Series(np.arange(size))) for size in matrix.shape)
-        ratings = Ratings(users, columns, Feedback(rows, scale, axis="item" if by_item else "user"), like=like)
-    else:
-        frame = _table(source)[:, :4]
-        frame.columns = ["user", "item", "rating", "time"][: frame.width]
-        frame = frame.with_columns(pl.col("^rating$").cast(pl.Float32))
-        ratings = Ratings.from_frame(frame, kind=kind or ("ratings" if frame.width > 2 else "events"), like=like)
-    return ratings if items is None else ratings.with_catalog(read_catalog(items))
+    """Read a list of items as text: an id or a title on each line, or a table with an item column."""
+    return listed_ids(locate(source, Options.of(encoding=encoding), for_items=True).table)

@@ -8,6 +8,8 @@ from corate.kernels.jit import kernel
 from corate.kernels.rows import Rows, starts_of
 
 _BLOCK = 1 << 19
+SOUND, UNSORTED, BROKEN = range(3)
+_NEWLINE, _SPACE, _TAB, _QUOTE, _PLUS, _MINUS, _ZERO, _NINE = np.frombuffer(b'\n \t"+-09', np.uint8)
 
 
 def _shares(count: int, least: int) -> list[pool.Block]:
@@ -69,6 +71,56 @@ def coarse_histogram(values: Floats) -> tuple[Floats, Longs]:
     levels = (found.astype(np.uint32) << 16).view(np.float32)
     order = np.argsort(levels)
     return levels[order], counts[found[order]]
+
+
+def check(rows: Rows) -> int:
+    """Say whether rows from outside are SOUND, UNSORTED (or with repeats) within a row, or BROKEN."""
+    if rows.indptr[0] or rows.indptr[-1] != rows.size or len(rows.values) != rows.size or (rows.lengths < 0).any():
+        return BROKEN
+    return max(pool.run(lambda start, stop: _check(rows, start, stop), rows.blocks(4 * _BLOCK)))
+
+
+def survey(block: bytes, separator: int) -> tuple[int, bool, bool]:
+    """Count a block's lines, and say whether any field has space around it, or starts like 007, +7 or -0.
+
+    A number parser would read those as the plain integers, though as ids they are different.
+    """
+    start = _survey(np.frombuffer(b"\n\n" + block[:2], np.uint8), np.uint8(separator))
+    lines, padded, respelled = _survey(np.frombuffer(block, np.uint8), np.uint8(separator))
+    return lines + start[0], bool(padded or start[1]), bool(respelled or start[2])
+
+
+@kernel
+def _survey(text: np.ndarray, separator: np.uint8) -> tuple[int, bool, bool]:
+    """Look at each byte from the third on, with the two before it."""
+    lines, padded, respelled = 0, False, False
+    for start in range(2, len(text), 240):  # a byte can count so many lines, so all of the loop is in byte vectors
+        count, pads, spellings = np.uint8(0), False, False
+        for at in range(np.uint64(start), np.uint64(min(start + 240, len(text)))):
+            far, near, here = text[at - np.uint64(2)], text[at - np.uint64(1)], text[at]
+            far_ends = (far == separator) | (far == _NEWLINE) | (far == _QUOTE)
+            near_ends = (near == separator) | (near == _NEWLINE) | (near == _QUOTE)
+            here_ends = (here == separator) | (here == _NEWLINE) | (here == _QUOTE)
+            near_blank = (near == _SPACE) | ((near == _TAB) & (separator != _TAB))
+            here_blank = (here == _SPACE) | ((here == _TAB) & (separator != _TAB))
+            count = np.uint8(count + np.uint8(here == _NEWLINE))
+            pads |= (near_ends & here_blank) | (near_blank & here_ends)
+            padded_number = ((near == _ZERO) & (here >= _ZERO) & (here <= _NINE)) | ((near == _MINUS) & (here == _ZERO))
+            spellings |= (far_ends & padded_number) | (near_ends & (here == _PLUS))
+        lines, padded, respelled = lines + np.int64(count), padded | pads, respelled | spellings
+    return lines, padded, respelled
+
+
+@kernel
+def _check(rows: Rows, start: int, stop: int) -> int:
+    outside = unsorted = False
+    for row in range(start, stop):
+        columns = rows.indices[rows.indptr[row] : rows.indptr[row + 1]]
+        for at in range(len(columns)):
+            outside |= (columns[at] < 0) | (columns[at] >= rows.width)
+        for at in range(len(columns) - 1):
+            unsorted |= columns[at + 1] <= columns[at]
+    return BROKEN if outside else UNSORTED if unsorted else SOUND
 
 
 @kernel

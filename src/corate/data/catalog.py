@@ -1,0 +1,92 @@
+"""Files about items: their titles and facts, and lists of them."""
+
+import polars as pl
+
+from corate.data import movielens, names
+from corate.data.columns import share
+from corate.data.delimited import Delimited
+from corate.data.ids import as_ids
+from corate.data.options import Options
+from corate.data.table import Lines, Table, counted, shown
+from corate.errors import CorateError
+from corate.output import unescape_formulas
+
+
+def _as_text(column: pl.Series, textual: bool) -> pl.Series:
+    if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
+        column = column.cast(pl.List(pl.String)).list.join("|")
+    elif column.dtype.is_nested() or column.dtype == pl.Duration:
+        column = pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
+    texts = as_ids(column).cast(pl.String).replace("", None)
+    return unescape_formulas(texts) if textual else texts
+
+
+def _item_column(header: list[str], options: Options) -> int | None:
+    """The column named as in the ratings; else one named as an item's id, as any id, or as a title."""
+
+    def doubt(name: str) -> tuple[int, ...] | None:
+        found = names.match(name, "item")
+        if names.simplified(name) == names.simplified(options.columns.get("item", "")) != "":
+            return (0,)
+        if found and names.is_id(found) and names.title_rank(name) is None:
+            return (1, found.rank, found.ending) if found.ending < 3 else (3, found.rank, found.ending)
+        return (2,) if names.simplified(name) in ("id", "编号") else (4,) if found else None
+
+    ranked = [(rank, at) for at, name in enumerate(header) if (rank := doubt(name))]
+    if not ranked or (
+        min(ranked)[0] == (4,) and min(ranked)[1] > 0 and header[0] and names.title_rank(header[0]) is None
+    ):
+        return None
+    return min(ranked)[1]
+
+
+def catalog_of(table: Table, options: Options) -> tuple[pl.DataFrame, list[str]]:
+    """Return text columns `item`, `title` if there is one, and the rest; and what was left out."""
+    lines, parts = Lines(), []
+    for batch in table.batches(list(range(len(table.sample)))) if table.sample else ():
+        lines.add(batch)
+        parts.append(pl.DataFrame({str(at): _as_text(c, table.textual) for at, c in enumerate(batch.columns)}))
+    if not parts:
+        raise CorateError(f"{table.name} has no items.")
+    frame, findings = pl.concat(parts), table.findings
+    known = movielens.name_columns(frame) if table.header is None else None
+    frame = _name_columns(frame, table, options) if known is None else known
+    if frame["item"].has_nulls():
+        raise table.error(lines.of(frame["item"].is_null().arg_max() or 0), "the item id is empty.")
+    again = (~frame["item"].is_first_distinct()).arg_true()
+    if len(again):
+        where = f"{shown(frame['item'][again[0]])}, {table.first(lines.of(again[0]), len(again))}"
+        findings.append(f"Left out {counted(len(again), 'row')} for an item that was already described ({where}).")
+    return frame, [f"{table.name}: {finding}" for finding in findings]
+
+
+def _name_columns(frame: pl.DataFrame, table: Table, options: Options) -> pl.DataFrame:
+    header = table.header or [""] * frame.width
+    filled = [at for at, column in enumerate(frame) if column.count()] or [0]
+    item = _item_column(header, options)
+    item = filled[0] if item is None else item
+    titles = [(rank, at) for at in filled if (rank := names.title_rank(header[at])) is not None]
+    title = min(titles)[1] if titles else None
+    rest = [at for at in filled if at not in (item, title)]
+    if title is None and rest and not names.is_other_fact(header[rest[0]] or "?x"):
+        column = frame.to_series(rest[0])
+        if not table.header or (share(column, names.is_number) < 0.5 and column.n_unique() > 0.8 * len(column)):
+            title = rest.pop(0)
+    chosen = {"item": item} | ({} if title is None else {"title": title})
+    for at in rest:
+        name = header[at] or ("genres" if not table.header and len(filled) == 3 else f"column{at + 1}")
+        while name in chosen or name == "title":
+            name += "_"
+        chosen[name] = at
+    return pl.DataFrame({name: frame.to_series(at) for name, at in chosen.items()})
+
+
+def listed_ids(table: Table) -> pl.Series:
+    """Return a table's item column. Text with no such header has an id or a title on each line, commas and all."""
+    named = None if table.header is None else _item_column(table.header, Options())
+    if isinstance(table, Delimited) and named is None and table.unit == "line":
+        return unescape_formulas(table.whole_lines()).alias("item")
+    if not table.sample:
+        return pl.Series("item", [], pl.String)
+    parts = [_as_text(batch.columns[0], table.textual) for batch in table.batches([named or 0])]
+    return pl.concat(parts or [pl.Series(dtype=pl.String)]).drop_nulls().alias("item")

@@ -1,0 +1,70 @@
+"""Numbers as people write them."""
+
+import numpy as np
+import polars as pl
+
+from corate.data import names
+from corate.data.options import Options
+from corate.data.table import Batch, Table, shown
+
+_GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_WORDS = {"true": "1", "false": "0"}
+
+
+def is_missing(texts: pl.Series, options: Options) -> pl.Series:
+    markers = [*names.MISSING, (options.missing or "").strip().lower()]
+    return texts.str.to_lowercase().is_in(markers).fill_null(True)
+
+
+def marker_value(options: Options) -> float | None:
+    """Return the missing marker, if it is a number."""
+    marker = (options.missing or "").strip()
+    return float(marker.replace(",", ".")) if names.is_number(marker) else None
+
+
+def read_values(table: Table, batch: Batch, column: pl.Series, options: Options, advice: str = "") -> np.ndarray:
+    """Return a column as float32, with NaN where a value is missing."""
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        numbers = column.cast(pl.Float32)
+    elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        numbers = _parse(table, batch, column.cast(pl.String), options, advice)
+    else:
+        raise table.error(batch.line(0), f"the rating {shown(column[0])} is not a number.{advice}")
+    values = numbers.to_numpy()
+    if np.isinf(values).any():
+        row = int(np.isinf(values).argmax())
+        raise table.error(batch.line(row), f"the rating {shown(column[row])} is not a finite number.")
+    marker = marker_value(options)
+    return values if marker is None else np.where(values == np.float32(marker), np.float32("nan"), values)
+
+
+def _parse(table: Table, batch: Batch, texts: pl.Series, options: Options, advice: str) -> pl.Series:
+    if options.decimal == "comma":
+        grouped = texts.str.contains(r"^\s*[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?\s*$")
+        texts = texts.str.replace_all(".", "", literal=True).zip_with(grouped.fill_null(False), texts)
+    numbers = texts.cast(pl.Float32, strict=False)
+    if numbers.null_count() == texts.null_count():
+        return numbers
+    # A column has few spellings, so each is looked at once.
+    odd = texts.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
+    plain = odd.str.normalize("NFKC").str.strip_chars().str.replace("−", "-").str.to_lowercase().replace(_WORDS)
+    with_comma = plain.filter(plain.str.contains(r"\d,\d"))
+    thousands = options.decimal == "point"
+    if options.decimal is None and len(with_comma) and with_comma.str.contains(_GROUPED).all():
+        thousands = with_comma.str.contains(r",.*[,.]").any()
+        if not thousands:
+            value = odd.filter(plain == with_comma[0])[0]
+            problem = f"{shown(value)} could have a decimal comma or a thousands separator"
+            raise table.error(
+                batch.line(texts.index_of(value) or 0), f"{problem}. Give --decimal comma or --decimal point."
+            )
+    if thousands:
+        spelled = plain.str.replace_all(",", "").zip_with(plain.str.contains(_GROUPED), plain)
+    else:
+        spelled = plain.str.replace(",", ".")
+    missing = is_missing(plain, options)
+    parsed = spelled.cast(pl.Float32, strict=False).set(missing, None)
+    if len(bad := odd.filter(parsed.is_null() & ~missing)):
+        problem = f"the rating {shown(bad[0])} is not a number. If it stands for no rating, give it with --missing."
+        raise table.error(batch.line(texts.index_of(bad[0]) or 0), problem + advice)
+    return numbers.fill_null(texts.replace_strict(odd, parsed, default=None, return_dtype=pl.Float32))

@@ -1,0 +1,182 @@
+"""Collect a table's rows as numbers, a batch at a time, so that its text is never held whole."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from corate import limits
+from corate.arrays import Floats, Ints
+from corate.data.cells import read_values
+from corate.data.ids import Ids, as_ids, plain_integers
+from corate.data.options import Options
+from corate.data.table import Batch, Lines, Table, shown
+from corate.data.times import TimeColumn, Times
+from corate.errors import CorateError
+from corate.kernels import ingest, pool
+from corate.output import unescape_formulas
+
+_BYTES_A_ROW = 24  # at the peak of sorting, without times
+_SLICE = 1 << 23
+
+
+class _Growing:
+    """An array that is appended to. Room that is never written costs no memory."""
+
+    def __init__(self, dtype: type, expected: int) -> None:
+        self._room: np.ndarray = np.empty(min(expected + expected // 8, 1 << 24) + 1024, dtype)
+        self._size, self._expected = 0, expected
+
+    def add(self, part: np.ndarray) -> None:
+        end = self._size + len(part)
+        if end > len(self._room):
+            self._move(max(end + end // 2, min(self._expected + self._expected // 8, 16 * end)), self._room.dtype)
+        self._room[self._size : end] = part
+        self._size = end
+
+    def widen(self) -> None:
+        self._move(len(self._room), np.int64)
+
+    def _move(self, size: int, dtype: object) -> None:
+        held, self._room = self.held, np.empty(size, dtype)  # type: ignore[call-overload]
+        self._room[: len(held)] = held
+
+    @property
+    def held(self) -> np.ndarray:
+        return self._room[: self._size]
+
+
+class IdColumn:
+    """Holds integers as they are, and text as its place in a dictionary."""
+
+    def __init__(self, table: Table, role: str) -> None:
+        self._table, self._role = table, role
+        self._keys = _Growing(np.int32, table.expected_rows)
+        self._dtype: pl.DataType = pl.Int64()
+        self._dictionary: pl.Categories | None = None
+        self._low, self._high = 0, 0
+
+    def add(self, batch: Batch, column: pl.Series) -> None:
+        if column.dtype.is_nested():
+            raise self._table.error(batch.line(0), f"the {self._role} {shown(column.to_list()[0])} is not one id.")
+        if column.dtype != pl.String:
+            column = as_ids(column)
+        elif self._table.textual and self._dictionary is None and not plain_integers(column.head(9)).has_nulls():
+            numbers = plain_integers(column)
+            column = column if numbers.has_nulls() else numbers
+        if column.has_nulls():
+            raise self._empty(batch.line(column.is_null().arg_max() or 0))
+        if column.dtype.is_integer() and self._dictionary is None:
+            self._add_integers(column)
+        else:
+            self._add_text(column)
+
+    def _empty(self, line: int) -> CorateError:
+        advice = " If this is a sheet with a column for each item, give --layout wide." * (len(self._table.sample) > 3)
+        return self._table.error(line, f"the {self._role} id is empty.{advice * (self._role == 'item')}")
+
+    def _add_integers(self, column: pl.Series) -> None:
+        if not self._table.textual:
+            self._dtype = column.dtype
+        numbers = column.to_numpy()
+        self._low, self._high = min(self._low, int(numbers.min())), max(self._high, int(numbers.max()))
+        if self._keys.held.dtype == np.int32 and not -(2**31) <= self._low <= self._high < 2**31:
+            self._keys.widen()
+        self._keys.add(numbers)
+
+    def _add_text(self, column: pl.Series) -> None:
+        if self._dictionary is None:
+            self._dictionary = pl.Categories.random()
+            earlier, self._keys = self._keys.held, _Growing(np.int32, self._table.expected_rows)
+            for start, stop in pool.blocks(len(earlier), _SLICE):
+                self._add_text(pl.Series(earlier[start:stop]))
+        # The dictionary lasts only while a column uses it.
+        self._last = column.cast(pl.String).cast(pl.Categorical(self._dictionary))
+        self._keys.add(self._last.to_physical().to_numpy())
+
+    def finish(self, lines: Lines) -> tuple[Ids, Ints]:
+        """Return the distinct ids, and each row's number among them."""
+        keys = self._keys.held
+        del self._keys
+        if self._dictionary is not None:
+            texts = self._dictionary.to_series().head(int(keys.max()) + 1).str.strip_chars().alias("")
+            lengths = texts.str.len_bytes().to_numpy()
+            if (bad := (lengths == 0) | (lengths > limits.LONGEST_ID)).any():
+                row = int(bad[keys].argmax())
+                problem = f"the {self._role} id is longer than the limit of {limits.LONGEST_ID:,} bytes."
+                raise self._table.error(lines.of(row), problem) if lengths[keys[row]] else self._empty(lines.of(row))
+            if self._table.textual:
+                numbers = plain_integers(texts)
+                texts = unescape_formulas(texts) if numbers.has_nulls() else numbers
+            ingest.renumber(keys, (texts.rank("dense") - 1).cast(pl.Int32).to_numpy(writable=True))
+            return Ids(texts.unique().sort()), keys
+        if self._low >= 0 and self._high < max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4):
+            used = ingest.tally(keys, self._high + 1).any(axis=0)
+            ingest.renumber(keys, np.cumsum(used, dtype=np.int32) - np.int32(1))
+            return Ids(pl.Series(np.flatnonzero(used)).cast(self._dtype)), keys
+        column = pl.Series(keys.view(np.uint64) if self._dtype == pl.UInt64 and keys.itemsize == 8 else keys)
+        ids = Ids(column.unique().sort())
+        numbered = keys if keys.dtype == np.int32 else np.empty(len(keys), np.int32)
+        for start, stop in pool.blocks(len(keys), _SLICE):
+            numbered[start:stop] = ids.find_all(column[start:stop])
+        return Ids(ids.values.cast(self._dtype)), numbered
+
+
+@dataclass
+class Entries:
+    """A table's rows in their own order."""
+
+    lines: Lines
+    ids: list[Ids]  # users, then items
+    numbers: list[Ints]
+    values: Floats | None
+    times: Times | None
+
+
+def _number_types(table: Table, columns: dict[str, int], options: Options) -> dict[int, pl.DataType]:
+    """Return the type to try for each column whose sample is plain numbers."""
+    types: dict[int, pl.DataType] = {}
+    for role, at in columns.items() if table.textual else ():
+        sample = table.sample[at].drop_nulls()
+        if sample.dtype != pl.String:
+            continue
+        if role == "rating":
+            if options.decimal != "comma" and not sample.cast(pl.Float32, strict=False).has_nulls():
+                types[at] = pl.Float32()
+        elif not plain_integers(sample).has_nulls():
+            narrow = role != "time" and not (sample.str.len_bytes() > 8).any()
+            types[at] = pl.Int32() if narrow else pl.Int64()
+    return types
+
+
+def collect(table: Table, columns: dict[str, int], options: Options) -> Entries:
+    """Read the columns of any of the roles user, item, rating and time."""
+    lines = Lines()
+    ids = {role: IdColumn(table, role) for role in ("user", "item") if role in columns}
+    values = _Growing(np.float32, table.expected_rows) if "rating" in columns else None
+    times = TimeColumn(table, columns["time"], options) if "time" in columns else None
+    advice = "" if table.header else " If the column holds no ratings, give --columns rating=none."
+    row_bytes, checked = _BYTES_A_ROW + 16 * (times is not None), 0
+    for batch in table.batches(list(columns.values()), _number_types(table, columns, options)):
+        lines.add(batch)
+        if lines.rows > limits.MOST_ROWS:
+            raise CorateError(f"{table.name} has more rows than the limit of {limits.MOST_ROWS:,}.")
+        if (rows := max(lines.rows, table.expected_rows)) > checked:
+            checked = rows + rows // 4
+            needed = checked * row_bytes - lines.rows * row_bytes // 2
+            limits.ensure_memory(needed, f"Reading {table.name}", "Use a part of it, or a machine with more memory.")
+        for role, column in zip(columns, batch.columns, strict=True):
+            if role in ids:
+                ids[role].add(batch, column)
+            elif role == "rating" and values is not None:
+                values.add(read_values(table, batch, column, options, advice))
+            elif times is not None:
+                times.add(batch, column)
+    numbered = [each.finish(lines) for each in ids.values()]
+    return Entries(
+        lines,
+        [distinct for distinct, _ in numbered],
+        [numbers for _, numbers in numbered],
+        None if values is None else values.held,
+        None if times is None else times.finish(),
+    )

@@ -1,0 +1,79 @@
+"""What the values are: ratings or counts, whether 0 is a rating, and which lie far off the scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Longs
+from corate.data.options import Options
+from corate.data.scale import Kind
+
+_FEWEST_FOR_STRAYS = 20
+_STRAY_SHARE = 0.01
+
+
+class Meaning(NamedTuple):
+    kind: Kind
+    guessed_counts: bool
+    zero_is_unrated: bool
+    valid: tuple[float, float] | None  # the bounds outside which a rating is a stray, if any is
+    has_missing: bool
+
+
+def _core(levels: Floats, counts: Longs) -> tuple[int, int]:
+    """Return the first and last level of the scale.
+
+    It is the central 98% of the values, grown for as long as the next value is no further off than it is wide.
+    """
+    running = np.cumsum(counts)
+    if running[-1] < _FEWEST_FOR_STRAYS:
+        return 0, len(levels) - 1
+    spare = max(int(running[-1] * _STRAY_SHARE), 1)
+    first, last = (int(at) for at in np.searchsorted(running, [spare + 1, running[-1] - spare]))
+    width = float(levels[last]) - float(levels[first])
+    reach = max(width, abs(float(levels[last])) * 0.8) if width else max(abs(float(levels[last])), 4.0)
+    while last + 1 < len(levels) and float(levels[last + 1]) - float(levels[last]) <= reach:
+        last += 1
+    while first > 0 and float(levels[first]) - float(levels[first - 1]) <= reach:
+        first -= 1
+    return first, last
+
+
+def _are_counts(levels: Floats, counts: Longs, named: str | None) -> bool:
+    """Counts are not negative, go beyond 10, and either pile up at the low end or go beyond any rating scale."""
+    if counts[levels < 0].sum() > _STRAY_SHARE * counts.sum() or levels[-1] <= 10:
+        return False
+    levels, counts = levels[levels > 0], counts[levels > 0]
+    top = float(levels[_core(levels, counts)[1]])
+    median = float(levels[np.searchsorted(np.cumsum(counts), counts.sum() / 2)])
+    if top <= 10:  # a few large values, after either a scale or a tail that thins out
+        return named is None and counts.argmax() == 0 and 2 * counts[0] >= counts.sum()
+    if top > 100:
+        return named is None or median <= top / 4
+    return median <= top / (10 if named else 5)
+
+
+def interpret(histogram: tuple[Floats, Longs], options: Options, named: str | None = None) -> Meaning:
+    """Judge values by their coarse histogram, where the options do not say. `named` is what their name promises."""
+    levels, counts = histogram
+    known = ~np.isnan(levels)
+    levels, counts, has_missing = levels[known], counts[known], not known.all()
+    if not len(levels):
+        return Meaning(options.kind or "ratings", False, False, None, has_missing)
+    kind = options.kind or ("counts" if named == "counts" or _are_counts(levels, counts, named) else "ratings")
+    if kind != "ratings":
+        return Meaning(kind, options.kind is None, False, None, has_missing)
+    zeros, rest = counts[levels == 0].sum(), levels != 0
+    first, last = _core(levels, counts)
+    # With one other value, 0 is the "no" of a yes-or-no rating.
+    common = levels[first] == 0 and rest.sum() > 1 and zeros > max(counts[rest].max(), counts.sum() / 20)
+    unrated = bool(zeros) and (options.zero == "unrated" or (options.zero is None and bool(common)))
+    if unrated and rest.any():
+        levels, counts = levels[rest], counts[rest]
+        first, last = _core(levels, counts)
+    valid = None
+    if options.strays != "keep" and last - first + 1 < len(levels):
+        # Levels are cut to 8 bits, so the bounds lie in the middle of the gaps.
+        wide = np.concatenate([[-np.inf], levels, [np.inf]])
+        valid = (wide[first : first + 2].mean(), wide[last + 1 : last + 3].mean())
+    return Meaning("ratings", False, unrated, valid, has_missing)

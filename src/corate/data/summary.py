@@ -1,0 +1,71 @@
+"""A data set in a few figures."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from corate.arrays import Floats, Longs
+from corate.data.ratings import Ratings
+from corate.kernels import ingest
+
+_MOST_BARS = 21
+_BINS = 10
+_CURVE_POINTS = 100
+
+
+def _short(value: float) -> float:
+    """Return a float32 as it was written: 0.1, not 0.10000000149."""
+    return float(str(np.float32(value)))
+
+
+def _histogram(values: Floats, counts: bool) -> list[dict[str, Any]]:
+    """A bar for each value, or for each range if there are many. Ranges of counts grow geometrically."""
+    if len(ingest.coarse_histogram(values)[0]) <= _MOST_BARS:
+        found = pl.Series("value", values).value_counts().sort("value")
+        if len(found) <= _MOST_BARS:
+            return [{"label": f"{v:g}", "low": _short(v), "high": _short(v), "count": n} for v, n in found.iter_rows()]
+    low, high = float(values.min()), float(values.max())
+    edges = np.geomspace(low, high, _BINS + 1) if counts else np.linspace(low, high, _BINS + 1)
+    if counts and low >= 1 and high >= low + _BINS:
+        edges[1:-1] = edges[1:-1].round()
+    edges = np.unique(edges)
+    bars = zip(edges[:-1], edges[1:], np.histogram(values, edges)[0].tolist(), strict=True)
+    return [{"label": f"{a:,.6g} to {b:,.6g}", "low": _short(a), "high": _short(b), "count": n} for a, b, n in bars]
+
+
+def _tail(lengths: Longs) -> dict[str, Any]:
+    """How entries are spread over users or items. `curve` is [rank, entries], busiest first, spaced for a log plot."""
+    falling = np.sort(lengths)[::-1]
+    ranks = np.unique(np.geomspace(1, len(falling), _CURVE_POINTS).round().astype(int))
+    return {
+        "least": int(falling[-1]),
+        "median": float(np.median(falling)),
+        "mean": float(falling.mean()),
+        "most": int(falling[0]),
+        "with_one": int((falling == 1).sum()),
+        "top_tenth_share": float(falling[: -(-len(falling) // 10)].sum() / falling.sum()),
+        "curve": np.column_stack([ranks, falling[ranks - 1]]).tolist(),
+    }
+
+
+def summarise(ratings: Ratings) -> dict[str, Any]:
+    """Describe a data set in JSON values. `scale` and `like` are None for events; `period` is in epoch seconds."""
+    data, scale = ratings.feedback, ratings.feedback.scale
+    rows, valued = data.by_user, scale.kind != "events"
+    rated = data.rated.by_user.values
+    return {
+        "ratings": data.size,
+        "users": data.n_users,
+        "items": data.n_items,
+        "density": data.size / (data.n_users * data.n_items),
+        "kind": scale.kind,
+        "scale": {"low": _short(scale.low), "high": _short(scale.high), "mean": scale.mean} if valued else None,
+        "like": _short(scale.like) if valued else None,
+        "unrated": data.size - len(rated),
+        "histogram": _histogram(rated, scale.kind == "counts") if valued else [],
+        "per_user": _tail(rows.lengths),
+        "per_item": _tail(ingest.tally(rows.indices, rows.width).sum(axis=0)),
+        "period": None if data.times is None else {"first": int(data.times.min()), "last": int(data.times.max())},
+        "findings": list(ratings.findings),
+    }
