@@ -8,14 +8,18 @@ from corate.errors import CorateError
 if TYPE_CHECKING:
     from corate.data.ratings import Ratings as Ratings
     from corate.data.reader import read as read
+    from corate.fitting import fit as fit
     from corate.kernels.pool import set_threads as set_threads
+    from corate.models.als import ALS as ALS
+    from corate.models.auto import Auto as Auto
     from corate.models.baseline import Baseline as Baseline
+    from corate.models.ease import EASE as EASE
+    from corate.models.factor import Factor as Factor
     from corate.models.knn import KNN as KNN
     from corate.models.knn import Textbook as Textbook
     from corate.models.popular import Popular as Popular
     from corate.models.svd import SVD as SVD
     from corate.recommender import Recommender as Recommender
-    from corate.recommender import fit as fit
     from corate.recommender import load as load
 
 __version__ = "0.1.0"
@@ -34,7 +38,7 @@ _HOMES = {
     "SVD": "corate.models.svd",
     "Textbook": "corate.models.knn",
     "evaluate": "corate.evaluation",
-    "fit": "corate.recommender",
+    "fit": "corate.fitting",
     "load": "corate.recommender",
     "read": "corate.data.reader",
     "set_threads": "corate.kernels.pool",

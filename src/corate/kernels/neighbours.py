@@ -89,20 +89,28 @@ class Comparer:
         pool.run(lambda start, stop: _add_lengths(rows, self._column_lengths, start, stop, updates), rows.blocks())
         return updates
 
-    def _scratch(self, others: int) -> tuple[Scratch]:
-        return (Scratch(self.rows.width, others, self.measures.needs, self._dtype),)
+    @cached_property
+    def _own_updates(self) -> Longs:
+        return self._updates(self.rows)
+
+    def _targets(self, targets: Rows | None, names: Ints) -> tuple[Rows, Members, Longs]:
+        if targets is None:
+            return self.rows, _pick(self.members, names), self._own_updates[names]
+        return targets, _members(targets, names), self._updates(targets)
+
+    def _scratch(self, others: int, dtype: Any = None) -> tuple[Scratch]:
+        return (Scratch(self.rows.width, others, self.measures.needs, dtype or self._dtype),)
 
     def compare(
-        self, targets: Rows, names: Ints, keep: int | None, use: Callable[[Ints, Lists], Any], label: str = ""
+        self, targets: Rows | None, names: Ints, keep: int, use: Callable[[Ints, Lists], Any], label: str = ""
     ) -> None:
         """Call `use(some targets, their lists)` on worker threads until every target is done.
 
-        Each list holds a target's best `keep` positive similarities (all for None), in no order, and
-        none with the row of its own name. List `measure · len(some targets) + target` is that measure's.
+        With no `targets`, they are the matrix's own rows `names`. A list holds a target's best `keep` positive
+        similarities, in no order, and none with the row of its own name. Lists are in order of measure, then target.
         """
         height = self.rows.height
-        keep = height if keep is None else min(keep, height)
-        updates, members = self._updates(targets), _members(targets, names)
+        keep, (targets, members, updates) = min(keep, height), self._targets(targets, names)
         order = np.argsort(-updates, kind="stable").astype(np.int32)
         updates, members = updates[order], _pick(members, order)
         room = np.minimum(np.minimum(updates, height) + 1, 2 * keep + 16)
@@ -114,7 +122,7 @@ class Comparer:
         columns = self._columns if dense < len(order) else self.rows
         cost = starts_of(updates[dense:] + room[dense:] * (len(self.measures.codes) * _BLOCK_COST // _BLOCK_KEYS))
         spans = pool.blocks(dense, LANES) + [(dense + a, dense + b) for a, b in pool.balanced(cost, _BLOCK_COST)]
-        exact = self._dtype is np.float64 or PEARSON not in self.measures.codes[:, 0]
+        exact = targets is self.rows or self._dtype is np.float64 or PEARSON not in self.measures.codes[:, 0]
         dtype = self._dtype if exact or self._sums_exactly(targets, members) else np.float64
 
         def work(start: int, stop: int, scratch: Scratch) -> None:
@@ -126,11 +134,11 @@ class Comparer:
                 scan_scatter(targets, some, columns, *rest, *scratch.scatter)
             use(order[start:stop], lists)
 
-        pool.run(work, spans, label, lambda: (Scratch(self.rows.width, height, self.measures.needs, dtype),))
+        pool.run(work, spans, label, lambda: self._scratch(height, dtype))
 
-    def nearest_to(self, targets: Rows, names: Ints, keep: int) -> Rows:
+    def nearest_to(self, targets: Rows | None, names: Ints, keep: int) -> Rows:
         """Return each target's best `keep` neighbours under the first measure, in no order."""
-        result = _Result(np.minimum(self._updates(targets), min(keep, self.rows.height)), self.rows.height)
+        result = _Result(np.minimum(self._targets(targets, names)[2], min(keep, self.rows.height)), self.rows.height)
         self.compare(targets, names, keep, result.add)
         return result.rows()
 
@@ -141,7 +149,7 @@ class Comparer:
         sides. That leaves only the pairs within the tail to scatter.
         """
         rows, height = self.rows, self.rows.height
-        keep, updates = min(keep, height), self._updates(rows)
+        keep, updates = min(keep, height), self._own_updates
         bounds = np.minimum(updates - rows.lengths, keep)
         ensure_memory(int(bounds.sum()) * 20 + rows.size * 8, "The neighbour lists", "Lower keep.")
         order = np.argsort(-rows.lengths, kind="stable").astype(np.int32)

@@ -119,14 +119,16 @@ class Fitted(ABC, Generic[Settings]):
 
     # The cached properties that a model file holds. Each is an array, Rows, a JSON value, a Fitted
     # on the same data, or a dict of those.
-    learned: ClassVar[tuple[str, ...]] = ()
+    learned: tuple[str, ...] = ()
+    # Whether `estimates` takes item -1 and empty profiles, and marks them as fallbacks. Else the baseline answers.
+    knows_newcomers = False
 
     def __init__(self, model: Settings, data: Feedback, seed: int = 0) -> None:
         self.model, self.data, self.seed = model, data, seed
         # Learning reads the ratings through this. On a cluster it is replaced, and `data` has no entries.
         self.shards: Shards = Local(data)
 
-    def part(self, model: Model) -> "Fitted[Any]":
+    def part(self, model: Model) -> Any:
         """Bind another model to the same data."""
         fitted = model.fit(self.data, self.seed)
         fitted.shards = self.shards

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs
-from corate.data.feedback import Feedback, Profiles, only_rated
+from corate.data.feedback import Axis, Feedback, Profiles, only_rated
 from corate.kernels.rows import Rows
 from corate.models.base import Estimates, Fitted, Model, Scores, Terms
 
@@ -66,8 +66,12 @@ class FittedBaseline(Fitted[Baseline]):
     def user_bias(self, rows: Rows) -> Doubles:
         return _user_bias(only_rated(rows), self.item_level)
 
+    def levels(self, axis: Axis, rows: Rows) -> Doubles:
+        """Return μ + the bias of each row: all the items, or any users."""
+        return self.item_level if axis == "item" else self.data.scale.mean + self.user_bias(rows)
+
     def scores(self, profiles: Profiles) -> Scores:
-        return Scores(common=self._ranking, offset=self.data.scale.mean + self.user_bias(profiles.rows))
+        return Scores(common=self._ranking, offset=self.levels("user", profiles.rows))
 
     def estimates(self, profiles: Profiles, rows: Ints, items: Ints) -> Estimates:
         """Also takes -1 for an unknown item, since this model is every other's fallback."""

@@ -1,0 +1,31 @@
+"""`corate fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from corate.cli.options import RatingsSource, Reading, Running, Spec, protect
+from corate.progress import log
+
+
+def fit(
+    source: RatingsSource,
+    output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file, such as films.corate.")],
+    running: Running,
+    reading: Reading,
+    model: Spec = None,
+) -> None:
+    """Fit a model and save it. Given a sweep such as knn:k=10/20/40, pick the best setting."""
+    from corate import fitting
+    from corate.files import atomic
+    from corate.models.spec import expand
+    from corate.storage.container import is_model_file
+
+    expand(model or "auto")  # a mistyped spec should not wait for a long read
+    if not is_model_file(source):
+        protect(output, source, reading.items)
+    with atomic(output) as draft:
+        recommender = fitting.fit(reading.read(source), model or "auto", seed=running.seed)
+        recommender.save(draft)
+    log.info("Saved %s to %s.", recommender.model, output)

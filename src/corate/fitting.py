@@ -1,0 +1,30 @@
+"""From ratings and a spec to a recommender."""
+
+from numbers import Integral
+from typing import Any
+
+from corate.data.reader import read
+from corate.errors import CorateError
+from corate.models.base import Model
+from corate.models.spec import expand
+from corate.recommender import Recommender
+
+
+def fit(ratings: Any, model: str | Model = "auto", *, seed: int = 0, lazy: bool = False) -> Recommender:
+    """Fit a model, given as a spec or an object, to `Ratings` or to anything that `corate.read` takes.
+
+    Given a sweep, it picks the best setting on a validation split and refits on everything.
+    A `lazy` fit learns each part when a question first needs it, so that unasked ones cost nothing.
+    """
+    candidates = expand(model)
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
+    data, chosen = read(ratings), candidates[0]
+    if len(candidates) > 1:
+        from corate.evaluation import choose
+
+        chosen = choose(data, candidates, seed=int(seed))
+    recommender = Recommender(data, chosen.fit(data.feedback, int(seed)))
+    if not lazy:
+        recommender.fitted.prepare()
+    return recommender

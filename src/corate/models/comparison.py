@@ -1,0 +1,156 @@
+"""From a similarity's name to the values and the formula that the kernels compare."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from corate.arrays import Doubles, Ints
+from corate.data.feedback import Axis, Feedback, Profiles, only_rated
+from corate.kernels import pool
+from corate.kernels import similarity as codes
+from corate.kernels.jit import kernel
+from corate.kernels.neighbours import Comparer
+from corate.kernels.rows import Rows
+from corate.kernels.similarity import Measure
+from corate.models.baseline import FittedBaseline
+
+Similarity = Literal[
+    "euclidean",
+    "manhattan",
+    "msd",
+    "cosine",
+    "full-cosine",
+    "adjusted-cosine",
+    "centered-cosine",
+    "pearson",
+    "pearson-baseline",
+    "tanimoto",
+    "jaccard",
+    "log-likelihood",
+]
+Weighting = Literal["none", "dice", "product", "significance", "shrink"]
+Values = Literal["raw", "log", "tfidf", "bm25"]
+Centre = Literal["none", "column", "row", "baseline"]
+
+# Each similarity is a formula over values from which something has been subtracted.
+SIMILARITIES: dict[Similarity, tuple[Centre, int]] = {
+    "euclidean": ("none", codes.EUCLIDEAN),
+    "manhattan": ("none", codes.MANHATTAN),
+    "msd": ("none", codes.MSD),
+    "cosine": ("none", codes.COSINE),
+    "full-cosine": ("none", codes.FULL_COSINE),
+    "adjusted-cosine": ("column", codes.COSINE),
+    "centered-cosine": ("row", codes.COSINE),
+    "pearson": ("none", codes.PEARSON),
+    "pearson-baseline": ("baseline", codes.COSINE),
+    "tanimoto": ("none", codes.TANIMOTO),
+    "jaccard": ("none", codes.JACCARD),
+    "log-likelihood": ("none", codes.LOG_LIKELIHOOD),
+}
+WEIGHTINGS: dict[Weighting, int] = {
+    "none": codes.NONE,
+    "dice": codes.DICE,
+    "product": codes.PRODUCT,
+    "significance": codes.SIGNIFICANCE,
+    "shrink": codes.SHRINK,
+}
+BM25_SATURATION = 1.2
+BM25_LENGTH = 0.75
+
+
+def other_axis(axis: Axis) -> Axis:
+    return "user" if axis == "item" else "item"
+
+
+def row_means(rows: Rows, empty: float = 0.0) -> Doubles:
+    lengths = rows.lengths
+    return np.where(lengths > 0, rows.sums()[0] / np.maximum(lengths, 1), empty)
+
+
+def weigh(rows: Rows, values: Values, column_lengths: np.ndarray, height: int, mean_length: float) -> Rows:
+    """Turn values c into strengths, with idf = ln(1 + all rows / the rows that have the column).
+
+    `log` is log₂(1 + c), `tfidf` is √c·idf, and `bm25` is idf·c·(k₁ + 1) / (c + k₁·(1 − b + b·L/mean L)),
+    where L is the row's number of values. A negative value keeps its sign.
+    """
+    if values == "raw":
+        return rows
+    size = np.abs(rows.values)
+    if values == "log":
+        return rows.with_values(np.copysign(np.log2(1 + size), rows.values))
+    if values == "tfidf":
+        size = np.sqrt(size)
+    else:
+        damping = BM25_SATURATION * (1 - BM25_LENGTH + BM25_LENGTH * rows.lengths / mean_length)
+        size = size * (BM25_SATURATION + 1) / (size + np.repeat(damping.astype(np.float32), rows.lengths))
+    idf = np.log1p(height / np.maximum(column_lengths, 1)).astype(np.float32)
+    return rows.with_values(np.copysign(size, rows.values) * idf[rows.indices])
+
+
+def subtract(rows: Rows, row_shift: Doubles, column_shift: Doubles) -> Rows:
+    """Subtract each value's row and column shift."""
+    shifted = rows.with_values(np.empty_like(rows.values))
+    pool.run(lambda start, stop: _subtract(rows, row_shift, column_shift, start, stop, shifted), rows.blocks())
+    return shifted
+
+
+@kernel
+def _subtract(rows: Rows, row_shift: Doubles, column_shift: Doubles, start: int, stop: int, out: Rows) -> None:
+    for row in range(start, stop):
+        for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+            gap = rows.values[at] - row_shift[row] - column_shift[np.uint32(rows.indices[at])]
+            # A rating equal to its mean must give exactly 0, or its rounding error would have a direction.
+            out.values[at] = gap if abs(gap) > 1e-7 * abs(rows.values[at]) else 0.0
+
+
+class Comparison:
+    """One axis of the data with its values transformed, ready to be compared under some measures."""
+
+    def __init__(
+        self,
+        data: Feedback,
+        axis: Axis,
+        centre: Centre,
+        values: Values,
+        measures: list[Measure],
+        baseline: Callable[[], FittedBaseline],
+    ) -> None:
+        self._data, self._axis, self._centre, self._values, self._baseline = data.rated, axis, centre, values, baseline
+        rows = self._data.along(axis)
+        untouched = centre == "none" and values == "raw"
+        transposed = (lambda: self._data.along(other_axis(axis))) if untouched else None
+        self.comparer = Comparer(self._transform(rows), measures, transposed=transposed)
+
+    def of_profiles(self, profiles: Profiles) -> tuple[Rows, Ints]:
+        """Return profiles as targets on the user axis, with their names."""
+        return self._transform(only_rated(profiles.rows)), profiles.users
+
+    def _transform(self, rows: Rows) -> Rows:
+        weighed = self._weigh(rows)
+        if self._centre == "none":
+            return weighed
+        row_shift = row_means(weighed) if self._centre == "row" else np.zeros(rows.height)
+        if self._centre == "baseline":
+            row_shift = self._baseline().levels(self._axis, rows)
+        return subtract(weighed, row_shift, self._column_shift)
+
+    def _weigh(self, rows: Rows) -> Rows:
+        if self._values == "raw":
+            return rows
+        stored = self._data.along(self._axis)
+        return weigh(rows, self._values, self._column_lengths, stored.height, stored.size / max(stored.height, 1))
+
+    @cached_property
+    def _column_lengths(self) -> np.ndarray:
+        return self._data.along(self._axis).column_lengths()
+
+    @cached_property
+    def _column_shift(self) -> Doubles:
+        stored, across = self._data.along(self._axis), other_axis(self._axis)
+        if self._centre == "baseline":
+            return self._baseline().levels(across, self._data.along(across)) - self._data.scale.mean
+        if self._centre == "row":
+            return np.zeros(stored.width)
+        return row_means(self._data.along(across) if self._values == "raw" else self._weigh(stored).transpose())

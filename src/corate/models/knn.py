@@ -1,0 +1,173 @@
+"""`knn` and its preset `textbook`: the neighbourhood method on either axis."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from corate.arrays import Floats, Ints
+from corate.data.feedback import Axis, Feedback, Profiles
+from corate.errors import CorateError
+from corate.kernels.rows import Rows
+from corate.kernels.select import Lists
+from corate.kernels.similarity import Measure
+from corate.kernels.topn import sparse_terms
+from corate.models.base import Estimates, Model, Scores, Terms, setting
+from corate.models.comparison import SIMILARITIES, WEIGHTINGS, Centre, Comparison, Similarity, Values, Weighting
+from corate.models.neighbourhood import ALL, Neighbourhood
+from corate.models.predictors import Cut, Estimator, PredictorName, UseNeighbours
+
+
+@dataclass(frozen=True, kw_only=True)
+class KNN(Model):
+    """Estimates a rating from the `k` most similar items or users that have one.
+
+    Lists sum similarity × preference over the best `keep` neighbours, unless `rank_by` is "rating".
+    """
+
+    name: ClassVar[str] = "knn"
+
+    axis: Literal["item", "user", "auto"] = "item"
+    similarity: Similarity = "full-cosine"
+    weighting: Weighting = "significance"
+    predictor: PredictorName = "baseline"
+    k: int | Literal["all"] = setting(20, 1, ALL)
+    neighborhood: Literal["rated", "fixed"] = "rated"
+    min_overlap: int = setting(1, 1, ALL)
+    threshold: int = setting(50, 1, ALL)
+    shrinkage: float = setting(100.0, 0)
+    keep: int = setting(100, 1, ALL)
+    rank_by: Literal["score", "rating"] = "score"
+    values: Values | Literal["auto"] = "auto"
+
+    def fit(self, data: Feedback, seed: int = 0) -> "FittedKNN":
+        return FittedKNN(self, data, seed, self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Textbook(Model):
+    """Σs·r / Σs over all the user's other rated items, compared on their co-raters; else the global mean.
+
+    `cosine` and `pearson` are mapped to 0.5 + 0.5·s, and `pearson` with one or two co-raters is 1.
+    """
+
+    name: ClassVar[str] = "textbook"
+
+    similarity: Literal["cosine", "pearson", "euclidean"] = "cosine"
+
+    def fit(self, data: Feedback, seed: int = 0) -> "FittedKNN":
+        preset = KNN(similarity=self.similarity, weighting="none", predictor="weighted", k="all", rank_by="rating")
+        return FittedKNN(self, data, seed, preset)
+
+
+class FittedKNN(Neighbourhood[KNN | Textbook]):
+    def __init__(self, model: KNN | Textbook, data: Feedback, seed: int, settings: KNN) -> None:
+        super().__init__(model, data, seed)
+        self.settings, self.predictor_name = settings, settings.predictor
+        fewer: Axis = "user" if data.n_users < data.n_items else "item"
+        self.axis = fewer if settings.axis == "auto" else settings.axis
+        self.cut = Cut(ALL if settings.k == "all" else settings.k, settings.neighborhood == "fixed")
+        usual: Values = "log" if data.scale.kind == "counts" else "raw"
+        self.values = usual if settings.values == "auto" else settings.values
+        self.centre, formula = SIMILARITIES[settings.similarity]
+        parameter = {"significance": settings.threshold, "shrink": settings.shrinkage}.get(settings.weighting, 0)
+        textbook = isinstance(model, Textbook)
+        self.measure = Measure(formula, WEIGHTINGS[settings.weighting], parameter, settings.min_overlap, textbook)
+        self._sums = settings.rank_by == "score"
+        self._comparisons: dict[Axis, Comparison] = {}
+        if not self._sums:
+            self.require_ratings()
+        if self.centre == "baseline" and self.values != "raw":
+            raise CorateError(
+                "pearson-baseline compares ratings as they are. Add values=raw, or use another similarity."
+            )
+        # Users' neighbours come from their profiles when asked for, so only items' are learned.
+        self.learned = ("neighbours",) if self._sums and self.axis == "item" else ()
+        if self.centre == "baseline" or (self.predictor_name == "baseline" and data.scale.kind == "ratings"):
+            self.learned += ("baseline",)
+
+    def choices(self) -> dict[str, Any]:
+        return {"axis": self.axis} if self.settings.axis == "auto" else {}
+
+    def compare_on(self, axis: Axis, measures: list[Measure]) -> Comparison:
+        return Comparison(self.data, axis, self.centre, self.values, measures, lambda: self.baseline)
+
+    def comparison(self, axis: Axis) -> Comparison:
+        if axis not in self._comparisons:
+            self._comparisons[axis] = self.compare_on(axis, [self.measure])
+        return self._comparisons[axis]
+
+    @cached_property
+    def neighbours(self) -> Rows:
+        """Each row's best `keep` neighbours."""
+        return self.comparison(self.axis).comparer.nearest(self.settings.keep, f"Comparing {self.axis}s")
+
+    def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
+        _find_neighbours(self.comparison(self.axis), self.axis, profiles, targets, use)
+
+    def similarity_rows(self, items: Ints) -> Floats:
+        return self.comparison("item").comparer.nearest_to(None, items, ALL).to_dense()
+
+    def similar_users(self, profile: Profiles) -> Floats:
+        comparison = self.comparison("user")
+        return comparison.comparer.nearest_to(*comparison.of_profiles(profile), ALL).to_dense()[0]
+
+    @property
+    def dense_width(self) -> int:
+        return super().dense_width if not self._sums else 0 if self.axis == "item" else 2 * self.settings.keep
+
+    def _preferences(self, rows: Rows) -> Rows:
+        return rows.with_values(self.data.scale.preference(rows.values))
+
+    @cached_property
+    def _everyones_preferences(self) -> Rows:
+        return self._preferences(self.data.by_user)
+
+    def _factors(self, profiles: Profiles) -> tuple[Rows, Rows]:
+        """Return two matrices whose product is Σ similarity × preference."""
+        if self.axis == "item":
+            return self._preferences(profiles.rows), self.neighbours
+        comparison = self.comparison("user")
+        nearest = comparison.comparer.nearest_to(*comparison.of_profiles(profiles), self.settings.keep)
+        return nearest, self._everyones_preferences
+
+    def scores(self, profiles: Profiles) -> Scores:
+        return Scores(None, None, *self._factors(profiles)) if self._sums else super().scores(profiles)
+
+    def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
+        if not self._sums:
+            return super().terms(profiles, rows, items)
+        return Terms(np.zeros(len(rows)), sparse_terms(*self._factors(profiles), rows, items), self.axis)
+
+
+def _find_neighbours(comparison: Comparison, axis: Axis, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
+    def order(some: Ints, lists: Lists) -> None:
+        for start, end in zip(lists.starts.tolist(), lists.ends.tolist(), strict=False):
+            lists.keys[start:end].sort()
+        use(some, lists.keys, lists.starts, lists.ends)
+
+    rows, names = (None, targets) if axis == "item" else comparison.of_profiles(profiles.take(targets))
+    comparison.comparer.compare(rows, names, ALL, order, "Predicting")
+
+
+def estimate_together(
+    models: Sequence[FittedKNN], profiles: Profiles, rows: Ints, items: Ints
+) -> Iterator[tuple[FittedKNN, Estimates]]:
+    """Estimate the same pairs under many models of the same data, in any order.
+
+    Models whose values are transformed alike share one scan; those with one measure share one ordering.
+    """
+    groups: dict[tuple[Axis, Centre, Values], list[FittedKNN]] = defaultdict(list)
+    for model in models:
+        groups[model.axis, model.centre, model.values].append(model)
+    for (axis, _, _), group in groups.items():
+        measures = list(dict.fromkeys(model.measure for model in group))
+        predictors = {model.predictor_name: model.predictor for model in reversed(group)}
+        cuts = list({model.cut for model in group})
+        estimator = Estimator(group[0].data, axis, len(measures), list(predictors.values()), cuts)
+        wanted = [(measures.index(m.measure), list(predictors).index(m.predictor_name), m.cut) for m in group]
+        find = partial(_find_neighbours, group[0].compare_on(axis, measures), axis)
+        yield from zip(group, estimator.estimate(find, wanted, profiles, rows, items), strict=True)

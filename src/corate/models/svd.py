@@ -1,0 +1,95 @@
+"""`svd`: the textbook estimate, with items compared by their leading singular coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from corate.arrays import Doubles, Floats, Ints
+from corate.data.feedback import Feedback, Profiles
+from corate.errors import CorateError
+from corate.kernels import pool
+from corate.kernels.rows import starts_of
+from corate.kernels.select import pack_positive
+from corate.kernels.similarity import NOISE
+from corate.models.base import Model, setting
+from corate.models.lanczos import right_singular_vectors
+from corate.models.neighbourhood import Neighbourhood
+from corate.models.predictors import UseNeighbours
+
+_DEFAULT_ENERGY = 0.9
+_BLOCK_CELLS = 1 << 22
+
+
+@dataclass(frozen=True, kw_only=True)
+class SVD(Model):
+    """Σs·r / Σs over all the user's other rated items, with s between rows of V_k; else the global mean.
+
+    The user × item matrix, missing as 0, is UΣVᵀ. k is `rank`, or else the fewest singular values whose
+    squares hold `energy` (0.9) of the total. `cosine` and `pearson` are mapped to 0.5 + 0.5·s.
+    """
+
+    name: ClassVar[str] = "svd"
+
+    similarity: Literal["cosine", "pearson", "euclidean"] = "cosine"
+    rank: int | None = setting(None, 1)
+    energy: float | None = setting(None, 1e-6, 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rank and self.energy:
+            raise CorateError("svd takes rank or energy, not both.")
+
+    def fit(self, data: Feedback, seed: int = 0) -> "FittedSVD":
+        fitted = FittedSVD(self, data, seed)
+        fitted.require_ratings()
+        return fitted
+
+
+class FittedSVD(Neighbourhood[SVD]):
+    learned = ("vectors",)
+
+    @cached_property
+    def vectors(self) -> Floats:
+        """V_k, each column signed so that its largest entry is positive."""
+        vectors = right_singular_vectors(self.data.rated, self.model.rank, self.model.energy or _DEFAULT_ENERGY)
+        # Rounding must not choose among entries of equal size, nor give a direction to a row of zeros.
+        sizes = np.abs(vectors)
+        largest = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
+        vectors *= np.sign(vectors[largest, np.arange(vectors.shape[1])])
+        vectors[sizes.max(axis=1) < 1e-9] = 0
+        return np.ascontiguousarray(vectors, np.float32)
+
+    def choices(self) -> dict[str, Any]:
+        return {"rank": self.vectors.shape[1]}
+
+    @cached_property
+    def _points(self) -> tuple[Doubles, Doubles]:
+        """The rows that are multiplied, and their squared lengths before any scaling."""
+        points = self.vectors.astype(np.float64)
+        if self.model.similarity == "pearson":
+            points -= points.mean(axis=1, keepdims=True)
+        squares = np.einsum("ij,ij->i", points, points)
+        if self.model.similarity != "euclidean":
+            points /= np.sqrt(np.where(squares > 1e-20, squares, np.inf))[:, None]
+        return points, squares
+
+    def similarity_rows(self, items: Ints) -> Floats:
+        points, squares = self._points
+        products = points[items] @ points.T
+        if self.model.similarity == "euclidean":
+            found = 1 / (1 + np.sqrt(np.maximum(squares[items, None] + squares - 2 * products, 0)))
+        else:
+            found = 0.5 + 0.5 * products
+        found[found < NOISE] = 0
+        found[np.arange(len(items)), items] = 0
+        return found.astype(np.float32)
+
+    def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
+        def work(start: int, stop: int) -> None:
+            lists = [np.sort(pack_positive(row)) for row in self.similarity_rows(targets[start:stop])]
+            starts = starts_of(np.array([len(keys) for keys in lists]))
+            use(np.arange(start, stop, dtype=np.int32), np.concatenate(lists), starts, starts[1:])
+
+        pool.run(work, pool.blocks(len(targets), max(_BLOCK_CELLS // 4 // self.data.n_items, 1)), "Predicting")

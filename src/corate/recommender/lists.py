@@ -1,0 +1,113 @@
+"""Top-N lists for profiles, by number: the list contract, for every model."""
+
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Ints, Mask
+from corate.data.feedback import Profiles
+from corate.errors import CorateError
+from corate.kernels import pool
+from corate.kernels.rows import Rows
+from corate.kernels.topn import Top, top_n
+from corate.models.base import Fitted, Scores
+from corate.models.popular import FittedPopular
+from corate.recommender.diversity import Diversifier
+
+MOST_N = 2**31 - 1
+_BATCH_SCORES = 1 << 22
+_BATCH_PLACES = 1 << 18
+_BATCH_ENTRIES = 1 << 20
+
+
+def checked_n(n: Any) -> int:
+    if (type(n) is not int and (isinstance(n, bool) or not isinstance(n, Integral))) or not 1 <= n <= MOST_N:
+        raise CorateError(f"n must be a whole number from 1 to {MOST_N:,}, not {n!r}.")
+    return int(n)
+
+
+class Listed(NamedTuple):
+    """The rows of some lists, in order."""
+
+    rows: Ints  # whose list it is, as a row of the profiles
+    ranks: Ints
+    items: Ints
+    scores: Floats
+    popular: Mask  # chosen by popularity, not by the model
+    against: Mask  # the model scores against it
+
+
+class Lister:
+    """Makes lists under one set of options."""
+
+    def __init__(
+        self,
+        fitted: Fitted[Any],
+        popular: FittedPopular,
+        n: int,
+        allowed: Mask | None = None,
+        include_seen: bool = False,
+        diversity: float = 0.0,
+        diversifier: Diversifier | None = None,
+    ) -> None:
+        if diversity != 0 and (not isinstance(diversity, Real) or not 0 <= diversity <= 1):
+            raise CorateError(f"diversity must be from 0 to 1, not {diversity!r}.")
+        self._fitted, self._popular, self._allowed, self._include_seen = fitted, popular, allowed, include_seen
+        self._n = min(checked_n(n), fitted.data.n_items)
+        self._diversity, self._diversifier = diversity, diversifier if diversity else None
+        self._top_up = self._among_allowed(popular.order)
+
+    def _among_allowed(self, order: Ints) -> Ints:
+        return order if self._allowed is None else order[self._allowed[order]]
+
+    def batches(self, profiles: Profiles) -> list[pool.Block]:
+        """Cut profiles into batches of bounded memory."""
+        if profiles.rows.height <= 1:
+            return [(0, profiles.rows.height)]
+        share = max(self._fitted.dense_width / _BATCH_SCORES, self._depth / _BATCH_PLACES)
+        load = np.arange(profiles.rows.height + 1) * share + profiles.rows.indptr / _BATCH_ENTRIES
+        return pool.balanced(load, max(pool.threads() / 2, 1))
+
+    @property
+    def _depth(self) -> int:
+        return self._diversifier.depth(self._n) if self._diversifier else self._n
+
+    def _top(self, scores: Scores, profiles: Profiles) -> tuple[Top, Mask, Mask]:
+        seen = Rows.empty(profiles.rows.height, profiles.rows.width) if self._include_seen else profiles.rows
+        if scores.common:
+            top = top_n(self._depth, seen, top_up=self._among_allowed(scores.common[0]))
+            top.scores[:] = scores.common[1][top.items]
+        else:
+            top = top_n(self._depth, seen, *scores[:4], self._allowed, self._top_up)
+        if self._diversifier:
+            top = self._diversifier.rerank(top, self._n, self._diversity)
+        unflagged = np.zeros(top.items.shape, bool)
+        flags = (unflagged, unflagged.copy()) if scores.common else (top.scores == 0, top.scores < 0)
+        if scores.offset is not None:
+            top.scores[:] = top.scores + scores.offset[:, None]
+        return top, *flags
+
+    def lists(self, profiles: Profiles) -> Listed:
+        """List one batch. A profile with no history gets the popular list."""
+        rows, lengths = profiles.rows, profiles.rows.lengths
+        if rows.height and lengths.all():
+            top, popular, against = self._top(self._fitted.scores(profiles), profiles)
+        else:
+            top, popular, against = self._top(self._popular.scores(profiles), profiles)
+            popular[:] = True
+            if (known := np.flatnonzero(lengths)).size:
+                some = profiles.take(known)
+                (top.items[known], top.scores[known]), popular[known], against[known] = self._top(
+                    self._fitted.scores(some), some
+                )
+        used = top.items >= 0
+        whose, places = used.nonzero()
+        return Listed(
+            whose.astype(np.int32),
+            places.astype(np.int32) + 1,
+            top.items[used],
+            top.scores[used],
+            popular[used],
+            against[used],
+        )
