@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corate.arrays import Floats, Longs
+from corate.arrays import Doubles, Floats, Longs
 from corate.kernels import simd
 from corate.kernels.jit import helper, inline, kernel
 from corate.kernels.products import LINE, whole_lines
@@ -19,11 +19,13 @@ from corate.kernels.rows import Rows
 
 # ν. A member's own noise level is shrunk towards the common one as if by this many ratings.
 NOISE_RATINGS = 40.0
+# A row with this many ratings has half a say in its side's prior.
+HALF_SAY = 3.0
 # Features are [INTERCEPT, activity, coordinates]. A large constant escapes the ridge penalty.
 INTERCEPT = 10.0
 LEADING = 2
 
-_WIDE = 4 * LINE
+_WIDE, _AHEAD = 4 * LINE, 8
 
 # A prior: its regression padded to whole lines, and the lower triangle of noise · covariance⁻¹.
 Packed = tuple[Floats, Floats]
@@ -61,6 +63,12 @@ def _put(lanes: Floats, row: int, vector: simd.Vector) -> None:
 @inline
 def _packed(a: int, b: int) -> int:
     return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
+
+
+@inline
+def _fetch(matrix: Floats, row: int) -> None:
+    for column in range(0, matrix.shape[1], LINE):
+        simd.prefetch(matrix, row * matrix.shape[1] + column)
 
 
 @inline
@@ -109,6 +117,11 @@ def add_users(
     `cursors` hold each item's first entry not yet added, and move on.
     """
     for place in range(len(sums)):
+        coming = min(place + _AHEAD, len(sums) - 1)
+        at = cursors[coming]
+        if at < by_item.indptr[start + coming + 1] and by_item.indices[at] < base + len(table):
+            _fetch(table, by_item.indices[at] - base)
+            _fetch(sums, coming)
         first = last = cursors[place]
         end = by_item.indptr[start + place + 1]
         while last < end and by_item.indices[last] < base + len(table):
@@ -269,6 +282,11 @@ def sum_users(rows: Rows, start: int, lens: Lens, table: Floats, rank: int, sums
     """Write the sums and the features of the users from `start` on, given the items' table."""
     for place in range(len(sums)):
         row = start + place
+        # Short rows are over before the processor can look ahead by itself.
+        coming, end = rows.indptr[row + 1], rows.indptr[min(row + 2, len(rows.indptr) - 1)]
+        for at in range(coming, min(coming + _AHEAD, end)):
+            _fetch(table, rows.indices[at])
+            _fetch(lens.directions, rows.indices[at])
         _describe(rows, row, lens, features[place])
         for column in range(0, sums.shape[1], LINE):
             simd.store(sums[place], column, simd.zeros(sums, LINE))
@@ -285,6 +303,48 @@ def infer(
         last = min(first + LINE, len(sums))
         _solve(sums[first:last], features[first:last], regression, precision, firmness[first:last], tile)
         _summarise(tile, noise, sums[first:last], means[first:last], figures[first:last])
+
+
+@kernel
+def weigh(
+    table: Floats, features: Floats, firmness: Floats, means: Floats, figures: Floats
+) -> tuple[Floats, Floats, Doubles, Doubles]:
+    """Add up what inferred rows say about their prior, each by its say n / (n + HALF_SAY) and its firmness.
+
+    Returns the lower triangle of the products of [features, means], the sum of the table, and
+    the `totals` and `newcomer` of an `Evidence`. BLAS would leave its threads spinning against the pool's.
+    """
+    known, rank = features.shape[1], means.shape[1]
+    size, width = known + rank, _lines(known + rank)
+    gram, moments = np.zeros((size, width), np.float32), np.zeros(table.shape[1], np.float32)
+    totals, newcomer, both = np.zeros(4), np.zeros(1 + rank), np.zeros((LINE, width), np.float32)
+    for first in range(0, len(table), LINE):
+        taken = min(LINE, len(table) - first)
+        for lane in range(taken):
+            row = first + lane
+            weight, count = figures[row, 0], figures[row, 1]
+            say, rarity = count / (count + HALF_SAY), np.float64(count) ** -4 if count else 0.0
+            share, root = np.float32(say * firmness[row]), np.float32(np.sqrt(say * firmness[row] * weight))
+            for column in range(0, len(moments), LINE):
+                added = simd.load(table[row], column, LINE) * share
+                simd.store(moments, column, simd.load(moments, column, LINE) + added)
+            for a in range(known):
+                both[lane, a] = features[row, a] * root
+            for a in range(rank):
+                both[lane, known + a] = means[row, a] * root
+                newcomer[1 + a] += rarity * means[row, a]
+            newcomer[0] += rarity
+            totals[0] += say
+            totals[1] += count > 0
+            totals[2] += weight * figures[row, 2]
+            totals[3] += count - figures[row, 3]
+        for a in range(size):
+            for column in range(0, a + 1, LINE):
+                total = simd.zeros(gram, LINE)
+                for lane in range(taken):
+                    total += simd.load(both, lane * width + column, LINE) * both[lane, a]
+                simd.store(gram, a * width + column, simd.load(gram, a * width + column, LINE) + total)
+    return gram, moments, totals, newcomer
 
 
 @kernel

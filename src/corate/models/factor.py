@@ -24,6 +24,8 @@ from corate.models.spectral import damping, spectrum
 # How many directions of who rated what go into the priors, the items' places and the ranking.
 PRIOR_DIRECTIONS, PLACE_DIRECTIONS, RANKING_DIRECTIONS = 48, 128, 32
 WIDE_CATALOGUE = 100_000  # beyond this, memory limits all three to the last
+SPARSE, DENSE = 5, 60  # ratings per user and item
+LARGE, HUGE = 4_000_000, 15_000_000  # ratings
 # What one standard deviation of predicted rating adds to the score of the most popular item.
 QUALITY = 0.2
 # The measured weight leans high, since the items' factors have seen the ratings that it is measured on.
@@ -45,7 +47,7 @@ class Factor(Model):
     name: ClassVar[str] = "factor"
 
     rank: int | Literal["auto"] = setting("auto", 2, 128)  # the two biases included
-    sweeps: int = setting(12, 1, 1000)
+    sweeps: int | Literal["auto"] = setting("auto", 1, 1000)
     neighbor_weight: float | Literal["auto"] = setting("auto", 0, 2)
 
     def fit(self, data: Feedback, seed: int = 0) -> "FittedFactor":
@@ -58,23 +60,26 @@ class FittedFactor(Fitted[Factor]):
     learned = ("state", "neighbor_weight")
     knows_newcomers = True
 
-    def _chosen_rank(self) -> int:
-        """More factors pay only where users and items have the ratings to fix them."""
-        if self.model.rank != "auto":
-            return self.model.rank
-        per_member = self.shards.size / (self.shards.n_users + self.shards.n_items)
-        return 16 if per_member < 5 or self.shards.n_items > WIDE_CATALOGUE else 24 if per_member < 60 else 32
+    def _effort(self) -> tuple[int, int]:
+        """Return the rank and the sweeps. More factors pay only where rows have the ratings to fix them."""
+        shards, rank, sweeps = self.shards, self.model.rank, self.model.sweeps
+        per_row, wide = shards.size / (shards.n_users + shards.n_items), shards.n_items > WIDE_CATALOGUE
+        if rank == "auto":
+            rank = 16 if wide or per_row < SPARSE else 32 if per_row >= DENSE and shards.size <= LARGE else 24
+        if sweeps == "auto":
+            sweeps = 8 if wide or shards.size > HUGE else 12
+        return rank, sweeps
 
     @cached_property
     def state(self) -> dict[str, Any]:
         """The items' posteriors and places, and the users' prior."""
-        n_items, rank = self.shards.n_items, self._chosen_rank()
-        in_prior, in_place = (PRIOR_DIRECTIONS, PLACE_DIRECTIONS)
+        n_items, (rank, sweeps) = self.shards.n_items, self._effort()
+        in_prior, in_place = PRIOR_DIRECTIONS, PLACE_DIRECTIONS
         if n_items > WIDE_CATALOGUE:
             in_prior = in_place = RANKING_DIRECTIONS
         ensure_memory(4 * n_items * (3 * table_width(rank) + 5 * in_place), "Fitting factor", "Try a lower rank.")
         seen = spectrum(self.shards, in_place, self.seed)
-        fit = factor_fit.fit(self.shards, seen, in_prior, rank, self.model.sweeps, self.seed)
+        fit = factor_fit.fit(self.shards, seen, in_prior, rank, sweeps, self.seed)
         centre = (seen.counts / self.shards.size).astype(np.float32) @ fit.means[:-1]
         places = np.zeros((n_items + 1, in_place + whole_lines(rank)), np.float32)
         places[:-1, :in_place] = shortened(seen.directions * seen.strengths)
@@ -93,6 +98,7 @@ class FittedFactor(Fitted[Factor]):
             "precision": fit.prior[1],
             "newcomer": fit.newcomer,
             "noise": fit.noise,
+            "sweeps": sweeps,
         }
 
     @cached_property
@@ -110,8 +116,12 @@ class FittedFactor(Fitted[Factor]):
 
     def choices(self) -> dict[str, Any]:
         noise = self.state["noise"] ** 0.5 * self.data.scale.spread
-        chosen = {"neighbor_weight": self.neighbor_weight, "noise": noise}
-        return {"rank": len(self.state["centre"])} | {key: float(f"{value:.3g}") for key, value in chosen.items()}
+        return {
+            "rank": len(self.state["centre"]),
+            "sweeps": self.state["sweeps"],
+            "neighbor_weight": round(self.neighbor_weight, 2),
+            "noise": float(f"{noise:.3g}"),
+        }
 
     @cached_property
     def _lens(self) -> Lens:

@@ -23,8 +23,6 @@ LEAST_NOISE = 0.01
 RIDGE = 2.5
 # The regressions converge slowly when each step only goes to their current optimum.
 OVERSHOOT = 1.6
-# A row with this many ratings has half a say in its side's prior.
-HALF_SAY = 3.0
 # The prior of an item is firmer in proportion to this power of its popularity.
 FIRMING = 0.35
 # Coordinates much shorter than this share of their mean squared length are mostly noise, and stay short.
@@ -78,7 +76,7 @@ class Fit(NamedTuple):
     noise: float
 
 
-def unpacked(triangle: Floats, rank: int) -> Doubles:
+def unpacked(triangle: np.ndarray, rank: int) -> Doubles:
     """Return the symmetric matrix whose lower triangle begins this array."""
     matrix, lower = np.zeros((rank, rank)), np.tril_indices(rank)
     matrix[lower] = matrix[lower[::-1]] = triangle[: len(lower[0])]
@@ -91,22 +89,16 @@ def _infer(
     """Turn sums into a table in place. Return the means, the leverages and the evidence."""
     means, figures = np.empty((len(sums), rank), np.float32), np.empty((len(sums), 4), np.float32)
 
-    def work(start: int, stop: int) -> None:
-        some = slice(start, stop)
-        kernels.infer(sums[some], features[some], firmness[some], prior, noise, means[some], figures[some])
+    def work(start: int, stop: int) -> tuple[Floats, Floats, Doubles, Doubles]:
+        table, known, firm, mean, figure = (each[start:stop] for each in (sums, features, firmness, means, figures))
+        kernels.infer(table, known, firm, prior, noise, mean, figure)
+        return kernels.weigh(table, known, firm, mean, figure)
 
-    pool.run(work, pool.blocks(len(sums), whole_lines(_BLOCK_PRODUCTS // rank**3 + 1)))
-    weight, count, error, freedom = figures.T
-    say = count / (count + np.float32(HALF_SAY))
-    both = np.hstack([features, means])
-    both *= np.sqrt(say * firmness * weight)[:, None]
-    gram = (both.T @ both).astype(np.float64)
-    moments = unpacked(((say * firmness) @ sums)[whole_lines(rank) :], rank)
-    totals = np.stack([say, count > 0, weight * error, count - freedom]).sum(axis=1, dtype=np.float64)
-    rarity = np.where(count > 0, 1 / np.maximum(count, 1) ** 4, 0)
-    newcomer = np.append(rarity.sum(dtype=np.float64), rarity @ means)
-    uncertainty = moments - gram[-rank:, -rank:]
-    return means, freedom / count.clip(1), Evidence(gram, uncertainty, totals, newcomer)
+    spans = pool.blocks(len(sums), max(_BLOCK_PRODUCTS // rank**3, len(sums) // 64, 256)) or [(0, 0)]
+    lower, moments, totals, newcomer = _together(pool.run(work, spans))
+    gram = np.tril(lower[:, : len(lower)]) + np.tril(lower[:, : len(lower)], -1).T
+    uncertainty = unpacked(moments[whole_lines(rank) :], rank) - gram[-rank:, -rank:]
+    return means, figures[:, 3] / figures[:, 1].clip(1), Evidence(gram, uncertainty, totals, newcomer)
 
 
 def _pass(
@@ -138,8 +130,8 @@ def _pass(
     return sums, *_together([add_chunk(*span) for span in pool.blocks(part.n_users, chunk) or [(0, 0)]])
 
 
-def _together(parts: Sequence[Evidence]) -> Evidence:
-    return Evidence(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
+def _together(parts: Sequence[Sequence[np.ndarray]]) -> list[Doubles]:
+    return [np.sum(each, axis=0, dtype=np.float64) for each in zip(*parts, strict=True)]
 
 
 def _improved(side: int, prior: Prior, evidence: Evidence, overshoot: float) -> Prior:
@@ -223,7 +215,7 @@ def fit(shards: Shards, seen: Spectrum, width: int, rank: int, sweeps: int, seed
                 blocks.append((sums, *_infer(sums, features[some], firmness[some], items.packed(noise), noise, rank)))
             tables, all_means, leverages, evidences = zip(*blocks, strict=True)
             table = np.concatenate(tables, out=table) if len(tables) > 1 else tables[0]
-            of_users, of_items = Evidence(*parts), _together(evidences)
+            of_users, of_items = Evidence(*parts), Evidence(*_together(evidences))
             overshoot = OVERSHOOT if 0 < sweep < sweeps - 1 else 1.0
             users, items = _improved(USER, users, of_users, overshoot), _improved(ITEM, items, of_items, overshoot)
             error, spare = of_users.totals[2:]

@@ -9,7 +9,7 @@ from corate.data.feedback import Feedback
 from corate.kernels.products import multiply
 from corate.models.shards import Shards
 
-PASSES = 4
+PASSES = 5
 # Columns multiplied at a time are limited so that the user side of a product stays within this many values.
 _MOST_USER_VALUES = 1 << 25
 # Below this share of the largest, an eigenvalue of a single-precision Gram matrix is rounding.
@@ -45,7 +45,7 @@ def _there_and_back(part: Feedback, directions: Floats) -> Floats:
     return np.hstack(products) if len(products) > 1 else products[0]
 
 
-def _eigen(symmetric: Floats) -> tuple[Doubles, Doubles]:
+def eigen(symmetric: Floats) -> tuple[Doubles, Doubles]:
     """Return the eigenvalues that are more than rounding, largest first, and their vectors."""
     values, vectors = np.linalg.eigh(symmetric.astype(np.float64))
     kept = np.flatnonzero(values > _NEGLIGIBLE * values[-1])[::-1]
@@ -59,11 +59,11 @@ def spectrum(shards: Shards, rank: int, seed: int) -> Spectrum:
     start = np.random.default_rng(seed).random((shards.n_items, min(rank, shards.n_items)), np.float32)
     image = start - np.float32(0.5)
     for _ in range(PASSES):
-        values, vectors = _eigen(image.T @ image)
+        values, vectors = eigen(image.T @ image)
         basis = image @ (vectors / np.sqrt(values)).astype(np.float32)
         image = shards.total(_there_and_back, basis * weights)
         image *= weights
-    values, vectors = _eigen(basis.T @ image)
+    values, vectors = eigen(basis.T @ image)
     # Eigenvectors have no sign of their own; without one, rounding could flip a direction.
     turn = np.zeros((len(vectors), rank), np.float32)
     turn[:, : len(values)] = vectors / values * np.where(start[:, 0] @ image @ vectors < 0, -1, 1)
