@@ -174,13 +174,16 @@ def _regress(
                             slopes[other] -= change * products[other]
 
 
-def closest(rows: Rows, first: int, keep: int, scales: Floats, label: str = "") -> Rows:
-    """For each column from `first` on, return its `keep` products with other columns that are largest × `scales`."""
+def closest(rows: Rows, first: int, keep: int, chance: Floats, scales: Floats, label: str = "") -> Rows:
+    """For each column i from `first` on, return its products with the `keep` closest other columns j.
+
+    Closeness is (product − chance[i]·chance[j])·scales[j], and must be positive.
+    """
     columns = rows.keep(rows.indices >= first).transpose()
     chosen, products = np.zeros((rows.width, keep), np.int32), np.zeros((rows.width, keep), np.float32)
 
     def work(start: int, stop: int, *scratch: Any) -> None:
-        _find_closest(columns, rows, scales, start, stop, chosen, products, *scratch)
+        _find_closest(columns, rows, chance, scales, start, stop, chosen, products, *scratch)
 
     def scratch() -> tuple[Lists, Floats, Ints]:
         return _one_list(keep), np.zeros(rows.width, np.float32), np.empty(rows.width + 1, np.int32)
@@ -193,6 +196,7 @@ def closest(rows: Rows, first: int, keep: int, scales: Floats, label: str = "") 
 def _find_closest(
     columns: Rows,
     rows: Rows,
+    chance: Floats,
     scales: Floats,
     start: int,
     stop: int,
@@ -217,7 +221,7 @@ def _find_closest(
         for at in range(count):
             other = np.uint32(touched[at])
             if other != column:
-                _consider(best, sums[other] * scales[other], other)
+                _consider(best, (sums[other] - chance[column] * chance[other]) * scales[other], other)
         for place in range(_finish(best, chosen[column])):
             products[column, place] = sums[chosen[column, place]]
         for at in range(count):

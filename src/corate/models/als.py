@@ -20,7 +20,7 @@ from corate.progress import task
 # How far a user's residual shrinks: roughly while learning, and to rounding for an answer.
 _ROUGH, _EXACT = 0.05, 1e-6
 _ITEM_STEPS = 2
-_PENALTY_SHARE = 0.5
+_PENALTY_SHARE = 0.45
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,8 @@ class ALS(Model):
     """Scores x_u·y_i, minimising Σ c·(t − x_u·y_i)² over all pairs + penalty·(‖X‖² + ‖Y‖²).
 
     A pair with preference p has c = 1 + confidence·|p| and t = 1, or −¼ if p < 0. Any other has c = 1 and t = 0.
-    The automatic penalty is ½·(√(S / users) + √(S / items)), with S = Σ (c·t)²: half of what noise alone would fit.
+    The automatic penalty is 0.45·√(Σ (c·t)²) over the item for which that is largest: about half of the strongest
+    pattern that one item could make by itself.
     """
 
     name: ClassVar[str] = "als"
@@ -104,9 +105,13 @@ class _Sides:
         return side
 
 
-def _squared_pulls(part: Feedback, confidence: float) -> float:
-    blocks = (_weighted(part.by_user.slice(*span), part.scale, confidence) for span in part.by_user.blocks())
-    return sum(float(np.square(conjugate.pulls(block.values)).sum()) for block in blocks)
+def _squared_pulls(part: Feedback, confidence: float) -> Doubles:
+    def work(start: int, stop: int) -> Doubles:
+        block = _weighted(part.by_user.slice(start, stop), part.scale, confidence)
+        return np.bincount(block.indices, conjugate.pulls(block.values) ** 2, part.n_items)
+
+    spans = part.by_user.blocks(max(1 << 18, 32 * part.n_items))
+    return sum(pool.run(work, spans), np.zeros(part.n_items))
 
 
 def _user_products(part: Feedback, sides: _Sides, items: Floats) -> Floats:
@@ -126,8 +131,8 @@ class FittedALS(Fitted[ALS]):
     def penalty(self) -> float:
         if self.model.penalty != "auto":
             return self.model.penalty
-        size = np.sqrt(self.shards.total(_squared_pulls, self.model.confidence))
-        return max(float(_PENALTY_SHARE * size * (self.shards.n_users**-0.5 + self.shards.n_items**-0.5)), 0.001)
+        strongest = float(self.shards.total(_squared_pulls, self.model.confidence).max())
+        return max(_PENALTY_SHARE * strongest**0.5, 0.001)
 
     @cached_property
     def items(self) -> Floats:

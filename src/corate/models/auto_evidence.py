@@ -13,13 +13,14 @@ from corate.kernels.rows import Rows
 from corate.models.cooccurrence import Census, chunks, lower_gram, places_of, tail_weights
 from corate.models.shards import Shards
 
-NEIGHBOURS = 96
-PENALTIES = (40.0, 600.0)
+NEIGHBOURS = 128
+PENALTIES = (15.0, 200.0)
 TAIL_PENALTY = 100.0
 RANKS = (16, 40, 88)
 # A user with n ratings weighs n to this power, so that a few heavy users do not speak for everyone.
 _ACTIVITY_POWER = -0.55
 _UNRATED_TASTE = 0.6
+_SHORT_PROFILE = 10
 _DESCENT_SWEEPS = 12
 _MOST_BASIS_ITEMS = 1 << 15
 _HEAD_PASSES = 5
@@ -27,22 +28,26 @@ _FULL_PASSES = 3
 
 
 def taste(scale: Scale, values: Floats) -> Floats:
-    """Say how far each value speaks for its item: towards 1 for a top rating and −0.3 for a bottom one.
+    """Say how much interest each value shows. Even a low rating shows some, since the user chose the item.
 
-    Ratings: 0.35 + 0.65·tanh(0.9 + 0.8·(r − liked level) / spread); 0.6 if seen but not rated; 1 if all are equal.
+    Ratings: 0.35 + 0.65·tanh(0.8 + 0.4·(r − liked level) / spread); 0.6 if seen but not rated; 1 if all are equal.
     Counts and events: 1 + 0.5·tanh(ln((1 + count) / (1 + mean count)) / 2).
     """
     if not scale.spread:
         return np.ones_like(values)
     if scale.kind != "ratings":
         return 1 + 0.5 * np.tanh(0.5 * np.log((1 + values) / (1 + scale.mean)))
-    tastes = 0.35 + 0.65 * np.tanh((values - scale.like) * (0.8 / scale.spread) + 0.9)
+    tastes = 0.35 + 0.65 * np.tanh((values - scale.like) * (0.4 / scale.spread) + 0.8)
     tastes[np.isnan(tastes)] = _UNRATED_TASTE
     return tastes
 
 
 class Tastes(NamedTuple):
-    """Encodes ratings as tastes by place. For learning, `weight` also scales each user by their activity."""
+    """Encodes ratings as tastes by place. For learning, `weight` also scales each user by their activity.
+
+    For scoring, the tastes of a profile of n ratings move 10 / (10 + n) of the way to its preferences: someone who
+    names a few dislikes is saying what to avoid, not what they usually watch.
+    """
 
     scale: Scale
     places: Ints
@@ -53,6 +58,10 @@ class Tastes(NamedTuple):
         if self.weight is not None:
             weights = self.weight * np.maximum(rows.lengths, 1) ** _ACTIVITY_POWER
             values *= np.repeat(np.sqrt(weights).astype(np.float32), rows.lengths)
+        elif self.scale.kind == "ratings":
+            lengths = rows.lengths
+            shares = (_SHORT_PROFILE / (_SHORT_PROFILE + lengths)).astype(np.float32).repeat(lengths)
+            values += shares * (self.scale.preference(rows.values) - values)
         return Rows(rows.indptr, self.places.take(rows.indices), values, rows.width)
 
 

@@ -18,6 +18,7 @@ Encoder = Callable[[Rows], Rows]
 TAIL_NEIGHBOURS = 20
 # Lists of neighbours are not sums over users, so they are found in one process, from this many ratings at most.
 MOST_TAIL_RATINGS = 32_000_000
+_CHANCE_SHARE = 0.95
 _FEWEST_HEAD_RATINGS = 4
 _SMALL_CATALOGUE = 1024
 _CHUNK_ENTRIES = 1 << 21
@@ -83,12 +84,15 @@ def tail_weights(shards: Shards, encode: Encoder, head: int, penalty: float, see
     if head == shards.n_items:
         return Rows.empty(head, head), Rows.empty(head, head)
     inputs = encode(sample_of(shards, MOST_TAIL_RATINGS, seed).by_user)
-    squares = np.zeros(inputs.width, np.float32)
+    squares, company = np.zeros((2, inputs.width), np.float32)
     for span in inputs.blocks(_CHUNK_ENTRIES):
         chunk = inputs.slice(*span)
         squares += np.bincount(chunk.indices, chunk.values**2, inputs.width)
+        company += np.bincount(chunk.indices, chunk.values * chunk.sums()[0].repeat(chunk.lengths), inputs.width)
+    # Products are measured against chance, or every rare item would be closest to the same few hits.
+    chance = np.maximum(company, 0) * np.float32(_CHANCE_SHARE / max(company.sum(), 1)) ** 0.5
     scales = 1 / np.sqrt(squares + np.float32(penalty / 4))
-    links = gram.closest(inputs, head, TAIL_NEIGHBOURS, scales, "Linking rare items")
+    links = gram.closest(inputs, head, TAIL_NEIGHBOURS, chance, scales, "Linking rare items")
     tail, ridged = links.row_numbers(), squares + np.float32(penalty)
     outward = links.with_values(links.values / ridged[tail]).keep(links.indices < head)
     alone = links.values / ridged[links.indices]
