@@ -21,10 +21,8 @@ def whole_lines(count: int) -> int:
 
 
 def aligned(height: int, width: int) -> Floats:
-    """Return an unfilled matrix that starts on a cache line."""
-    room = np.empty(height * width + LINE, np.float32)
-    start = -room.ctypes.data // room.itemsize % LINE
-    return room[start : start + height * width].reshape(height, width)
+    """Return a matrix of zeros that starts on a cache line."""
+    return simd.aligned(height * width, np.float32).reshape(height, width)
 
 
 def multiply(rows: Rows, dense: np.ndarray, pattern: bool = False) -> Floats:
@@ -40,7 +38,7 @@ def multiply(rows: Rows, dense: np.ndarray, pattern: bool = False) -> Floats:
         padded = np.require(dense, np.float32, ["C", "W", "E"])
     else:
         padded = aligned(height, lines)
-        padded[:, :width], padded[:, width:] = dense, 0
+        padded[:, :width] = dense
     product = aligned(rows.height, lines)
     spans = rows.blocks(_BLOCK_PRODUCTS // max(lines, LINE))
     pool.run(lambda start, stop: _multiply(rows, pattern, padded, start, stop, product), spans)

@@ -108,7 +108,6 @@ def _pass(
     by_user, by_item, width = part.by_user, part.by_item, table.shape[1]
     n_features, entries = len(prior[0]), _BLOCK_PRODUCTS // width
     sums = aligned(items[1] - items[0], width)
-    sums.fill(0)
     cursors = by_item.indptr[items[0] : items[1]].copy()
     chunk = max(_USER_TABLE_BYTES // (4 * width), len(sums) // 4, 1)
     room = aligned(min(chunk, part.n_users), width)
@@ -158,7 +157,6 @@ def _first_table(means: Floats) -> Floats:
     """Return the table of items known exactly and weighted alike."""
     rank = means.shape[1]
     table, at = aligned(len(means), table_width(rank)), whole_lines(rank)
-    table.fill(0)
     table[:, :rank] = means
     for a in range(rank):
         table[:, at : at + a + 1] = means[:, a, None] * means[:, : a + 1]
