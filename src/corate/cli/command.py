@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
+from itertools import pairwise
 from typing import Any
 
 import typer
@@ -20,7 +21,7 @@ class _Command(TyperCommand):
         """After the source, read `--user 1 2` as `--user 1 --user 2`."""
         several = {name for each in self.params if each.multiple for name in each.opts if name in _TAKE_SEVERAL}
         words, repeated = list(args[:1]), None
-        for before, word in zip(args, args[1:], strict=False):
+        for before, word in pairwise(args):
             if word.startswith("-") and before not in several:
                 repeated = word if word in several and not args[0].startswith("-") else None
             elif repeated and before != repeated:

@@ -51,7 +51,7 @@ def _sift(
     ranks: Ints,
     ratings: Floats,
 ) -> int:
-    """Find the same when `marks` holds each neighbour's rank + 1: set a bit for each rating, then read them in order."""
+    """Find the same when `marks` holds each neighbour's rank + 1: set a bit per rating, then read them in order."""
     for at in range(np.uint64(columns.indptr[column]), np.uint64(columns.indptr[column + 1])):
         mark = np.uint32(marks[np.uint32(columns.indices[at])])
         bits[mark >> np.uint32(6)] |= 1 << np.int64(mark & np.uint32(63))

@@ -143,7 +143,7 @@ def _list_best(
     bounds[0], bounds[1] = 0, room
     for row in range(start, stop):
         best.ends[0], best.least[0], best.floors[0] = 0, NO_KEY, -np.inf
-        sweep = _add_scores(dense, dense_items, inputs, weights, row, totals) > len(totals) // 8
+        sweep = _add_scores(dense, dense_items, inputs, weights, row, totals) > seen.width // 8
         _mark(seen, row, totals, np.nan)  # fails every comparison
         _collect(dense_items, inputs, weights, row, sweep, totals, allowed, best)
         trim(best, 0)

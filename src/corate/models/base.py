@@ -1,7 +1,7 @@
 """What every model is: settings that fit, and a fitted model that scores profiles."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import ABC, ABCMeta, abstractmethod
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
@@ -52,17 +52,17 @@ def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any
     return field(default=default, metadata={"range": (low, high)})
 
 
-class _Settings(type(ABC)):  # type: ignore[misc]
+class _Settings(ABCMeta):
     def __call__(cls, **settings: Any) -> Any:
-        keys = [each.name for each in fields(cls)]
+        keys = [each.name for each in fields(cls)]  # type: ignore[arg-type]
         for key in settings:
             if key not in keys:
-                raise unknown(f"{cls.name} setting", key, keys)
+                raise unknown(f"{cls.name} setting", key, keys)  # type: ignore[attr-defined]
         return super().__call__(**settings)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model(ABC, metaclass=_Settings):
+class Model(metaclass=_Settings):
     """A model's settings. Their annotations are the one definition of what a spec may say."""
 
     name: ClassVar[str]

@@ -50,7 +50,7 @@ class Recommender:
         self._diversifier = Diversifier(fitted)
 
     def __repr__(self) -> str:
-        return f"<Recommender {self.model} on {repr(self.ratings)[1:-1]}>"
+        return f"<Recommender {self.model} on {self.ratings!r}>"
 
     @cached_property
     def popular(self) -> FittedPopular:

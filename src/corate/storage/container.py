@@ -63,6 +63,10 @@ def write(path: Location, description: Any, arrays: Arrays) -> None:
             raise CorateError(f"Cannot write {path}: {error}") from error
 
 
+def damaged(path: Location) -> CorateError:
+    return CorateError(f"{path} is damaged or cut short. Copy it again, or fit a new model.")
+
+
 def read(path: Location) -> tuple[Any, Arrays]:
     """Map a file's arrays. The mapping is copy-on-write: processes share its pages, and kernels see plain arrays."""
     try:
@@ -72,7 +76,6 @@ def read(path: Location) -> tuple[Any, Arrays]:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
     except OSError as error:
         raise CorateError(f"Cannot open {path}: {error.strerror}.") from error
-    damaged = f"{path} is damaged or cut short. Copy it again, or fit a new model."
     try:
         body = 8 + int.from_bytes(mapped[:8], "little")
         header = json.loads(mapped[8 : min(body, 100_000_000)])
@@ -84,10 +87,10 @@ def read(path: Location) -> tuple[Any, Arrays]:
             (start, stop), shape = entry["data_offsets"], entry["shape"]
             arrays[name] = np.frombuffer(mapped, _DTYPES[entry["dtype"]], math.prod(shape), body + start).reshape(shape)
             if arrays[name].nbytes != stop - start:
-                raise CorateError(damaged)
+                raise damaged(path)
         whole = label["format"] == FORMAT and body + sum(array.nbytes for array in arrays.values()) == len(mapped)
         if not whole or label["checksum"] != _checksum(label["content"], arrays):
-            raise CorateError(damaged)
+            raise damaged(path)
     except (ValueError, KeyError, TypeError, OverflowError, AttributeError) as error:
-        raise CorateError(damaged) from error
+        raise damaged(path) from error
     return label["content"], arrays

@@ -37,6 +37,14 @@ def _encode(value: Any, name: str, arrays: Arrays) -> Any:
     return {"value": value.item() if isinstance(value, np.generic) else value}
 
 
+def _checked(rows: Rows) -> Rows:
+    """Kernels trust their indices, and a checksum does not vouch for whoever wrote the file."""
+    whole = rows.indptr[0] == 0 and rows.indptr[-1] == rows.size == len(rows.values) and (rows.lengths >= 0).all()
+    if not whole or (rows.size and rows.indices.view(np.uint32).max() >= rows.width):
+        raise ValueError("inconsistent rows")
+    return rows
+
+
 def _decode(description: dict[str, Any], arrays: Arrays, data: Feedback | None = None) -> Any:
     [(kind, content)] = description.items()
     if kind == "value":
@@ -49,7 +57,7 @@ def _decode(description: dict[str, Any], arrays: Arrays, data: Feedback | None =
     if kind == "table":
         return pl.read_ipc(inner.tobytes())
     if kind == "rows":
-        return Rows.of(**inner)
+        return _checked(Rows.of(**inner))
     assert data is not None
     fitted = model_class(inner["name"])(**inner["settings"]).fit(data, inner["seed"])
     vars(fitted).update(inner["learned"])
@@ -74,11 +82,13 @@ def save(path: Location, ratings: Ratings, models: dict[str, Fitted[Any]], notes
 
 def load(path: Location) -> tuple[Ratings, dict[str, Fitted[Any]], dict[str, Any]]:
     description, arrays = container.read(path)
-    data = _decode(description["data"], arrays)
-    feedback = Feedback(data["histories"], Scale(**data["scale"]), data["times"])
-    users, items = Ids(data["users"]["id"]), Ids(data["items"]["id"])
-    ratings = Ratings(users, items, feedback, data["catalog"], tuple(data["findings"]), data["like"])
     try:
+        data = _decode(description["data"], arrays)
+        feedback = Feedback(data["histories"], Scale(**data["scale"]), data["times"])
+        users, items = Ids(data["users"]["id"]), Ids(data["items"]["id"])
+        ratings = Ratings(users, items, feedback, data["catalog"], tuple(data["findings"]), data["like"])
         return ratings, _decode(description["models"], arrays, feedback), description["notes"]
+    except (ValueError, KeyError, TypeError, IndexError, pl.exceptions.PolarsError) as error:
+        raise container.damaged(path) from error
     except CorateError as error:
         raise CorateError(f"{path} holds a model from a newer corate. Upgrade to open it. ({error})") from error

@@ -1,0 +1,38 @@
+"""Small data sets that several test modules use."""
+
+import numpy as np
+import polars as pl
+
+B = {
+    "a": {"x": 5, "y": 3},
+    "b": {"x": 4, "y": 2, "z": 5},
+    "c": {"x": 1, "y": 4, "z": 2, "w": 4},
+    "d": {"x": 5, "z": 4, "w": 1},
+}
+
+
+def frame(nested):
+    rows = [(user, item, float(rating)) for user, rated in nested.items() for item, rating in rated.items()]
+    return pl.DataFrame(rows, schema=["user", "item", "rating"], orient="row")
+
+
+def matrix(users, items, density, seed=0, step=0.5):
+    """Ratings from 1 to 5 with tastes and a long tail; NaN is unrated. No row or column is empty."""
+    rng = np.random.default_rng(seed)
+    values = np.clip(3.4 + rng.normal(size=(users, 3)) @ rng.normal(size=(3, items)) * 0.6, 1, 5)
+    values = np.round(values / step) * step if step else values + rng.uniform(0, 0.1, values.shape)
+    chance = density * rng.lognormal(-0.3, 0.8, items) * rng.lognormal(-0.1, 0.4, (users, 1))
+    rated = rng.random((users, items)) < chance
+    rated[np.arange(users), rng.integers(items, size=users)] = True
+    rated[rng.integers(users, size=items), np.arange(items)] = True
+    return np.where(rated, values.astype(np.float32).astype(float), np.nan)
+
+
+def long(ratings):
+    users, items = np.nonzero(~np.isnan(ratings))
+    return pl.DataFrame({"user": users, "item": items, "rating": ratings[users, items]})
+
+
+def every_pair(ratings):
+    users, items = np.indices(ratings.shape).reshape(2, -1)
+    return pl.DataFrame({"user": users, "item": items})
