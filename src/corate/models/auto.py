@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from corate.arrays import Floats, Ints
+from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback, Profiles
 from corate.limits import ensure_memory
-from corate.models.auto_evidence import gather
+from corate.models.auto_evidence import gather, trends
 from corate.models.auto_ranking import Blend, Judge, Ranker, blended
 from corate.models.auto_tuning import DEFAULT, learn_blend
 from corate.models.base import Estimates, Fitted, Model, Scores, Terms, setting
@@ -26,9 +26,12 @@ class Auto(Model):
     """
 
     name: ClassVar[str] = "auto"
+    uses_times: ClassVar[bool] = True
 
     # The most items that get dense work. The others are linked to their nearest neighbours.
     head: int = setting(3072, 1, 32_768)
+    # Where there are times, scores are multiplied by each item's recent share of ratings over its usual, to this power.
+    trend: float = setting(0.25, 0, 4)
 
     def fit(self, data: Feedback, seed: int = 0) -> "FittedAuto":
         return FittedAuto(self, data, seed)
@@ -36,6 +39,7 @@ class Auto(Model):
 
 class FittedAuto(Fitted[Auto]):
     learned = ("rating", "ranking", "chosen")
+    knows_newcomers = True
 
     @cached_property
     def rating(self) -> Fitted[Any] | None:
@@ -53,20 +57,25 @@ class FittedAuto(Fitted[Auto]):
         return learn_blend(validation, evidence, Judge(trial.rating, self.data.scale))
 
     @cached_property
+    def _trends(self) -> Doubles | None:
+        return trends(self.shards, self.seed) if self.model.trend else None
+
+    @cached_property
     def ranking(self) -> dict[str, Any]:
-        blend = self._blend
-        return blended(gather(self.shards, self.model.head, self.seed), blend)
+        blend, boost = self._blend, None if self._trends is None else self._trends**self.model.trend
+        return blended(gather(self.shards, self.model.head, self.seed), blend, boost)
 
     @cached_property
     def chosen(self) -> dict[str, Any]:
-        return {"validated": self._blend is not DEFAULT, **self._blend.named()}
+        trend = 0.0 if self._trends is None else self.model.trend
+        return {"validated": self._blend is not DEFAULT, **self._blend.named(), "trend": trend}
 
     @cached_property
     def _ranker(self) -> Ranker:
         return Ranker(Judge(self.rating, self.data.scale), **self.ranking)
 
     def choices(self) -> dict[str, Any]:
-        rating = self.rating.choices() if self.rating else {}
+        rating = {f"factor {key}": value for key, value in self.rating.choices().items()} if self.rating else {}
         return {"head": len(self.ranking["prior"]), **self.chosen, **rating}
 
     @property

@@ -7,11 +7,12 @@ import numpy as np
 from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback
 from corate.data.scale import Scale
-from corate.kernels import gram
+from corate.kernels import gram, pool
 from corate.kernels.lowrank import RANK, there_and_back
 from corate.kernels.rows import Rows
-from corate.models.cooccurrence import Census, chunks, lower_gram, places_of, tail_weights
+from corate.models.cooccurrence import Census, brevity, chunks, lower_gram, places_of, sample_of, tail_weights
 from corate.models.shards import Shards
+from corate.models.spectral import eigen
 
 NEIGHBOURS = 128
 PENALTIES = (15.0, 200.0)
@@ -20,11 +21,12 @@ RANKS = (16, 40, 88)
 # A user with n ratings weighs n to this power, so that a few heavy users do not speak for everyone.
 _ACTIVITY_POWER = -0.55
 _UNRATED_TASTE = 0.6
-_SHORT_PROFILE = 10
 _DESCENT_SWEEPS = 12
 _MOST_BASIS_ITEMS = 1 << 15
 _HEAD_PASSES = 5
 _FULL_PASSES = 3
+_RECENT_SHARE = 0.15
+_TIMED_RATINGS = 200_000
 
 
 def taste(scale: Scale, values: Floats) -> Floats:
@@ -45,8 +47,7 @@ def taste(scale: Scale, values: Floats) -> Floats:
 class Tastes(NamedTuple):
     """Encodes ratings as tastes by place. For learning, `weight` also scales each user by their activity.
 
-    For scoring, the tastes of a profile of n ratings move 10 / (10 + n) of the way to its preferences: someone who
-    names a few dislikes is saying what to avoid, not what they usually watch.
+    For scoring, a profile's tastes move towards its preferences by its `brevity`.
     """
 
     scale: Scale
@@ -59,9 +60,7 @@ class Tastes(NamedTuple):
             weights = self.weight * np.maximum(rows.lengths, 1) ** _ACTIVITY_POWER
             values *= np.repeat(np.sqrt(weights).astype(np.float32), rows.lengths)
         elif self.scale.kind == "ratings":
-            lengths = rows.lengths
-            shares = (_SHORT_PROFILE / (_SHORT_PROFILE + lengths)).astype(np.float32).repeat(lengths)
-            values += shares * (self.scale.preference(rows.values) - values)
+            values += brevity(rows) * (self.scale.preference(rows.values) - values)
         return Rows(rows.indptr, self.places.take(rows.indices), values, rows.width)
 
 
@@ -104,12 +103,6 @@ def _weight_and_approval(part: Feedback, tastes: Tastes) -> tuple[float, Doubles
 def _gram_times(part: Feedback, tastes: Tastes, basis: Floats) -> Floats:
     products = (there_and_back(rows, basis) for rows in chunks(part, tastes, "Finding patterns of taste"))
     return sum(products, np.zeros_like(basis))
-
-
-def eigen(symmetric: Floats) -> tuple[Doubles, Doubles]:
-    values, vectors = np.linalg.eigh(symmetric.astype(np.float64))
-    kept = np.flatnonzero(values > 1e-6 * values[-1])[::-1]
-    return values[kept], vectors[:, kept]
 
 
 def _orthonormal(image: Floats) -> Floats:
@@ -157,3 +150,27 @@ def gather(shards: Shards, most_head: int, seed: int) -> Evidence:
     from_tail, into_tail = tail_weights(shards, tastes, head, TAIL_PENALTY, seed)
     into_head = [*(each.transpose() for each in regressions), from_tail]
     return Evidence(census, into_head, into_tail, basis, filters, approval, shards.n_users)
+
+
+def _recent_counts(part: Feedback, now: float, half_life: float) -> tuple[Doubles, Doubles]:
+    rows, counts = part.by_user, np.zeros(part.n_items)
+    assert part.times is not None
+    for start, stop in pool.blocks(rows.size, max(1 << 18, 8 * rows.width)):
+        ages = np.maximum(now - part.times[start:stop], 0) / half_life
+        counts += np.bincount(rows.indices[start:stop], np.exp2(-ages.astype(np.float32)), rows.width)
+    return counts, rows.column_lengths().astype(np.float64)
+
+
+def trends(shards: Shards, seed: int) -> Doubles | None:
+    """Return how much more each item is rated lately than over all time, or None without times that differ.
+
+    That is (recent + 2) / (expected + 2). A rating's weight in `recent` halves over the span of the latest 15%.
+    """
+    times = sample_of(shards, _TIMED_RATINGS, seed).times
+    if times is None or not len(times):
+        return None
+    start, now = np.quantile(times, [1 - _RECENT_SHARE, 0.999])  # a few wrong dates must not move the present
+    if start == now:
+        return None
+    recent, counts = shards.total(_recent_counts, now, now - start)
+    return (recent + 2) / (counts * recent.sum() / counts.sum() + 2)

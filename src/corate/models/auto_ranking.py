@@ -77,11 +77,11 @@ class Judge:
         return np.einsum("ij,ij->i", users[rows], self.items[items])
 
 
-def blended(evidence: Evidence, blend: Blend) -> dict[str, Any]:
-    """Fold a blend into the arrays of a Ranker."""
+def blended(evidence: Evidence, blend: Blend, boost: Doubles | None = None) -> dict[str, Any]:
+    """Fold a blend into the arrays of a Ranker. `boost` multiplies each item's scores."""
     order, head = evidence.census.order, evidence.head
     *into_head, into_tail = blend.weights[: len(evidence.into_head) + 1]
-    lift = np.exp(log_traits(evidence) @ blend.powers).astype(np.float32)
+    lift = (np.exp(log_traits(evidence) @ blend.powers) * (1 if boost is None else boost[order])).astype(np.float32)
     near = add_up(list(zip(into_head, evidence.into_head, strict=True)), len(order), head)
     far = evidence.into_tail
     return {
@@ -154,6 +154,7 @@ class Ranker:
         alike /= alike.max() or 1
         if place < len(self.basis):
             alike[: len(self.basis)] += np.maximum(self._directions @ self._directions[place], 0)
+        alike[place] = 2
         return alike[places] / 2
 
     @cached_property

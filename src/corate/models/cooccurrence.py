@@ -18,6 +18,7 @@ Encoder = Callable[[Rows], Rows]
 TAIL_NEIGHBOURS = 20
 # Lists of neighbours are not sums over users, so they are found in one process, from this many ratings at most.
 MOST_TAIL_RATINGS = 32_000_000
+_SHORT_PROFILE = 10
 _CHANCE_SHARE = 0.95
 _FEWEST_HEAD_RATINGS = 4
 _SMALL_CATALOGUE = 1024
@@ -50,6 +51,15 @@ def places_of(order: Ints) -> Ints:
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     return places
+
+
+def brevity(rows: Rows) -> Floats:
+    """Return 10 / (10 + n) for each entry of a profile of n.
+
+    In a long history even a low rating shows what the user tends to choose. In a short one it says what to avoid.
+    """
+    lengths = rows.lengths
+    return np.divide(_SHORT_PROFILE, _SHORT_PROFILE + lengths, dtype=np.float32).repeat(lengths)
 
 
 def sample_of(shards: Shards, ratings: int, seed: int) -> Feedback:

@@ -17,7 +17,7 @@ from corate.kernels.rows import Rows, starts_of
 from corate.kernels.topn import sparse_terms, top_n
 from corate.limits import ensure_memory
 from corate.models.base import Fitted, Model, Scores, Terms, setting
-from corate.models.cooccurrence import Census, add_up, lower_gram, places_of, tail_weights
+from corate.models.cooccurrence import Census, add_up, brevity, lower_gram, places_of, tail_weights
 from corate.models.shards import Local
 from corate.models.validation import Validation
 from corate.progress import task
@@ -33,7 +33,8 @@ _BLOCK_ROWS = 512
 class EASE(Model):
     """Scores x·B, where B minimises ‖liked − X·B‖² + penalty·‖B‖² and an item's own inputs weigh 0.
 
-    X holds "liked", or with two inputs "rated" and "liked", so that a dislike counts against similar items.
+    X holds "liked", or with two inputs "rated" and "liked". With two, a rating below neutral is scored as a like
+    times its negative preference and the profile's `brevity`, so that it counts against similar items.
     Items outside the head are linked to their nearest neighbours instead.
     """
 
@@ -171,7 +172,10 @@ class FittedEASE(Fitted[EASE]):
         liked = self.data.scale.liked(rows.values)
         if self._count == 1:
             return Rows(rows.indptr, rows.indices, liked.astype(np.float32), rows.width)
-        return Rows(rows.indptr, 2 * rows.indices + liked, np.ones(rows.size, np.float32), 2 * rows.width)
+        preference = self.data.scale.preference(rows.values)
+        disliked = preference < 0
+        values = np.where(disliked, preference * brevity(rows), np.float32(1))
+        return Rows(rows.indptr, 2 * rows.indices + (liked | disliked), values, 2 * rows.width)
 
     def scores(self, profiles: Profiles) -> Scores:
         return Scores(inputs=self._inputs(profiles.rows), weights=self.weights)
