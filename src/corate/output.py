@@ -5,13 +5,13 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
-from io import BytesIO, TextIOWrapper
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from queue import Full, Queue
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -62,22 +62,28 @@ def write(frames: Iterable[pl.DataFrame], path: Path | None = None, format: Form
     """
     if format not in (None, "table", "csv", "json"):
         raise unknown("format", format, ["table", "csv", "json"])
-    if path is None or str(path) in _STANDARD_OUTPUT:
-        _write_to_stdout(frames, format or ("table" if path is None else "csv"))
-        return
-    chosen = _EXTENSIONS.get(Path(path).suffix.lower(), format or ("csv" if str(path) == os.devnull else None))
-    if chosen is None:
+    unnamed = str(path) in (*_STANDARD_OUTPUT, os.devnull)
+    chosen = _EXTENSIONS.get(Path(path or "").suffix.lower(), format or ("csv" if unnamed else None))
+    if path is not None and chosen is None:
         raise CorateError(f"Cannot tell the format of {path}. End its name in {', '.join(_EXTENSIONS)}.")
-    with atomic(path) as draft, draft.open("wb") as file:
-        _WRITERS[chosen](iter(frames), file)
+    with _destination(path) as file:
+        _WRITERS[chosen or "table"](iter(frames), file)
 
 
-def _write_to_stdout(frames: Iterable[pl.DataFrame], format: str) -> None:
+def write_text(text: str, path: Path | None = None) -> None:
+    """Write text to a file, whole or not at all, or to standard output."""
+    with _destination(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def _destination(path: Path | None) -> Iterator[Any]:
+    if path is not None and str(path) not in _STANDARD_OUTPUT:
+        with atomic(path) as draft, draft.open("wb") as file:
+            yield file
+        return
     try:
-        if format == "table":
-            _write_table(iter(frames), sys.stdout)
-        else:
-            _WRITERS[format](iter(frames), _Stdout())
+        yield _Stdout()
         sys.stdout.flush()
     except OSError as error:
         # What is still buffered must go somewhere, or Python reports the failure again on exit.
@@ -87,16 +93,18 @@ def _write_to_stdout(frames: Iterable[pl.DataFrame], format: str) -> None:
 
 
 class _Stdout:
-    """Standard output for bytes. On a terminal, data too must not carry escape sequences."""
+    """Standard output for UTF-8 bytes. A terminal gets its own encoding, and no escape sequence even from data."""
+
+    def isatty(self) -> bool:
+        return sys.stdout.isatty()
 
     def write(self, data: bytes) -> None:
-        if sys.stdout.isatty():
-            sys.stdout.write("\n".join(map(plain, data.decode().split("\n"))))
-        elif hasattr(sys.stdout, "buffer"):
+        if hasattr(sys.stdout, "buffer") and not self.isatty():
             sys.stdout.flush()
             sys.stdout.buffer.write(data)
-        else:
-            sys.stdout.write(data.decode())
+            return
+        text, encoding = "\n".join(map(plain, data.decode().split("\n"))), sys.stdout.encoding or "utf-8"
+        sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
 
 
 def _slices(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -183,10 +191,10 @@ def _cells(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _write_table(frames: Iterator[pl.DataFrame], file: IO[str]) -> None:
+def _write_table(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
     from rich.text import Text
 
     head: list[pl.DataFrame] = []
@@ -196,26 +204,21 @@ def _write_table(frames: Iterator[pl.DataFrame], file: IO[str]) -> None:
     if not head:
         return
     start = pl.concat(head, how="vertical_relaxed")
-    encoding = getattr(file, "encoding", None) or "utf-8"
     if len(start) > _MOST_RICH_ROWS:
         for text in _aligned(start, rest):
-            file.write(text.encode(encoding, "replace").decode(encoding))
+            file.write(text.encode())
         return
-    columns = [
-        Column(Text(plain(name)), justify="right" if dtype.is_numeric() else "left", no_wrap=dtype.is_numeric())
-        for name, dtype in start.schema.items()
-    ]
-    for column in columns:
-        column.overflow = "fold"
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, dtype in start.schema.items():
+        numeric = dtype.is_numeric()
+        table.add_column(Text(plain(name)), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
     for row in _cells(start).iter_rows():
         table.add_row(*map(Text, row))
     # In a pipe or a file, a row stays on one line.
-    console = Console(file=file, width=None if file.isatty() else 1 << 20)
+    console = Console(width=None if file.isatty() else 1 << 20, color_system=None)
     with console.capture() as captured:
         console.print(table)
-    text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-    file.write(text.encode(encoding, "replace").decode(encoding))
+    file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()).encode())
 
 
 def _aligned(start: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> Iterator[str]:
@@ -231,16 +234,11 @@ def _aligned(start: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> Iterator[str]
         yield cells.select(line.str.join("")).item()
 
 
-def _write_table_file(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    with TextIOWrapper(file, "utf-8") as text:
-        _write_table(frames, text)
-
-
 _WRITERS: dict[str, Callable[..., None]] = {
     "csv": _write_csv,
     "tsv": partial(_write_csv, separator="\t"),
     "json": _write_json,
     "jsonl": _write_json_lines,
     "parquet": _write_parquet,
-    "table": _write_table_file,
+    "table": _write_table,
 }

@@ -72,7 +72,7 @@ class _Assembly:
             )
             values[values == 0] = np.nan
         if meaning.valid:
-            strays = (values < meaning.valid[0]) | (values > meaning.valid[1])
+            strays = meaning.strays(values)
             scale = f"{np.nanmin(values[~strays]):g} to {np.nanmax(values[~strays]):g}"
             why = f"with a rating far off the scale of {scale}: {values[strays.argmax()]:g}"
             self.leave_out(strays, why, "; --strays keep overrides")

@@ -12,13 +12,13 @@ from corate.errors import CorateError
 from corate.output import unescape_formulas
 
 
-def _as_text(column: pl.Series, textual: bool) -> pl.Series:
+def _as_text(column: pl.Series, escaped: bool) -> pl.Series:
     if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
         column = column.cast(pl.List(pl.String)).list.join("|")
     elif column.dtype.is_nested() or column.dtype == pl.Duration:
         column = pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
     texts = as_ids(column).cast(pl.String).replace("", None)
-    return unescape_formulas(texts) if textual else texts
+    return unescape_formulas(texts) if escaped else texts
 
 
 def _item_column(header: list[str], options: Options) -> int | None:
@@ -45,7 +45,7 @@ def catalog_of(table: Table, options: Options) -> tuple[pl.DataFrame, list[str]]
     lines, parts = Lines(), []
     for batch in table.batches(list(range(len(table.sample)))) if table.sample else ():
         lines.add(batch)
-        parts.append(pl.DataFrame({str(at): _as_text(c, table.textual) for at, c in enumerate(batch.columns)}))
+        parts.append(pl.DataFrame({str(at): _as_text(c, table.escaped) for at, c in enumerate(batch.columns)}))
     if not parts:
         raise CorateError(f"{table.name} has no items.")
     frame, findings = pl.concat(parts), table.findings
@@ -84,9 +84,11 @@ def _name_columns(frame: pl.DataFrame, table: Table, options: Options) -> pl.Dat
 def listed_ids(table: Table) -> pl.Series:
     """Return a table's item column. Text with no such header has an id or a title on each line, commas and all."""
     named = None if table.header is None else _item_column(table.header, Options())
-    if isinstance(table, Delimited) and named is None and table.unit == "line":
-        return unescape_formulas(table.whole_lines()).alias("item")
+    if isinstance(table, Delimited) and table.unit == "line" and (named is None or len(table.sample) == 1):
+        lines = table.whole_lines()
+        has_header = _item_column([lines[0]], Options()) is not None
+        return unescape_formulas(lines[int(has_header) :]).alias("item")
     if not table.sample:
         return pl.Series("item", [], pl.String)
-    parts = [_as_text(batch.columns[0], table.textual) for batch in table.batches([named or 0])]
+    parts = [_as_text(batch.columns[0], table.escaped) for batch in table.batches([named or 0])]
     return pl.concat(parts or [pl.Series(dtype=pl.String)]).drop_nulls().alias("item")

@@ -5,7 +5,7 @@ import polars as pl
 
 from corate.data import names
 from corate.data.options import Options
-from corate.data.table import Batch, Table, shown
+from corate.data.table import TEXT_TYPES, Batch, Table, shown
 
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _WORDS = {"true": "1", "false": "0"}
@@ -22,11 +22,16 @@ def marker_value(options: Options) -> float | None:
     return float(marker.replace(",", ".")) if names.is_number(marker) else None
 
 
+def zero_is_unrated(options: Options) -> bool:
+    """In a matrix, 0 is no rating unless another marker is named."""
+    return options.zero == "unrated" if options.zero else not options.missing or marker_value(options) == 0
+
+
 def read_values(table: Table, batch: Batch, column: pl.Series, options: Options, advice: str = "") -> np.ndarray:
     """Return a column as float32, with NaN where a value is missing."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         numbers = column.cast(pl.Float32)
-    elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    elif column.dtype in TEXT_TYPES:
         numbers = _parse(table, batch, column.cast(pl.String), options, advice)
     else:
         raise table.error(batch.line(0), f"the rating {shown(column[0])} is not a number.{advice}")

@@ -39,8 +39,7 @@ class _Chooser:
 
     @property
     def header(self) -> list[str]:
-        header = self.table.header or []
-        return [] if header == list(map(str, range(len(header)))) else header  # pandas numbers unnamed columns
+        return self.table.names
 
     def free(self) -> list[int]:
         return [at for at in range(len(self.table.sample)) if at not in self.found.values()]

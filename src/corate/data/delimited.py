@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from corate import limits
-from corate.data import names
+from corate.data.header import HEADER_WITHIN, find_start, names_columns
 from corate.data.options import SEPARATORS, Options
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, counted, shown
@@ -22,12 +22,15 @@ from corate.errors import CorateError
 from corate.kernels.ingest import survey
 
 _HEAD = 1 << 17
+_CONTROLS = bytes([*range(9), *range(14, 27)])
 _UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take one character
 
 Record = tuple[int, list[str]]
 
 
 class Delimited(Table):
+    escaped = True
+
     def __init__(self, stream: Stream, options: Options, origin: str | None = None) -> None:
         """`origin` names the spreadsheet that this text was written from."""
         super().__init__(stream.name)
@@ -40,7 +43,7 @@ class Delimited(Table):
         if not records:
             raise CorateError(f"{self.name} is empty.")
         given = [name for name in options.columns.values() if not name.isdecimal() and name.lower() != "none"]
-        start, named = names.find_start([cells for _, cells in records], given, options.header)
+        start, named = find_start([cells for _, cells in records], given, options.header)
         if start:
             where = self.first(records[0][0], start)
             self.notes.append(f"Skipped {counted(start, self.unit)} above the table ({where}).")
@@ -50,13 +53,13 @@ class Delimited(Table):
         self._width = max(len(records[start][1]), usual)
         if self._width > limits.MOST_COLUMNS:
             raise CorateError(f"{self.name} has {self._width:,} columns; the limit is {limits.MOST_COLUMNS:,}.")
-        self.header = records[start][1] if named else None
+        self.header_line, self.header = records[start] if named else (0, None)
         self._lines_above = records[start][0] - 1 + named * (1 + self._breaks_in_header(head, records[start][0]))
         self.sample = self._columns(rows, range(self._width))
         self.expected_rows = stream.size * (head.count("\n") + 1) // (len(head) + 1)
 
     @property
-    def form(self) -> str:  # type: ignore[override]
+    def form(self) -> str:
         separator = "::" if self._double_colon else self._separator
         word = next((word for word, each in SEPARATORS.items() if each == separator), repr(separator))
         return self._origin or f"{word}-separated {self._text.encoding_name}"
@@ -69,9 +72,7 @@ class Delimited(Table):
             if sum(each.count(b"\n") for each in blocks) >= 50 and block.strip():
                 break
         head = b"".join(blocks)
-        if (head.count(0) > 2 + len(head) // 1000 and any(head.count(code) for code in range(1, 9))) or (
-            not head.strip(b"\0\n") and b"\0" in head
-        ):
+        if len(head) - len(head.translate(None, _CONTROLS)) > 2 + len(head) // 50:
             raise CorateError(f"{self.name} is not a table: it holds binary data of a kind that corate does not read.")
         return head.decode()
 
@@ -79,20 +80,18 @@ class Delimited(Table):
         """Take the separator that yields known column names, else the one that splits the most rows alike."""
         lines = "\n".join([line for line in head.split("\n") if line.strip()][:100])[: 4 * _HEAD]
 
-        def fit(separator: str) -> tuple[Any, ...]:
+        def fit(separator: str) -> tuple[int, ...]:
             rows = [[cell.strip() for cell in row] for row in self._reader(lines, separator)]
-            widths = Counter(len(row) for row in rows if len(row) > 1)
-            width, alike = widths.most_common(1)[0] if widths else (0, 0)
-            named = any(abs(len(row) - width) <= 1 and names.names_roles(row) for row in rows[:30] if len(row) > 1)
-            most = 2 * widths.total() >= len(rows) > 0
+            split = [row for row in rows if len(row) > 1]
+            if not split or 2 * len(split) < len(rows):
+                return (0, 0, separator == ",")
+            width, alike = Counter(map(len, split)).most_common(1)[0]
+            headers = [row for row in split[:HEADER_WITHIN] if abs(len(row) - width) <= 1 and names_columns(row)]
             if separator == " ":  # spaces also come inside fields, and beside other separators
-                named &= not any(mark in lines.partition("\n")[0] for mark in ",;|\t:")
-                return named and most, False, widths.total() > 0 and most, 0
-            return named and most, most, widths.total(), alike, separator != "|" or width > 2
+                return (any(set(",;|\t").isdisjoint("".join(row)) for row in headers), 1)
+            return (bool(headers), 2, len(split), alike, separator != "|" or width > 2)  # pipes also join genres
 
         separator = options.separator or max(SEPARATORS.values(), key=fit)
-        if not options.separator and not fit(separator)[2]:
-            separator = ","
         self._double_colon = separator == "::"
         self._separator = _UNIT_SEPARATOR if self._double_colon else separator
         self._quoted = not self._double_colon

@@ -107,7 +107,9 @@ class IdColumn:
                 raise self._table.error(lines.of(row), problem) if lengths[keys[row]] else self._empty(lines.of(row))
             if self._table.textual:
                 numbers = plain_integers(texts)
-                texts = unescape_formulas(texts) if numbers.has_nulls() else numbers
+                texts = texts if numbers.has_nulls() else numbers
+            if self._table.escaped and texts.dtype == pl.String:
+                texts = unescape_formulas(texts)
             ingest.renumber(keys, (texts.rank("dense") - 1).cast(pl.Int32).to_numpy(writable=True))
             return Ids(texts.unique().sort()), keys
         if self._low >= 0 and self._high < max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4):

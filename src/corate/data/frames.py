@@ -1,7 +1,7 @@
 """Tables whose columns have types: data frames, Python rows, Parquet and JSON."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice, zip_longest
@@ -34,10 +34,14 @@ class Frame(Table):
 
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame, name: str, form: str, header: list[str] | None) -> None:
         super().__init__(name)
-        self._frame, self.form, self.header = frame, form, header
+        self._frame, self._form, self.header = frame, form, header
         with reading(name):
             self.sample = frame.head(SAMPLE_ROWS).lazy().collect().get_columns()
             self.expected_rows = frame.lazy().select(pl.len()).collect().item()
+
+    @property
+    def form(self) -> str:
+        return self._form
 
     @staticmethod
     def of(frame: pl.DataFrame | pl.LazyFrame, name: str, form: str) -> "Frame":
@@ -64,7 +68,7 @@ class Frame(Table):
                 row += len(part)
 
 
-def series_of(values: Sequence[Any]) -> pl.Series:
+def series_of(values: Any) -> pl.Series:
     """Make a column of Python values. Where their types are mixed it is text."""
     for dtype in (None, pl.Float64):
         with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
@@ -104,7 +108,7 @@ def _from_rows(rows: list[Any], name: str) -> Frame:
     if rows and all(isinstance(row, Mapping) for row in rows):
         keys = list(dict.fromkeys(key for row in rows for key in row))
         columns = (series_of([row.get(key) for row in rows]) for key in keys)
-        return Frame.of_columns(columns, name, "records", list(map(str, keys)))
+        return Frame.of_columns(columns, name, "records with keys", list(map(str, keys)))
     rows = [row if isinstance(row, tuple | list | np.ndarray) else (row,) for row in rows]
     fields = list(getattr(rows[0], "_fields", ())) if rows else []
     return Frame.of_columns((series_of(list(column)) for column in zip_longest(*rows)), name, "rows", fields or None)
@@ -135,7 +139,7 @@ def from_object(source: Any, name: str = "the data") -> Table:
             return Frame.of(pl.DataFrame(source), "the table", "NumPy" if library == "numpy" else "Arrow")
     if isinstance(source, Mapping):
         return _from_mapping(source, name)
-    if isinstance(source, Iterable) and not isinstance(source, str) and getattr(source, "ndim", 1):
+    if isinstance(source, Iterable) and not isinstance(source, str) and getattr(source, "shape", None) != ():
         return _from_rows(source.tolist() if isinstance(source, np.ndarray) else list(source), name)
     raise CorateError(f"Cannot read a table from a value of type {type(source).__name__}.")
 
@@ -155,7 +159,7 @@ def from_json(stream: Stream, encoding: str | None) -> Table:
         table = from_object(json.loads(data.decode(text.encoding) if text.encoding else data), stream.name)
     except (ValueError, RecursionError) as error:
         raise CorateError(f"{stream.name} is not valid JSON: {first_line(error)}.") from None
-    table.form, table.textual = "JSON", True
+    table.textual = True
     return table
 
 

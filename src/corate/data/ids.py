@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -37,9 +38,9 @@ def as_ids(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars()
 
 
-def plain_integers(texts: pl.Series) -> pl.Series:
+def plain_integers(texts: pl.Series, dtype: Any = pl.Int64) -> pl.Series:
     """Return the integer that each text spells, or null where it is not the usual spelling of one (007, +7)."""
-    numbers = texts.cast(pl.Int64, strict=False)
+    numbers = texts.cast(dtype, strict=False)
     return numbers.set((numbers.cast(pl.String) != texts).fill_null(False), None)
 
 
@@ -68,10 +69,11 @@ class Ids:
         """Return an id's number, or -1. 7 and "7" are the same id; "007" is another."""
         if not self._integers:
             return ingest.find_text(*self._texts, id_text(wanted).encode(errors="surrogatepass"))
-        if type(wanted) is not int:
+        if not isinstance(wanted, int) or isinstance(wanted, bool):
             text = id_text(wanted)
-            if len(text) > 20 or not text.removeprefix("-").isdecimal() or str(wanted := int(text)) != text:
+            if len(text) > 20 or not text.removeprefix("-").isdecimal() or str(int(text)) != text:
                 return -1
+            wanted = int(text)
         numbers = self._numbers
         place = bisect_left(numbers, wanted)
         return place if place < len(numbers) and numbers[place] == wanted else -1
@@ -82,8 +84,7 @@ class Ids:
         if len(wanted) <= _FEW or not len(self):
             return np.array([-1 if one is None else self.find(one) for one in wanted], np.int32)
         if self._integers and wanted.dtype == pl.String:
-            numbers = wanted.cast(self.values.dtype, strict=False)
-            wanted = numbers.set((numbers.cast(pl.String) != wanted).fill_null(False), None)
+            wanted = plain_integers(wanted, self.values.dtype)
         wanted = wanted.cast(self.values.dtype, strict=False)
         if self._integers and self._numbers[0] >= 0 and self._numbers[-1] < 4 * len(wanted):
             beyond = self._numbers[-1] + 1

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from corate import limits
 from corate.arrays import Mask
 from corate.data.assemble import counts_finding
-from corate.data.cells import marker_value
+from corate.data.cells import marker_value, zero_is_unrated
 from corate.data.feedback import Axis, Feedback
 from corate.data.ids import Ids
 from corate.data.meaning import interpret
@@ -20,6 +19,7 @@ from corate.data.table import counted
 from corate.errors import CorateError
 from corate.kernels import ingest, pool
 from corate.kernels.rows import Rows
+from corate.limits import MOST_ROWS, ensure_memory
 
 
 def is_matrix(source: Any) -> bool:
@@ -33,8 +33,8 @@ def _from_dense(array: np.ndarray, keep_zeros: bool) -> Rows:
         rows, columns = np.nonzero(filled)
         return Rows.of(np.searchsorted(rows, np.arange(len(block) + 1)), columns, block[filled], array.shape[1])
 
-    entries = array.size if keep_zeros else np.count_nonzero(np.asarray(array) > 0)
-    limits.ensure_memory(16 * entries, "Reading the matrix", "Give a sparse one.")
+    entries = array.size if keep_zeros else int(np.count_nonzero(np.asarray(array) > 0))
+    ensure_memory(16 * entries, "Reading the matrix", "Give a sparse one.")
     return Rows.stack(pool.run(part, pool.blocks(len(array), (1 << 20) // array.shape[1] + 1)))
 
 
@@ -57,61 +57,55 @@ def _from_sparse(matrix: Any, findings: list[str]) -> tuple[Rows, Axis]:
     return rows, axis
 
 
-def read_matrix(source: Any, options: Options, like: float | None) -> Ratings:
-    if source.ndim != 2 or source.dtype.kind == "c":
-        raise CorateError(
-            f"A matrix needs rows of users and columns of items, with real numbers; this is {source.dtype} of shape {source.shape}."
-        )
-    if not min(source.shape) or max(source.shape) > limits.MOST_ROWS:
-        raise CorateError(
-            f"A matrix needs from 1 to {limits.MOST_ROWS:,} rows and columns; its shape is {source.shape}."
-        )
-    limits.ensure_memory(
-        24 * sum(source.shape), "Numbering the rows and columns of the matrix", "Leave out the empty ones."
-    )
-    marker = marker_value(options)
-    keep_zeros = options.zero == "rating" or (options.zero is None and bool(options.missing) and marker != 0)
-    findings: list[str] = []
-    axis: Axis = "user"
-    with np.errstate(over="ignore"):
-        if isinstance(source, np.ndarray):
-            rows = _from_dense(source, keep_zeros)
-        else:
-            rows, axis = _from_sparse(source, findings)
-    if options.layout == "wide-items":
-        axis = "item" if axis == "user" else "user"
+class _Matrix:
+    def __init__(self, source: Any, options: Options) -> None:
+        self.findings: list[str] = []
+        self.axis: Axis = "user"
+        keep_zeros, marker = not zero_is_unrated(options), marker_value(options)
+        with np.errstate(over="ignore"):
+            if isinstance(source, np.ndarray):
+                self.rows = _from_dense(source, keep_zeros)
+            else:
+                self.rows, self.axis = _from_sparse(source, self.findings)
+        if options.layout == "wide-items":
+            self.axis = "item" if self.axis == "user" else "user"
+        values = self.rows.values
+        self.histogram = levels, _ = ingest.coarse_histogram(values)
+        if np.isinf(levels).any():
+            raise CorateError(f"The matrix holds {self.first(np.isinf(values))}, which is not a finite number.")
+        if marker or np.isnan(levels).any() or (0 in levels and not keep_zeros):
+            rated = ~np.isnan(values) & (values != np.float32(marker or np.nan))
+            self.rows = self.rows.keep(rated if keep_zeros else rated & (values != 0))
+            self.histogram = ingest.coarse_histogram(self.rows.values)
 
-    def cell(entries: Mask) -> str:
+    def first(self, entries: Mask) -> str:
         entry = int(entries.argmax())
-        place = (int(np.searchsorted(rows.indptr, entry, "right")) - 1, int(rows.indices[entry]))
-        user, item = place if axis == "user" else place[::-1]
-        return f"{rows.values[entry]:g} for user {user} and item {item}"
+        place = (np.searchsorted(self.rows.indptr, entry, "right") - 1, self.rows.indices[entry])
+        user, item = place if self.axis == "user" else place[::-1]
+        return f"{self.rows.values[entry]:g} for user {user} and item {item}"
 
-    histogram = ingest.coarse_histogram(rows.values)
-    if np.isinf(histogram[0]).any():
-        raise CorateError(f"The matrix holds {cell(np.isinf(rows.values))}, which is not a finite number.")
-    if marker is not None or np.isnan(histogram[0]).any() or (0 in histogram[0] and not keep_zeros):
-        unrated = np.isnan(rows.values) | (rows.values == np.float32(marker or np.nan))
-        rows = rows.keep(~unrated if keep_zeros else ~unrated & (rows.values != 0))
-        histogram = ingest.coarse_histogram(rows.values)
-    if options.kind is None and histogram[0].tolist() == [1] and rows.values.max() == 1:
-        options = replace(options, kind="events")
-    meaning = interpret(histogram, replace(options, zero="rating"))
+    def leave_out(self, entries: Mask, why: str, advice: str = "") -> None:
+        self.findings.append(f"Left out {counted(int(entries.sum()), 'value')} {why} ({self.first(entries)}){advice}.")
+        self.rows = self.rows.keep(~entries)
+
+
+def read_matrix(source: Any, options: Options, like: float | None) -> Ratings:
+    if source.ndim != 2 or source.dtype.kind == "c" or not 0 < min(source.shape) <= max(source.shape) <= MOST_ROWS:
+        given = f"this one has the shape {source.shape} and the type {source.dtype}"
+        raise CorateError(f"A matrix needs real numbers, a row for each user and a column for each item; {given}.")
+    ensure_memory(24 * sum(source.shape), "Numbering the matrix's rows and columns", "Leave out the empty ones.")
+    matrix = _Matrix(source, options)
+    levels, values = matrix.histogram[0], matrix.rows.values
+    all_ones = levels.tolist() == [1] and values.max() == 1
+    kind = options.kind or ("events" if all_ones else None)
+    meaning = interpret(matrix.histogram, replace(options, kind=kind, zero="rating"))
     if meaning.guessed_counts:
-        findings.append(counts_finding(rows.values))
-    left_out = None
+        matrix.findings.append(counts_finding(values))
     if meaning.valid:
-        left_out, why = (
-            (rows.values < meaning.valid[0]) | (rows.values > meaning.valid[1]),
-            "far off the scale (--strays keep overrides)",
-        )
-    elif meaning.kind != "ratings" and (histogram[0] <= 0).any():
-        left_out, why = rows.values <= 0, "of 0 or less"
-    if left_out is not None and left_out.any():
-        findings.append(f"Left out {counted(int(left_out.sum()), 'value')} {why}, first {cell(left_out)}.")
-        rows = rows.keep(~left_out)
-    if meaning.kind == "events" and not (rows.values == 1).all():
-        rows = rows.with_values(np.ones(rows.size, np.float32))
-    feedback = Feedback(rows, Scale.measure(meaning.kind, rows.values, like), axis=axis)
+        matrix.leave_out(meaning.strays(values), "far off the scale", "; --strays keep overrides")
+    elif meaning.kind != "ratings" and (levels <= 0).any():
+        matrix.leave_out(values <= 0, "of 0 or less")
+    rows = matrix.rows.with_values(np.ones(matrix.rows.size)) if kind == "events" and not all_ones else matrix.rows
+    feedback = Feedback(rows, Scale.measure(meaning.kind, rows.values, like), axis=matrix.axis)
     users, items = (Ids(pl.Series(np.arange(count))) for count in (feedback.n_users, feedback.n_items))
-    return Ratings(users, items, feedback, findings=tuple(findings), like=like)
+    return Ratings(users, items, feedback, findings=tuple(matrix.findings), like=like)

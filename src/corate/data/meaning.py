@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corate.arrays import Floats, Longs
+from corate.arrays import Floats, Longs, Mask
 from corate.data.options import Options
 from corate.data.scale import Kind
 
@@ -19,15 +19,22 @@ class Meaning(NamedTuple):
     valid: tuple[float, float] | None  # the bounds outside which a rating is a stray, if any is
     has_missing: bool
 
+    def strays(self, values: Floats) -> Mask:
+        low, high = self.valid or (-np.inf, np.inf)
+        return (values < low) | (values > high)
+
 
 def _core(levels: Floats, counts: Longs) -> tuple[int, int]:
     """Return the first and last level of the scale.
 
     It is the central 98% of the values, grown for as long as the next value is no further off than it is wide.
     """
-    running = np.cumsum(counts)
-    if running[-1] < _FEWEST_FOR_STRAYS:
+    if counts.sum() < _FEWEST_FOR_STRAYS:
         return 0, len(levels) - 1
+    weights = counts.copy()
+    if len(levels) > 3:  # a marker such as 99 or -999 may be the commonest value of all
+        weights[[0, -1]] = np.where(np.abs(levels[[0, -1]]) >= 99, 1, counts[[0, -1]])
+    running = np.cumsum(weights)
     spare = max(int(running[-1] * _STRAY_SHARE), 1)
     first, last = (int(at) for at in np.searchsorted(running, [spare + 1, running[-1] - spare]))
     width = float(levels[last]) - float(levels[first])
@@ -60,7 +67,7 @@ def interpret(histogram: tuple[Floats, Longs], options: Options, named: str | No
     levels, counts, has_missing = levels[known], counts[known], not known.all()
     if not len(levels):
         return Meaning(options.kind or "ratings", False, False, None, has_missing)
-    kind = options.kind or ("counts" if named == "counts" or _are_counts(levels, counts, named) else "ratings")
+    kind: Kind = options.kind or ("counts" if named == "counts" or _are_counts(levels, counts, named) else "ratings")
     if kind != "ratings":
         return Meaning(kind, options.kind is None, False, None, has_missing)
     zeros, rest = counts[levels == 0].sum(), levels != 0

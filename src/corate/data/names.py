@@ -1,9 +1,7 @@
-"""The usual names of columns, and telling a header from data."""
+"""The usual names of columns, and the look of a cell."""
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 # For each role, groups of names from the surest to the least sure.
@@ -17,8 +15,8 @@ _STEMS = {
     ),
     "item": (
         "item iid movie film product prod sku asin isbn book song track artist game article video anime recipe business"
-        " restaurant joke stockcode goods artikel produkt produit producto película pelicula 电影 電影 影片 商品 物品 产品"
-        " 图书 歌曲 アイテム товар фильм",
+        " restaurant joke stockcode goods artikel produkt produit producto película pelicula 电影 電影 影片"
+        " 商品 物品 产品 图书 歌曲 アイテム товар фильм",
         "app album show course content page post place hotel beer wine listing news repo mid pid",
         "i title 片名 标题",
     ),
@@ -42,12 +40,16 @@ _RANKS = {
 _ID_ENDINGS = ("id", "ids", "uuid", "", "s", "key", "code", "no", "nr", "number", "idx", "index", "编号", "号")
 _NAME_ENDINGS = ("name", "title", "名称", "名")
 _TITLES = ("title", "name", "标题", "片名", "名称", "titel", "titre", "título", "titulo", "label", "description")
+_KNOWN = {*_TITLES, "id", "genres"}
 _ROW_NUMBERS = {"", "id", "index", "row", "rowid", "no", "unnamed0", "序号", "编号"}
 _FACTS = "price cost amount total revenue year month week age gender zip rank position genre genres category tag tags"
+_ABOUT_OTHERS = {
+    "rating": {"avg", "average", "mean", "imdb", "rating", "ratings", "vote", "helpful", "word", "stock"},
+    "time": {"release", "birth", "play", "watch", "dwell", "run"},
+}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
 MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "–", "—", "?"])
-_HEADER_WITHIN = 30  # rows
 
 
 class Match(NamedTuple):
@@ -82,12 +84,10 @@ def match(name: str, role: str) -> Match | None:
     *before, last = _words(name)
     if role == "time" and ((last in ("at", "on") and before) or simple.endswith(("时间", "日期"))):
         last = "time"
-    # book_rating and play_count say what they hold by their last word; avg_rating and rating_count are about items.
-    about_items = {"avg", "average", "mean", "imdb", "rating", "ratings", "review", "vote", "release", "birth"}
-    if (role, last) in _RANKS and _RANKS[role, last] < 3 and len(last) > 1:
-        summary = role == "rating" and before != ["review"] and about_items.intersection(before)
-        return None if summary or {"release", "birth"} & {*before} else Match(_RANKS[role, last], 1, simple)
-    return None
+    # book_rating and play_count say what they hold by their last word; avg_rating and release_date are about an item.
+    if len(last) == 1 or _RANKS.get((role, last), 3) == 3 or _ABOUT_OTHERS[role].intersection(before):
+        return None
+    return Match(_RANKS[role, last], 1, simple)
 
 
 def is_id(found: Match) -> bool:
@@ -129,58 +129,6 @@ def is_date(text: str) -> bool:
     return _DATE.match(text) is not None
 
 
-def _is_value(text: str) -> bool:
-    return is_number(text) or is_date(text)
-
-
-def _is_known(name: str) -> bool:
-    return bool(name) and bool(roles_of(name, 2) or simplified(name) in (*_TITLES, "id", "genres"))
-
-
-def names_roles(row: Sequence[str], given: Collection[str] = ()) -> bool:
-    """Say whether a row has names for two roles, or all the names that the user gave."""
-    if given and {simplified(name) for name in given} <= {simplified(cell) for cell in row}:
-        return True
-    found = [cell for cell in row[:100] if cell and not is_number(cell) and _is_known(cell)]
-    return len(found) > 1 and len(set(found)) > 1
-
-
-def find_start(rows: list[list[str]], given: Collection[str], header: str | None) -> tuple[int, bool]:
-    """Return where the table starts among the first rows that are not empty, and whether it starts with a header.
-
-    Rows above it are a title or notes. They are narrower than the data, or hold no numbers where it does.
-    """
-    filled = [sum(map(bool, row)) for row in rows]
-    usual = Counter(filled).most_common(1)[0][0]
-    for at, row in enumerate(rows[:_HEADER_WITHIN] if header != "no" else []):
-        if names_roles(row, given) and not any(map(_is_value, row[:2])) and 2 * filled[at] > usual:
-            return at, True
-        if (
-            filled[at] >= usual > 1
-            and any(map(_is_value, row))
-            and (at + 1 == len(rows) or filled[at + 1] == filled[at])
-        ):
-            if at > 5 or filled[at] >= max(filled):
-                break
-    wider = next((at for at, count in enumerate(filled[:_HEADER_WITHIN]) if count > 1), 0)
-    start = wider if usual > 1 or max(filled) > 2 else 0
-    # A lone cell directly above rows of two is as likely a row that lacks an id.
-    if start == 1 and usual == 2 and len(rows[0]) == 2:
-        start = 0
-    if header:
-        return start, header == "yes"
-    first, rest = rows[start], rows[start + 1 :]
-    below = [[row[at] for row in rest[:100] if at < len(row) and row[at]] for at in range(min(len(first), 100))]
-    # A cell that comes again in its column is an id, unless the whole row comes again.
-    if any(cell in column for cell, column in zip(first[:2], below, strict=False) if cell) and first not in rest:
-        return start, False
-    if any(map(_is_value, first)):
-        return start, bool(roles_of(first[0], 0) & {"user", "item"}) and bool(rest)
-    if any(map(_is_known, first)) or {"u", "i"} <= {cell.lower() for cell in first}:
-        return start, True
-    values = [
-        cell
-        for cell, column in zip(first, below, strict=False)
-        if column and 2 * sum(map(_is_value, column)) > len(column)
-    ]
-    return start, any(cell.lower() not in MISSING for cell in values)
+def is_known(name: str) -> bool:
+    """Say whether a name is a usual one in a ratings or an items file."""
+    return bool(name) and not is_number(name) and bool(roles_of(name, 2) or simplified(name) in _KNOWN)

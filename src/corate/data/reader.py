@@ -9,14 +9,15 @@ from typing import Any
 
 import polars as pl
 
+from corate.data import names
 from corate.data.assemble import assemble
 from corate.data.catalog import catalog_of, listed_ids
 from corate.data.columns import find_columns
 from corate.data.entries import collect
+from corate.data.layout import as_sheet
 from corate.data.matrix import is_matrix, read_matrix
 from corate.data.options import Options
 from corate.data.ratings import Ratings
-from corate.data.sheet import as_sheet
 from corate.data.sources import locate
 from corate.data.table import Table, counted, shown
 from corate.errors import CorateError
@@ -126,7 +127,14 @@ def _read_source(source: Any, options: Options, like: float | None, times: bool)
         understood = sheet.form
     else:
         roles = find_columns(table, options)
+        guessed = not (options.header or options.columns)
+        if guessed and table.header_line and table.header and not any(map(names.roles_of, table.header)):
+            table.notes.append(
+                f"Took {table.place(table.header_line)} as the names of the columns; --header no overrides."
+            )
         ratings = assemble(table, roles, options, like, times)
+        if hasattr(source, "columns") and table.header == list(roles):
+            return ratings, companion  # a frame with just our own column names needs no explaining
         understood = _understood(table, roles)
     log.info(plain(f"Read {table.name} ({understood}): {ratings}."))
     return ratings, companion
@@ -144,7 +152,7 @@ def _catalog(source: Any, options: Options) -> tuple[pl.DataFrame, list[str], Ta
         source = {"item": list(source), "title": list(source.values())}
     table = locate(source, Options(encoding=options.encoding), for_items=True).table
     frame, findings = catalog_of(table, options)
-    log.info(
+    (log.debug if hasattr(source, "columns") else log.info)(
         plain(f"Read {table.name} ({table.form}): {counted(len(frame), 'item')} with {', '.join(frame.columns[:8])}.")
     )
     return frame, findings, table

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from corate import limits
 from corate.data.table import first_line
 from corate.errors import CorateError
 
-_PACKERS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKERS: dict[bytes, Callable[[Any], Any]] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, RuntimeError)
 _PIECE = 16 << 20
 
@@ -25,6 +26,14 @@ def check_unpacked(name: str, unpacked: int, packed: int) -> None:
     if unpacked > min(limits.MOST_UNPACKED, max(packed * limits.MOST_PACKING, 64 << 20)):
         most = f"{limits.size_text(limits.MOST_UNPACKED)}, or {limits.MOST_PACKING} times its size"
         raise CorateError(f"{name} unpacks to more than the limit of {most}. If it is sound, unpack it first.")
+
+
+def _drain(file: IO[Any], name: str) -> bytes:
+    kept = BytesIO()
+    while piece := file.read(_PIECE):
+        kept.write(piece.encode(errors="replace") if isinstance(piece, str) else piece)
+        limits.ensure_memory(kept.tell(), f"Reading more of {name}", "Save it as a plain file, and give that.")
+    return kept.getvalue()
 
 
 class _Unpacking(RawIOBase):
@@ -53,6 +62,8 @@ class Stream:
         try:
             if path.is_file():
                 return Stream(str(path), path.stat().st_size, lambda: path.open("rb"), path)
+            if path.is_char_device():
+                raise CorateError(f"Cannot read {path}: it is a device, not a file.")
             with path.open("rb") as pipe:
                 return Stream.of_file(pipe, str(path))
         except FileNotFoundError:
@@ -62,14 +73,7 @@ class Stream:
 
     @staticmethod
     def of_file(file: IO[Any], name: str) -> "Stream":
-        """Keep all that an open file holds."""
-        kept = BytesIO()
-        while piece := file.read(_PIECE):
-            kept.write(piece.encode(errors="replace") if isinstance(piece, str) else piece)
-            limits.ensure_memory(kept.tell(), f"Reading more of {name}", "Save it as a file, and give that.")
-            if not kept.tell() > len(piece) and len(piece) == _PIECE and piece.count(piece[:1]) == _PIECE:
-                break  # a device that repeats one byte for ever; what came is enough to refuse it
-        return Stream.of_bytes(kept.getvalue(), name)
+        return Stream.of_bytes(_drain(file, name), name)
 
     @staticmethod
     def of_bytes(data: bytes, name: str) -> "Stream":
@@ -82,7 +86,7 @@ class Stream:
             with self._open() as file:
                 start = file.read(8)
                 file.seek(0)
-                unpack = next((each for magic, each in _PACKERS.items() if start.startswith(magic)), None)
+                unpack = next((each for magic, each in _PACKERS.items() if re.match(magic, start)), None)
                 yield BufferedReader(_Unpacking(unpack(file), self)) if unpack else file
         except _DAMAGE as error:
             cause = getattr(error, "strerror", None) or f"it is damaged, cut short or locked ({first_line(error)})"
@@ -93,8 +97,8 @@ class Stream:
             return file.read(size)
 
     def whole(self) -> bytes:
-        with self.open() as file, Stream.of_file(file, self.name)._open() as kept:
-            return kept.read()
+        with self.open() as file:
+            return _drain(file, self.name)
 
     def seekable(self) -> Path | bytes:
         """Return a plain file's path, else the unpacked bytes, for formats that are read from the end."""

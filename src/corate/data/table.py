@@ -12,6 +12,7 @@ from corate.arrays import Longs, Mask
 from corate.errors import CorateError
 
 SAMPLE_ROWS = 1000
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 
 def shown(value: object) -> str:
@@ -32,13 +33,14 @@ class Batch(NamedTuple):
     columns: list[pl.Series]
     lines: int | Longs  # the line of the first row, if the others follow it one by one; else that of each
 
+    def lines_of(self, rows: Longs) -> Longs:
+        return rows + self.lines if isinstance(self.lines, int) else self.lines[rows]
+
     def line(self, row: int) -> int:
-        return self.lines + row if isinstance(self.lines, int) else int(self.lines[row])
+        return int(self.lines_of(np.array([row]))[0])
 
     def keep(self, rows: Mask) -> "Batch":
-        kept = np.flatnonzero(rows)
-        lines = kept + self.lines if isinstance(self.lines, int) else self.lines[kept]
-        return Batch([column.filter(rows) for column in self.columns], lines)
+        return Batch([column.filter(rows) for column in self.columns], self.lines_of(np.flatnonzero(rows)))
 
 
 class Lines:
@@ -63,18 +65,30 @@ class Table(ABC):
     """Rows from any source. Before they are read, the header and a sample say what the columns hold."""
 
     name: str
-    form: str  # how the source was understood, in a few words
     header: list[str] | None
     sample: list[pl.Series]  # the first rows of each column; an empty cell is null
-    expected_rows: int = 0
+    header_line = 0  # where the header had to be looked for
+    expected_rows = 0
     row_ids: pl.Series | None = None  # of a frame that keeps them beside its columns
     unit = "line"
     textual = True  # the source has no types, so a column of plain integers is integer
+    escaped = False  # it may carry the apostrophes that keep a spreadsheet from running text
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.notes: list[str] = []  # about the source as a whole
         self._skipped: dict[str, tuple[int, int]] = {}
+
+    @property
+    @abstractmethod
+    def form(self) -> str:
+        """How the source was understood, in a few words."""
+
+    @property
+    def names(self) -> list[str]:
+        """The header, unless it only numbers the columns, as pandas does where it has no names."""
+        header = self.header or []
+        return [] if header == list(map(str, range(len(header)))) else header
 
     @abstractmethod
     def _read(self, wanted: list[int], types: dict[int, pl.DataType]) -> Iterator[Batch]:

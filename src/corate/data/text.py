@@ -67,7 +67,11 @@ class Text:
         if self.encoding is None and not _is_utf8(block):
             # Only words with bytes beyond ASCII tell encodings apart; the rest would drown them.
             words = [word for word in re.split(rb"[\x00-\x2f]+", block) if not word.isascii()]
-            self.encoding = self._detect(b" ".join(words[:5000]), ["cp1252", "gb18030"])
+            sample = b" ".join(words[:5000])
+            # Léon is also valid GBK, but Chinese has such bytes in runs, and accents mostly stand alone.
+            runs = re.findall(rb"[\x80-\xff]+", sample)
+            chinese = 2 * sum(len(run) > 1 for run in runs) >= len(runs)
+            self.encoding = self._detect(sample, ["cp1252", "gb18030"] if chinese else ["cp1252"])
         return block if self.encoding is None else block.decode(self.encoding).encode()
 
     def blocks(self, quoted: bool = False, size: int | None = None) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ import polars as pl
 from corate.arrays import Doubles
 from corate.data import names
 from corate.data.options import Options
-from corate.data.table import Batch, Table, shown
+from corate.data.table import TEXT_TYPES, Batch, Table, shown
 
 _CLOCK = re.compile(r"\d\d?:\d\d(?P<seconds>:\d\d(\.\d+)?)?(?P<half> ?[AP]M)?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?", re.I)
 # How a date looks, and its format; {0} and {1} are the day and the month in an order that is not known.
@@ -107,7 +107,7 @@ class TimeColumn:
                 else column.cast(pl.Float64).to_numpy(),
                 self._name,
             )
-        elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        elif column.dtype in TEXT_TYPES:
             self._add_text(batch, column.cast(pl.String).str.strip_chars())
             return
         else:

@@ -1,0 +1,65 @@
+import gzip
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+
+import corate
+from corate import CorateError, limits
+
+
+def test_too_long_a_line_and_too_many_columns(read):
+    with pytest.raises(CorateError, match="line longer than the limit"):
+        read(b"a,x,5\n" + b"y" * 2 * limits.LONGEST_ROW)
+    with pytest.raises(CorateError, match="the limit is 100,000"):
+        read(b"1," * limits.MOST_COLUMNS + b"1\n")
+
+
+def test_a_long_field_that_is_not_an_id_is_read(rows):
+    assert rows('user,item,review\na,x,"' + "so good\n" * 100_000 + '"\nb,y,bad\n') == [("a", "x"), ("b", "y")]
+
+
+def test_an_archive_of_filler_is_refused(read, tmp_path):
+    filler = b"1,1,1," + b"x" * 9993 + b"\n"
+    with pytest.raises(CorateError, match="unpacks to more than"):
+        read(gzip.compress(filler * 800) * 100)
+    with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("ratings.csv", filler * 7000)
+    with pytest.raises(CorateError, match="unpacks to more than"):
+        corate.read(tmp_path / "big.zip")
+
+
+def test_work_that_cannot_fit_is_refused():
+    limits.ensure_memory(100 << 20, "This", "")
+    with pytest.raises(CorateError, match=r"Fitting needs about 1,048,576\.0 GiB .* is free\. Use less\."):
+        limits.ensure_memory(2**50, "Fitting", "Use less.")
+
+
+def test_the_limits_of_a_container_count(write, tmp_path):
+    for folder, limit in (("outer", "1000"), ("outer/inner", "max")):
+        write(limit, f"{folder}/memory.max")
+        write("700", f"{folder}/memory.current")
+        write("anon 500\nactive_file 50\ninactive_file 150\n", f"{folder}/memory.stat")
+    assert limits._cgroup_room(tmp_path, write("0::/outer/inner\n", "cgroup")) == [500]
+
+
+CAPPED = """
+import resource, sys, psutil, corate
+corate.read(b"1,1,1,1\\n1,2,3,4\\n")
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (300 << 20), -1))
+try:
+    corate.read(sys.argv[1])
+except corate.CorateError as error:
+    print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+def test_under_a_memory_cap_a_large_file_is_refused_with_advice(tmp_path):
+    same = np.zeros(30_000_000, np.int8)
+    pl.DataFrame({"user": same, "item": same}).write_parquet(tmp_path / "large.parquet")
+    done = subprocess.run([sys.executable, "-c", CAPPED, tmp_path / "large.parquet"], capture_output=True, text=True)
+    assert "needs about" in done.stdout and "Use a part of it" in done.stdout, done.stderr
