@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import corate
-from corate.cli import demo, fit, questions, recommend
+from corate.cli import demo, evaluate, fit, info, questions, recommend
 from corate.cli.command import register
 
 app = typer.Typer(
@@ -33,10 +33,13 @@ def _options(
 
 for _command in (
     demo.demo,
+    info.info,
     fit.fit,
     recommend.recommend,
     questions.predict,
     questions.similar,
     questions.explain,
+    evaluate.evaluate,
+    evaluate.study,
 ):
     register(app, _command)
