@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -77,7 +77,7 @@ class Reading:
             from corate.demo import tables
 
             ratings, films = tables()
-            return read(ratings, **{"items": films} | self.given())
+            return read(ratings, items=self.items or films, **replace(self, items=None).given())
         return read(source, times=times, **self.given())
 
     def recommender(self, source: str, spec: str | None, seed: int) -> "Recommender":

@@ -41,7 +41,7 @@ class Scratch:
         self._batch = simd.aligned(FACTS * BATCH, dtype).reshape(FACTS, BATCH), simd.aligned(BATCH, np.float32)
 
     @cached_property
-    def panel(self) -> tuple[Any, ...]:
+    def panel(self) -> tuple[Floats, Floats, Floats]:
         return simd.aligned(self._columns * LANES, self._dtype, fill=-0.0), *self._batch
 
     @cached_property
@@ -193,7 +193,9 @@ class Comparer:
             some, later = members.slice(start, stop), members.slice(start, rows.height)
             scan_panel(rows, some, rows, later, self.measures, own, *scratch.panel, shared, locks, start)
 
-        pool.run(work, pool.blocks(head, LANES), label, lambda: self._scratch(0))
+        pool.run(
+            work, pool.blocks(head, LANES)[:: -1 if self.measures.favour_rare else 1], label, lambda: self._scratch(0)
+        )
         return shared
 
 

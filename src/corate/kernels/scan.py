@@ -150,7 +150,9 @@ def scan_panel(
         pairs[N_A, slot] = targets.facts[lane, 0]
         pairs[INVERSE_NORMS, slot] = targets.facts[lane, 1]
     inverse_norms, zero = simd.load(pairs, INVERSE_NORMS * BATCH, LANES), simd.zeros(pairs, LANES)
-    for start in range(0, len(others.numbers), BATCH // LANES):
+    batches = (len(others.numbers) * LANES + BATCH - 1) // BATCH
+    for batch in range(batches):
+        start = (batches - 1 - batch if measures.favour_rare else batch) * (BATCH // LANES)
         stop = min(start + BATCH // LANES, len(others.numbers))
         for other in range(start, stop):
             slot = (other - start) * LANES

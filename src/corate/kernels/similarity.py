@@ -48,6 +48,8 @@ class Measures(NamedTuple):
     needs: int
     columns: int
     x_log_x: Doubles
+    # Unweighted, a few shared columns agree most easily. Meeting the best rows first spares most selecting.
+    favour_rare: bool
 
     @staticmethod
     def of(measures: list[Measure], columns: int) -> "Measures":
@@ -55,7 +57,8 @@ class Measures(NamedTuple):
         counts = np.arange(columns + 1.0 if LOG_LIKELIHOOD in codes[:, 0] else 0.0)
         needs = sum({measure.needs for measure in measures})
         parameters = np.array([measure.parameter for measure in measures], np.float64)
-        return Measures(codes, parameters, needs, columns, counts * np.log(np.maximum(counts, 1)))
+        favour_rare = measures[0].weighting == NONE and measures[0].formula in _NEEDS
+        return Measures(codes, parameters, needs, columns, counts * np.log(np.maximum(counts, 1)), favour_rare)
 
 
 @inline

@@ -34,7 +34,7 @@ class KNN(Model):
     similarity: Similarity = "full-cosine"
     weighting: Weighting = "significance"
     predictor: PredictorName = "baseline"
-    k: int | Literal["all"] = setting(20, 1, ALL)
+    k: int | Literal["all"] = setting(30, 1, ALL)
     neighborhood: Literal["rated", "fixed"] = "rated"
     min_overlap: int = setting(1, 1, ALL)
     threshold: int = setting(50, 1, ALL)

@@ -152,7 +152,7 @@ class Neighbourhood(Fitted[Settings]):
                 others, similarities = unpack(keys[::-1][: self.cut.k if self.cut.fixed else None])
                 ranks = np.full(columns.width, ALL)
                 ranks[others] = np.arange(len(others))
-                for pair in np.flatnonzero(which == number):
+                for pair in np.flatnonzero(which == number).tolist():
                     column = columns.slice(sought[pair], sought[pair] + 1)
                     best = np.argsort(ranks[column.indices])[: self.cut.k]
                     best = best[ranks[column.indices[best]] < ALL]

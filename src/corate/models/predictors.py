@@ -1,5 +1,6 @@
 """The five ways to turn neighbours' ratings into an estimate: an offset and a scale around one weighted mean."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -101,7 +102,7 @@ class Estimator:
         self, find: FindNeighbours, wanted: list[tuple[int, int, Cut]], profiles: Profiles, rows: Ints, items: Ints
     ) -> Iterator[Estimates]:
         """Yield the estimates of each wanted (measure, predictor, cut)."""
-        ensure_memory(4 * len(rows) * np.prod(self._shape), "This sweep", "Sweep fewer settings at a time.")
+        ensure_memory(4 * len(rows) * math.prod(self._shape), "This sweep", "Sweep fewer settings at a time.")
         targets, sought = (items, rows) if self._axis == "item" else (rows, items)
         columns, out = self.columns(profiles), np.empty((len(rows), *self._shape), np.float32)
         places = np.argsort(targets.astype(np.uint16) if self._narrow(profiles) else targets, kind="stable")

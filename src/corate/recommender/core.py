@@ -221,7 +221,8 @@ class Recommender:
         """List the `n` items most like an item, or the users most like a user. Only positive similarities count."""
         if (item is None) == (user is None):
             raise CorateError("Give either an item or a user.")
-        n, axis = checked_n(n), "item" if user is None else "user"
+        n = checked_n(n)
+        axis: Axis = "item" if user is None else "user"
         if user is None:
             own = self.catalog.require(item)
             found = self.fitted.similar_items(own)

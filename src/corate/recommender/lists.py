@@ -22,7 +22,7 @@ _BATCH_ENTRIES = 1 << 20
 
 
 def checked_n(n: Any) -> int:
-    if (type(n) is not int and (isinstance(n, bool) or not isinstance(n, Integral))) or not 1 <= n <= MOST_N:
+    if (type(n) is not int and (isinstance(n, bool) or not isinstance(n, Integral))) or not 1 <= int(n) <= MOST_N:
         raise CorateError(f"n must be a whole number from 1 to {MOST_N:,}, not {n!r}.")
     return int(n)
 
@@ -83,10 +83,10 @@ class Lister:
         if self._diversifier:
             top = self._diversifier.rerank(top, self._n, self._diversity)
         unflagged = np.zeros(top.items.shape, bool)
-        flags = (unflagged, unflagged.copy()) if scores.common else (top.scores == 0, top.scores < 0)
+        popular, against = (unflagged, unflagged.copy()) if scores.common else (top.scores == 0, top.scores < 0)
         if scores.offset is not None:
             top.scores[:] = top.scores + scores.offset[:, None]
-        return top, *flags
+        return top, popular, against
 
     def lists(self, profiles: Profiles) -> Listed:
         """List one batch. A profile with no history gets the popular list."""

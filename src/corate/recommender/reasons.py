@@ -42,7 +42,8 @@ def because(fitted: Fitted[Any], profiles: Profiles, listed: Listed, labels: pl.
         return pl.Series("because", [_sentence(*row, labels) for row in rows_found], pl.String)
     cases = pl.DataFrame(found).with_columns(popular=listed.popular, against=listed.against)
     distinct = cases.unique()
-    sentences = [_sentence(row[:4], *row[4:], names) for names in [labels.to_list()] for row in distinct.iter_rows()]
+    names = labels.to_list()
+    sentences = [_sentence(row[:4], row[4], row[5], names) for row in distinct.iter_rows()]
     distinct = distinct.with_columns(because=pl.Series(sentences, dtype=pl.String))
     return cases.join(distinct, on=cases.columns, how="left", maintain_order="left")["because"]
 
