@@ -1,0 +1,183 @@
+"""`corate evaluate` and `corate study`."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from typer import Option
+
+from corate.cli.options import RatingsSource, Reading, Running, Writing, protect, text
+from corate.cli.terminal import say
+from corate.progress import log
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from corate.data.ratings import Ratings
+    from corate.evaluation.contest import Contest
+    from corate.evaluation.overlap import Study
+    from corate.evaluation.report import Grid
+    from corate.evaluation.splits import Plan
+
+Outcome = TypeVar("Outcome", "Contest", "Study")
+# These describe the training source alone.
+_NOT_FOR_TESTS = ("items", "like", "query", "sheet")
+
+
+@dataclass
+class Testing:
+    test: Annotated[str | None, text("FILE", "Test on these ratings, after fitting on all of RATINGS.")] = None
+    folds: Annotated[int | None, text("N", "Test on each of N parts in turn.")] = None
+    holdout: Annotated[float | None, text("SHARE", "The share to test on. Default: 0.2.")] = None
+    report: Annotated[Path | None, text("FILE.html", "Write a self-contained page with the figures.")] = None
+    figures: Annotated[Path | None, text("FILE", "Save the figures as one .png or .svg.")] = None
+
+
+@dataclass
+class _Job:
+    """What the two commands share."""
+
+    source: str
+    testing: Testing
+    writing: Writing
+    reading: Reading
+    plan: "Plan"
+
+    @property
+    def for_reading(self) -> bool:
+        return self.writing.is_table and self.writing.output is None
+
+    def read(self, times: bool = False) -> "tuple[Ratings, Plan]":
+        from dataclasses import replace
+
+        from corate.evaluation.splits import read_test
+
+        test = self.testing.test
+        ratings = self.reading.read(self.source, times or test is not None or self.plan.split == "time")
+        if test is None:
+            return ratings, self.plan
+        options = {key: value for key, value in self.reading.given().items() if key not in _NOT_FOR_TESTS}
+        return ratings, replace(self.plan, test=read_test(test, ratings, **options))
+
+    def command(self, name: str, options: list[tuple[str, Any]]) -> str:
+        from corate.evaluation.report import shareable
+
+        words = ["corate", name, shareable(self.source)]
+        given = [*options, ("test", self.testing.test), *self.plan.keywords().items(), *self.reading.given().items()]
+        for key, value in given:
+            if value is not None:
+                words += [f"--{key}", shareable(str(value)) if key in ("test", "items") else str(value)]
+        return shlex.join(words)
+
+    def run(self, work: Callable[[], Outcome], show: Callable[[Outcome], None], command: str) -> Outcome:
+        """Open every output, then work: a bad path should not wait for a long run."""
+        from corate.evaluation.report import exporting
+
+        inputs = (self.source, self.testing.test, self.reading.items)
+        done: Callable[[], Outcome] = cache(work)
+        for path in (self.testing.report, self.testing.figures):
+            protect(path, *inputs)
+        with exporting(self.testing.report, self.testing.figures) as export:
+            if self.for_reading:
+                show(done())
+            else:
+                self.writing.write((outcome().table for outcome in [done]), inputs)
+            say("\n".join(["", *done().method, *done().verdict]))
+            export(lambda: done().page(command))
+        return done()
+
+
+def evaluate(
+    source: RatingsSource,
+    testing: Testing,
+    writing: Writing,
+    running: Running,
+    reading: Reading,
+    model: Annotated[
+        list[str] | None,
+        text("SPEC", "A model, or a sweep such as knn:k=10/20/40; may be given several times. Default: a line-up."),
+    ] = None,
+    split: Annotated[
+        str, text("random|user|time", "Hold out any rows, a share of each user's, or the latest.")
+    ] = "random",
+    n: Annotated[int, Option("-n", "--n", metavar="N", help="The length of the lists.")] = 10,
+    relevant: Annotated[
+        str | None, text("RATING|all", "The lowest test rating that counts as a hit. Default: the liked level.")
+    ] = None,
+) -> None:
+    """Compare models on held-out ratings."""
+    from corate.evaluation.contest import Contest
+    from corate.evaluation.lineup import line_up
+    from corate.evaluation.metrics import checked_relevant
+    from corate.evaluation.splits import Plan
+    from corate.recommender.lists import checked_n
+
+    entries, length, level = line_up(model or None), checked_n(n), checked_relevant(relevant)
+    plan = Plan(testing.test, testing.folds, testing.holdout, split, running.seed)
+    job = _Job(source, testing, writing, reading, plan)
+
+    def work() -> Contest:
+        ratings, plan = job.read(any(each.uses_times for entry in entries for each in entry.models.values()))
+        return Contest.run(ratings, entries, plan, length, level)
+
+    options = [*(("model", spec) for spec in model or ()), ("n", None if n == 10 else n), ("relevant", relevant)]
+    job.run(work, lambda contest: writing.write([_narrow(contest.table)]), job.command("evaluate", options))
+
+
+def _narrow(table: "pl.DataFrame") -> "pl.DataFrame":
+    """Keep what fits a terminal of 80 columns; the verdict gives the intervals."""
+    import polars as pl
+
+    seconds = (table["fit_seconds"] + table["score_seconds"]).round(2).cast(pl.Decimal(12, 2)).alias("seconds")
+    folded = table["rmse_sd"].count() or table["ndcg_sd"].count()
+    names = ["rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", "precision", "recall", *["coverage"] * (not folded)]
+    return table.select("model", *(name for name in names if table[name].count()), seconds)
+
+
+def study(source: RatingsSource, testing: Testing, writing: Writing, running: Running, reading: Reading) -> None:
+    """Measure what overlap weighting gains in user-based kNN.
+
+    With no option for output, it saves the four figures here as study.png, or under the next free name.
+    """
+    from corate.evaluation.overlap import SIMILARITIES, Study
+    from corate.evaluation.splits import Plan
+
+    job = _Job(source, testing, writing, reading, Plan(testing.test, testing.folds, testing.holdout, seed=running.seed))
+
+    def show(done: Study) -> None:
+        print("\n\n".join(_laid_out(done.grid(similarity)) for similarity in SIMILARITIES), flush=True)
+
+    done = job.run(lambda: Study.run(*job.read()), show, job.command("study", []))
+    if not (writing.format or writing.output or testing.report or testing.figures):
+        _save_new(done.page("").picture("png"))
+
+
+def _laid_out(grid: "Grid") -> str:
+    widths = [max(map(len, column)) + 1 for column in zip(grid.headings, *grid.rows, strict=True)]
+    share = (len(widths) - 1) // len(grid.groups)
+    groups = " " * widths[0]
+    for start, group in zip(range(1, len(widths), share), grid.groups, strict=True):
+        widths[start] += 2
+        groups += f"   {f' {group} ':-^{sum(widths[start : start + share]) - 3}}"
+    rows = ("".join(map(str.rjust, row, widths)) for row in [grid.headings, *grid.rows])
+    return "\n".join([grid.title, groups, *rows])
+
+
+def _save_new(picture: bytes) -> None:
+    """Save a picture that nobody named, never over another file. The same picture is saved only once."""
+    try:
+        for number in count(1):
+            path = Path(f"study-{number}.png" if number > 1 else "study.png")
+            if path.is_file() and path.stat().st_size == len(picture) and path.read_bytes() == picture:
+                break
+            if not (path.exists() or path.is_symlink()):
+                with path.open("xb") as file:
+                    file.write(picture)
+                break
+        log.info("The four figures are in %s.", path)
+    except OSError as error:
+        log.warning("Cannot save the figures in this folder (%s). Name a place with --figures.", error.strerror)

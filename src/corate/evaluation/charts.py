@@ -1,0 +1,188 @@
+"""The figures. Matplotlib is imported only when one is drawn, and never opens a window."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from io import BytesIO
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from corate.evaluation.lineup import Entry, setting_text, swept_keys
+from corate.evaluation.results import CONFIDENCE, shortfall
+from corate.evaluation.verdict import metric_name
+
+# These stay apart for colour-blind readers.
+_COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_GREY, _BLUE = _COLOURS[:2]
+_STYLE: Any = {
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e6e6",
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "svg.hashsalt": "corate",  # the same figure gives the same bytes
+}
+_WIDTH, _HEIGHT = 5.0, 3.7  # inches
+_MOST_STANDINGS = 12
+_MOST_TICKS = 12
+
+
+class Chart(NamedTuple):
+    title: str
+    draw: Callable[[Any], None]  # on Matplotlib's axes
+    caption: str = ""
+
+
+class Curve(NamedTuple):
+    label: str
+    x: Sequence[Any]
+    y: Sequence[float]
+    colour: int = 1
+    dashed: bool = False
+
+
+def render(charts: Sequence[Chart], format: str) -> bytes:
+    """Draw charts as one picture, two to a row."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    columns, rows, picture = min(len(charts), 2), (len(charts) + 1) // 2, BytesIO()
+    with rc_context(_STYLE):
+        figure = Figure((_WIDTH * columns, _HEIGHT * rows), layout="constrained")
+        for place, chart in enumerate(charts, 1):
+            axes = figure.add_subplot(rows, columns, place)
+            axes.set_title(chart.title)
+            chart.draw(axes)
+        metadata = {"Date": None, "Creator": None} if format == "svg" else {"Software": None}
+        figure.savefig(picture, format=format, dpi=120, metadata=metadata)
+    return picture.getvalue()
+
+
+def curves(
+    title: str, x: str, y: str, lines: list[Curve], caption: str = "", span: tuple[float, float] | None = None
+) -> Chart:
+    """Plot lines. `span` is a range of y to show at least, so that neighbouring charts share a scale."""
+
+    def draw(axes: Any) -> None:
+        xs = list(lines[0].x)
+        named = isinstance(xs[0], str)
+        for line in lines:
+            style = ("--" if line.dashed else "-") * (not named or xs[0][0].isdecimal()) or "none"
+            size = 6 if style == "none" else 3
+            axes.plot(line.x, line.y, "o", ls=style, ms=size, color=_COLOURS[line.colour], label=line.label)
+        if named:
+            axes.set_xticks(range(len(xs)), xs, **{"rotation": 30, "ha": "right"} if len("".join(xs)) > 36 else {})
+            axes.margins(x=0.1)
+        elif min(xs) > 0 and max(xs) >= 16 * min(xs) and np.median(xs) < max(xs) / 3:
+            axes.set_xscale("log")
+            ticks = xs[:: len(xs) // _MOST_TICKS + 1]
+            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+            axes.minorticks_off()
+        else:
+            axes.locator_params("x", integer=isinstance(xs[0], int))
+        if span:
+            axes.update_datalim([(xs[0], end) for end in span])
+            axes.autoscale_view()
+        axes.set(xlabel=x, ylabel=y)
+        if len(lines) > 1:
+            longest = max(len(line.label) for line in lines)
+            axes.legend(loc="upper center", bbox_to_anchor=(0.45, -0.17), ncols=max(min(64 // (longest + 8), 3), 1))
+
+    return Chart(title, draw, caption)
+
+
+def _axis_name(metric: str, table: pl.DataFrame) -> str:
+    return f"{metric_name(metric, table['n'][0])} ({'lower' if shortfall(metric) > 0 else 'higher'} is better)"
+
+
+def standings(table: pl.DataFrame, metric: str) -> Chart:
+    """Plot the best models, each with the interval of its gap: one that reaches the best's line may be as good."""
+    gap = f"{metric}_gap"
+    rows = table.drop_nulls(metric).sort(gap, maintain_order=True).head(_MOST_STANDINGS)
+
+    def draw(axes: Any) -> None:
+        values, places = rows[metric].to_numpy(), np.arange(len(rows))
+        reach = (rows[f"{gap}_high"] - rows[gap]).fill_null(0).to_numpy()
+        axes.axvline(values[0], color=_GREY, linewidth=1, linestyle=":")
+        axes.errorbar(values, places, xerr=reach, fmt="o", color=_BLUE, markersize=5, capsize=3)
+        axes.set_yticks(places, _short_labels(rows["model"].to_list()), fontsize=9)
+        axes.locator_params("x", nbins=5)
+        axes.set(xlabel=_axis_name(metric, table), ylim=(len(rows) - 0.5, -0.5))
+
+    shown = f"The best {len(rows)} of {table[metric].count()}. " * (len(rows) < table[metric].count())
+    caption = f"{shown}A bar is the {CONFIDENCE:.0%} interval of the gap: one that reaches the line may be chance."
+    return Chart("Lists" if metric == "ndcg" else "Predicted ratings", draw, caption * (len(rows) > 1))
+
+
+def _short_labels(specs: list[str]) -> list[str]:
+    """Drop the settings that every spec has, and fold what is left into lines."""
+    from textwrap import fill
+
+    parts = [spec.replace(":", " ").replace(",", " ").split() for spec in specs]
+    common = set.intersection(*map(set, parts)) if len(parts) > 1 else set()
+    kept = [[word for word in words if "=" not in word or word not in common] for words in parts]
+    return [fill(" ".join(words), 30, break_on_hyphens=False, break_long_words=False) for words in kept]
+
+
+def sweep(entry: Entry, table: pl.DataFrame, metrics: list[str]) -> Iterator[Chart]:
+    """Plot each metric against each swept setting that changes it, with a line for each choice of the others."""
+    keys = swept_keys(list(entry.models.values()))
+    for metric, key in ((metric, key) for metric in metrics for key in keys):
+        figures = dict(table.select("model", metric).drop_nulls().iter_rows())
+        found: dict[str, dict[Any, float]] = defaultdict(dict)
+        for label, model in entry.models.items():
+            if label in figures:
+                rest = ", ".join(f"{other}={setting_text(model, other)}" for other in keys if other != key)
+                found[rest][getattr(model, key)] = figures[label]
+        if not any(len(set(points.values())) > 1 for points in found.values()):
+            continue
+        ranked = sorted(found, key=lambda rest: min(shortfall(metric) * y for y in found[rest].values()))
+        distinct = list({tuple(found[rest].values()): rest for rest in reversed(ranked)}.values())
+        best = sorted(distinct, key=ranked.index)[: len(_COLOURS)]
+        xs = list(found[best[0]])
+        numeric = all(isinstance(x, int | float) for x in xs)
+        xs = sorted(xs) if numeric else xs
+        lines = [
+            Curve(rest, xs if numeric else list(map(str, xs)), [found[rest][x] for x in xs], (at + 1) % len(_COLOURS))
+            for at, rest in enumerate(best)
+        ]
+        caption = entry.spec + f": the best {len(best)} distinct lines of {len(found)}." * (len(best) < len(found))
+        yield curves(f"{entry.spec.partition(':')[0]} by {key}", key, _axis_name(metric, table), lines, caption)
+
+
+def of_data(summary: dict[str, Any]) -> list[Chart]:
+    """Plot the values and the two long tails."""
+
+    def histogram(axes: Any) -> None:
+        labels, counts = zip(*((bar["label"], bar["count"]) for bar in summary["histogram"]), strict=True)
+        slant = {"rotation": 45, "ha": "right"} if len("".join(labels)) > 30 else {}
+        axes.bar(range(len(counts)), counts, color=_BLUE)
+        axes.set_xticks(range(len(labels)), labels, **slant)
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.locator_params("y", integer=True)
+        axes.set(xlabel=summary["kind"][:-1], ylabel="rows")
+        axes.xaxis.grid(False)
+
+    def tail(name: str) -> Chart:
+        facts = summary[f"per_{name}"]
+
+        def draw(axes: Any) -> None:
+            axes.loglog(*zip(*facts["curve"], strict=True), color=_BLUE)
+            axes.set(xlabel=f"{name}s, busiest first", ylabel="rows")
+            axes.set(xlim=(0.9, max(facts["curve"][-1][0] * 1.2, 11)), ylim=(0.8, max(facts["most"] * 1.3, 11)))
+            axes.minorticks_off()
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_formatter("{x:,.0f}")
+
+        share = f"The busiest tenth of {name}s have {facts['top_tenth_share']:.0%} of the rows"
+        return Chart(f"Rows per {name}", draw, f"{share}; the median {name} has {facts['median']:g}.")
+
+    values = [Chart(summary["kind"].capitalize(), histogram)] if summary["histogram"] else []
+    return [tail("user"), tail("item"), *values]

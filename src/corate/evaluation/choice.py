@@ -1,0 +1,56 @@
+"""Pick one setting of a sweep on a validation split."""
+
+from collections.abc import Sequence
+
+from corate.data.ratings import Ratings
+from corate.evaluation.lineup import setting_text, swept_keys
+from corate.evaluation.results import shortfall
+from corate.evaluation.splits import Plan, TooLittleData
+from corate.evaluation.trials import Trials, same_lists
+from corate.evaluation.verdict import metric_name
+from corate.models.base import Model
+from corate.progress import log
+
+_N = 10
+# Their lists follow from their estimates, so an estimate's error is the thing to judge.
+_ESTIMATORS = ("factor", "svd", "textbook")
+
+
+def _judged_by_lists(ratings: Ratings, models: Sequence[Model]) -> bool:
+    if ratings.feedback.scale.kind != "ratings" or not models[0].predicts:
+        return True
+    estimators = all(model.name in _ESTIMATORS or getattr(model, "rank_by", "") == "rating" for model in models)
+    return not estimators and len(set(map(same_lists, models))) > 1
+
+
+def choose(ratings: Ratings, models: Sequence[Model], *, seed: int = 0) -> Model:
+    """Return the best of one sweep's models on a fifth of each user's rows, and say why.
+
+    It is the best by nDCG where the settings change the lists, and then by RMSE. Ties go to the first given.
+    """
+    plan, keys = Plan(split="user", seed=seed), swept_keys(models)
+
+    def named(model: Model) -> str:
+        return ",".join(f"{key}={setting_text(model, key)}" for key in keys)
+
+    try:
+        records = Trials(ratings, models, plan, _N if _judged_by_lists(ratings, models) else None).records
+    except TooLittleData:
+        records = {}
+    figures = {
+        metric: {model: mean for model, record in records.items() if (mean := record.mean(metric)) is not None}
+        for metric in ("ndcg", "rmse")
+    }
+    figures = {metric: found for metric, found in figures.items() if len(set(found.values())) > 1}
+    if not figures:
+        log.warning("Held-out rows cannot tell these settings apart, so the first is used: %s.", named(models[0]))
+        return models[0]
+    best = min(models, key=lambda model: [shortfall(metric) * found[model] for metric, found in figures.items()])
+    reasons = ", then ".join(
+        f"{metric_name(metric, _N)} {found[best]:.4f} (all: {min(found.values()):.4f} to {max(found.values()):.4f})"
+        for metric, found in figures.items()
+    )
+    log.info(
+        "Chose %s from %d settings, tested on %s: %s. Refitting on everything.", named(best), len(models), plan, reasons
+    )
+    return best
