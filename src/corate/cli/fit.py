@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from corate.cli.options import RatingsSource, Reading, Running, Spec, protect
+from corate.cli.options import RatingsSource, Reading, Running, Spec, protect, text
+from corate.errors import require
 from corate.progress import log
 
 
@@ -15,6 +16,7 @@ def fit(
     running: Running,
     reading: Reading,
     model: Spec = None,
+    store: Annotated[str | None, text("PATH_OR_URL", "Include the ratings that corate serve has stored.")] = None,
 ) -> None:
     """Fit a model and save it. Given a sweep such as knn:k=10/20/40, pick the best setting."""
     from corate import fitting
@@ -26,6 +28,16 @@ def fit(
     if not is_model_file(source):
         protect(output, source, reading.items)
     with atomic(output) as draft:
-        recommender = fitting.fit(reading.read(source), model or "auto", seed=running.seed)
+        if store is None:
+            recommender = fitting.fit(reading.read(source), model or "auto", seed=running.seed)
+        else:
+            require("sqlalchemy", "sql")
+            from corate.service.folding import fit_with_store
+            from corate.service.store import Store
+
+            live = Store(store)
+            live.check()
+            protect(output, live.path)
+            recommender = fit_with_store(reading.read(source), model or "auto", running.seed, live)
         recommender.save(draft)
     log.info("Saved %s to %s.", recommender.model, output)

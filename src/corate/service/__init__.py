@@ -1,0 +1,1 @@
+"""A live recommender behind HTTP: the store of posted ratings, refits, the API and the page."""
