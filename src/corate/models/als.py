@@ -10,16 +10,21 @@ from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback, Profiles
 from corate.data.scale import Scale
 from corate.kernels import conjugate, pool
+from corate.kernels.blas import serial_blas
 from corate.kernels.lowrank import factor_terms
 from corate.kernels.products import aligned
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
 from corate.models.base import Fitted, Model, Scores, Terms, setting
+from corate.models.shards import Shards
 from corate.progress import task
+
+Whitening = tuple[Doubles, Doubles]
 
 # How far a user's residual shrinks: roughly while learning, and to rounding for an answer.
 _ROUGH, _EXACT = 0.05, 1e-6
 _ITEM_STEPS = 2
+_BLOCK_ROWS = 2048
 _PENALTY_SHARE = 0.45
 
 
@@ -57,16 +62,27 @@ def _solve_users(rows: Rows, scale: Scale, confidence: float, items: Floats, tol
     return users
 
 
-def _transform(factors: Floats, matrix: Doubles) -> None:
-    """Multiply in place, a block at a time."""
+def _multiply(factors: Floats, matrix: Doubles, product: Floats) -> Floats:
+    """Set product = factors · matrix, a block at a time, so that the product may be the factors."""
     single = matrix.astype(np.float32)
-    for start, stop in pool.blocks(len(factors), 8192):
-        factors[start:stop] = factors[start:stop] @ single
+
+    def work(start: int, stop: int) -> None:
+        np.matmul(factors[start:stop], single, out=product[start:stop])
+
+    pool.run(work, pool.blocks(len(factors), _BLOCK_ROWS))
+    return product
 
 
-def _whitening(products: np.ndarray, penalty: float) -> tuple[Doubles, Doubles]:
+def _products(factors: Floats) -> Doubles:
+    """Return factorsᵀ · factors."""
+    spans = pool.blocks(len(factors), max(_BLOCK_ROWS, 32 * factors.shape[1]))
+    parts = pool.run(lambda start, stop: factors[start:stop].T @ factors[start:stop], spans)
+    return sum(parts, np.zeros((factors.shape[1],) * 2))
+
+
+def _whitening(products: Doubles, penalty: float) -> Whitening:
     """Return W = (products + penalty·I)^−½ and its inverse."""
-    values, vectors = np.linalg.eigh(products.astype(np.float64))
+    values, vectors = np.linalg.eigh(products)
     roots = np.sqrt(np.maximum(values, 0) + penalty)
     return vectors / roots @ vectors.T, vectors * roots @ vectors.T
 
@@ -101,7 +117,7 @@ class _Sides:
             _solve_users(part.by_user, part.scale, self.confidence, items, _ROUGH, side.users)
         if turn is not None and side.turn is None:
             side.turn = turn
-            _transform(side.users, turn)
+            _multiply(side.users, turn, side.users)
         return side
 
 
@@ -114,14 +130,32 @@ def _squared_pulls(part: Feedback, confidence: float) -> Doubles:
     return sum(pool.run(work, spans), np.zeros(part.n_items))
 
 
-def _user_products(part: Feedback, sides: _Sides, items: Floats) -> Floats:
-    users = sides.of(part, items).users
-    return users.T @ users
+def _user_products(part: Feedback, sides: _Sides, items: Floats) -> Doubles:
+    return _products(sides.of(part, items).users)
 
 
 def _item_sums(part: Feedback, sides: _Sides, items: Floats, turn: Doubles, points: Floats, pulled: bool) -> Floats:
     side = sides.of(part, items, turn)
     return conjugate.entry_sums(side.by_item, side.users, points, pulled)
+
+
+def _sweep(
+    shards: Shards, sides: _Sides, items: Floats, whitening: Whitening, penalty: float
+) -> tuple[Floats, Whitening]:
+    """Solve for the users X, then improve the items Y. `items` is Y·W, where W is the first of `whitening`."""
+    whiten, colour = whitening
+    # Users come out as X·W⁻¹. The items' systems need X whitened in its turn, and Y changed to match.
+    whiten_users, colour_users = _whitening(whiten @ shards.total(_user_products, sides, items) @ whiten, penalty)
+    turn, points = whiten @ whiten_users, _multiply(items, colour @ colour_users, aligned(*items.shape))
+    residuals = shards.total(_item_sums, sides, items, turn, points, True)
+    residuals -= points
+    directions = residuals.copy()
+    for _ in range(_ITEM_STEPS):
+        conjugate.advance(
+            points, residuals, directions, shards.total(_item_sums, sides, items, turn, directions, False)
+        )
+    whitening = _whitening(whiten_users @ _products(points) @ whiten_users, penalty)
+    return _multiply(points, whiten_users @ whitening[0], points), whitening
 
 
 class FittedALS(Fitted[ALS]):
@@ -146,25 +180,11 @@ class FittedALS(Fitted[ALS]):
         items -= 0.5
         items[:, model.factors :] = 0
         items *= np.sqrt(12 * penalty / shards.n_items)
-        whiten, colour = _whitening(items.T @ items, penalty)
-        _transform(items, whiten)
-        with task("Fitting als", model.sweeps) as advance:
+        with serial_blas(), task("Fitting als", model.sweeps) as advance:
+            whitening = _whitening(_products(items), penalty)
+            _multiply(items, whitening[0], items)
             for _ in range(model.sweeps):
-                # Users come out as X·colour. The items' systems need X whitened, and Y coloured to match.
-                whiten_users, colour_users = _whitening(
-                    whiten @ shards.total(_user_products, sides, items) @ whiten, penalty
-                )
-                turn, points = whiten @ whiten_users, items.copy()
-                _transform(points, colour @ colour_users)
-                residuals = shards.total(_item_sums, sides, items, turn, points, True)
-                residuals -= points
-                directions = residuals.copy()
-                for _ in range(_ITEM_STEPS):
-                    sums = shards.total(_item_sums, sides, items, turn, directions, False)
-                    conjugate.advance(points, residuals, directions, sums)
-                whiten, colour = _whitening(whiten_users @ (points.T @ points) @ whiten_users, penalty)
-                items = aligned(*items.shape)
-                np.matmul(points, (whiten_users @ whiten).astype(np.float32), out=items)
+                items, whitening = _sweep(shards, sides, items, whitening, penalty)
                 advance(1)
         return items
 

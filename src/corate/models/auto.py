@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback, Profiles
+from corate.kernels.blas import serial_blas
 from corate.limits import ensure_memory
 from corate.models.auto_evidence import gather, trends
 from corate.models.auto_ranking import Blend, Judge, Ranker, blended
@@ -53,8 +54,9 @@ class FittedAuto(Fitted[Auto]):
             return DEFAULT
         log.info("Choosing settings on held-out ratings.")
         trial = self.model.fit(validation.train, self.seed)
-        evidence = gather(Local(validation.train), self.model.head, self.seed)
-        return learn_blend(validation, evidence, Judge(trial.rating, self.data.scale))
+        with serial_blas():
+            evidence = gather(Local(validation.train), self.model.head, self.seed)
+            return learn_blend(validation, evidence, Judge(trial.rating, self.data.scale))
 
     @cached_property
     def _trends(self) -> Doubles | None:
@@ -63,7 +65,8 @@ class FittedAuto(Fitted[Auto]):
     @cached_property
     def ranking(self) -> dict[str, Any]:
         blend, boost = self._blend, None if self._trends is None else self._trends**self.model.trend
-        return blended(gather(self.shards, self.model.head, self.seed), blend, boost)
+        with serial_blas():
+            return blended(gather(self.shards, self.model.head, self.seed), blend, boost)
 
     @cached_property
     def chosen(self) -> dict[str, Any]:
