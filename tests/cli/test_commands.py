@@ -1,0 +1,204 @@
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+import samples
+from typer.testing import CliRunner
+
+from corate.cli.app import app
+from corate.progress import log
+
+CORATE = [sys.executable, "-m", "corate"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    samples.frame(samples.B).write_csv("b.csv")
+    titles = ["Ex", "E=mc2", "[red]Zed\x1b[2J", "=1+1"]
+    pl.DataFrame({"item": list("xyzw"), "title": titles, "genres": ["A", "A|B", "B", "C"]}).write_csv("items.csv")
+    yield tmp_path
+    log.handlers.clear()
+
+
+def run(*words):
+    return CliRunner().invoke(app, " ".join(words).split())
+
+
+def rows(*words):
+    result = run(*words, "--format json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_the_table_gives_titles_predictions_and_reasons():
+    result = run("recommend b.csv --items items.csv --user a --model knn")
+    assert result.stdout.split()[:6] == ["rank", "item", "title", "score", "predicted", "because"]
+    assert "because you liked Ex" in result.stdout
+    assert r"[red]Zed\x1b[2J" in result.stdout
+    assert "b.csv" in result.stderr
+
+
+def test_other_outputs_have_reasons_and_predictions_on_request():
+    base = ["user", "rank", "item", "score"]
+    assert list(rows("recommend b.csv --user a")[0]) == [*base, "predicted", "source"]
+    assert list(rows("recommend b.csv --all")[0]) == [*base, "source"]
+    assert list(rows("recommend b.csv --all --why --predicted")[0]) == [*base, "predicted", "source", "because"]
+
+
+def test_all_does_not_predict_unless_asked(monkeypatch):
+    monkeypatch.setattr("corate.recommender.core.Pairs", None)
+    assert len(rows("recommend b.csv --all --model knn")) == 4
+
+
+@pytest.mark.parametrize("users", ["--user a --user d", "--user a d"])
+def test_several_users(users):
+    assert [row["user"] for row in rows("recommend b.csv -n 1", users)] == ["a", "d"]
+
+
+def test_a_visitor_by_id_and_title_gets_the_known_users_list():
+    known = rows("recommend b.csv --items items.csv --model knn --user a")
+    visitor = rows("recommend b.csv --items items.csv --model knn --rated x=5 E=mc2=3")
+    assert [row | {"user": "a"} for row in visitor] == known
+    assert len(rows("recommend b.csv --items items.csv --rated E=mc2")) == 3
+
+
+def test_filters(folder):
+    (folder / "allowed.txt").write_text("x\nz\nw\n")
+    assert [row["item"] for row in rows("recommend b.csv --user a --only allowed.txt --exclude z")] == ["w"]
+    found = rows("recommend b.csv --user a --items items.csv --where genres=B --include-seen")
+    assert sorted(row["item"] for row in found) == ["y", "z"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"), [("o.csv", pl.read_csv), ("o.parquet", pl.read_parquet), ("o.json", pl.read_json)]
+)
+def test_output_files(name, reader):
+    assert run("recommend b.csv --all -o", name).stdout == ""
+    assert reader(name)["user", "item"].rows() == [(row["user"], row["item"]) for row in rows("recommend b.csv --all")]
+
+
+def test_a_saved_model_answers_every_verb_without_the_ratings(folder):
+    (folder / "pairs.csv").write_text("user,item\na,z\nnobody,x\n")
+    verbs = ["recommend {} --user a", "predict {} --pairs pairs.csv", "predict {} --user a --item z"]
+    verbs += ["similar {} --item x", "similar {} --user a", "explain {} --user a --item z"]
+    before = [rows(verb.format("b.csv --items items.csv")) for verb in verbs]
+    assert run("fit b.csv --items items.csv -o saved").exit_code == 0
+    os.remove("b.csv")
+    assert [rows(verb.format("saved")) for verb in verbs] == before
+    assert sum(row["contribution"] for row in rows(verbs[-1].format("saved"))) == pytest.approx(
+        next(row["score"] for row in before[0] if row["item"] == "z"), abs=1e-5
+    )
+
+
+def test_titles_can_be_added_to_a_saved_model():
+    run("fit b.csv --model knn -o m.corate")
+    found = pl.read_csv(io.StringIO(run("recommend m.corate --items items.csv --user b --format csv").stdout))
+    assert found["title"].to_list() == ["'=1+1"]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("recommend nothing.csv --user a", "nothing.csv"),
+        ("recommend nothing.corate --user a", "nothing.corate"),
+        ("recommend b.csv", "--user"),
+        ("recommend b.csv --user a --all", "one of"),
+        ("recommend b.csv --usr a", "--user"),
+        ("recommend b.csv --user a -n 0", "n must be"),
+        ("recommend b.csv --user a --threads 0", "--threads"),
+        ("recommend b.csv --user a --format xml", "xml"),
+        ("recommend b.csv --user a --columns user=who", "who"),
+        ("recommend b.csv --user a --model knn:similarty=pearson", "'similarity'"),
+        ("recommend b.csv --user a --where genres=A", "--items"),
+        ("recommend b.csv --user a --only nothing.txt", "nothing.txt"),
+        ("recommend b.csv --rated x=five", "five"),
+        ("recommend b.csv --all -o nowhere/out.csv", "nowhere"),
+        ("recommend b.csv --all -o b.csv", "also an input"),
+        ("fit b.csv -o b.csv", "also an input"),
+        ("fit b.csv", "--output"),
+        ("predict b.csv --user a", "--item"),
+        ("similar b.csv --item nothing", "nothing"),
+        ("explain b.csv --item x", "--user"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_names_its_cause(command, cause, folder):
+    before = (folder / "b.csv").read_bytes()
+    result = run(command)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
+    assert (folder / "b.csv").read_bytes() == before
+
+
+def test_a_saved_model_refuses_options_that_it_would_ignore():
+    run("fit b.csv --model knn -o m.corate")
+    result = run("recommend m.corate --user a --model popular")
+    assert result.exit_code == 2
+    assert "--model" in result.stderr
+
+
+def test_the_demo_is_labelled_and_follows_its_viewers_taste():
+    result = run("demo --format json")
+    assert "Made-up" in result.stderr
+    found = json.loads(result.stdout)
+    assert len(found) == 10
+    assert all(row["item"] <= 28 and row["because"].startswith("because you liked") for row in found)
+
+
+def test_help_loads_no_heavy_library():
+    traced = subprocess.run(
+        [sys.executable, "-X", "importtime", *CORATE[1:], "recommend", "--help"], capture_output=True, text=True
+    )
+    loaded = {line.split("|")[-1].strip() for line in traced.stderr.splitlines()}
+    assert "--rated" in traced.stdout
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "numba", "polars", "scipy", "fastapi", "matplotlib", "pyspark", "sqlalchemy"}
+
+
+def test_only_the_first_process_compiles(folder):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    command = [*CORATE, "recommend", "b.csv", "--user", "a", "--model", "popular"]
+    first, second = (subprocess.run(command, env=env, capture_output=True, text=True, check=True) for _ in range(2))
+    assert "Compiling" in first.stderr
+    assert "Compiling" not in second.stderr
+    assert first.stdout == second.stdout
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_long_work_shows_progress_and_stops_on_ctrl_c(folder):
+    rng, size = np.random.default_rng(0), 2_000_000
+    table = {
+        "user": rng.integers(200_000, size=size),
+        "item": rng.integers(300, size=size),
+        "rating": rng.integers(1, 6, size),
+    }
+    pl.DataFrame(table).write_parquet("big.parquet")
+    (folder / "out.csv").write_text("old")
+    code = "from corate.cli import main, terminal; terminal._LINE_EVERY = 0; main()"
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        "recommend",
+        "big.parquet",
+        "--all",
+        "--model",
+        "knn:axis=user",
+        "-o",
+        "out.csv",
+    ]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        assert any(line.startswith("Recommending: ") for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert (folder / "out.csv").read_text() == "old"
+    assert not list(folder.glob(".corate*"))

@@ -1,0 +1,38 @@
+"""The default model on real data, scored by code that shares nothing with the package."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import corate
+
+
+def ndcg_at_10(lists, relevant):
+    listed = dict(lists.group_by("user", maintain_order=True).agg("item").rows())
+    gains, scores = 1 / np.log2(np.arange(2, 12)), []
+    for user, wanted in relevant.group_by("user").agg("item").rows():
+        if user in listed:
+            scores.append(np.isin(listed[user], wanted) @ gains / gains[: len(wanted)].sum())
+    return np.mean(scores)
+
+
+@pytest.mark.parametrize(
+    ("name", "like", "most_rmse", "least_ndcg"),
+    [("ml-100k", 4, 0.888, 0.475), ("ml-latest-small", 4, 0.822, 0.315), ("movietweetings-100k", 8, 1.508, 0.143)],
+)
+def test_the_default_model_keeps_its_accuracy(real_data, name, like, most_rmse, least_ndcg):
+    rec = corate.fit(real_data / name / "train.csv")
+    test = pl.read_csv(real_data / name / "test.csv", infer_schema=False).cast({"rating": float})
+    errors = rec.predict_pairs(test["user", "item"])["predicted"] - test["rating"]
+    lists = rec.recommend_all().cast({"user": str, "item": str})
+    assert rec.ratings.feedback.scale.like == like
+    assert (errors**2).mean() ** 0.5 <= most_rmse
+    assert ndcg_at_10(lists, test.filter(pl.col("rating") >= like)) >= least_ndcg
+
+
+def test_the_main_job_gives_ten_explained_titles(real_data):
+    folder = real_data / "ml-latest-small"
+    found = corate.fit(corate.read(folder / "ratings.csv", items=folder / "movies.csv")).recommend(user=42, why=True)
+    assert found["title"].n_unique() == 10
+    assert found["predicted"].is_between(3, 5).all()
+    assert found["because"].str.starts_with("because you liked").all()
