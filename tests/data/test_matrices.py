@@ -32,8 +32,9 @@ def from_source(source, **options):
         *[filled(marker) for marker in ["0", "0.0", "NaN", "-", "?"]],
         *[SHEET.replace("user", corner) for corner in ["", "Name", "用户", "user/item"]],
         SHEET.replace(",,\n", "\n").replace(",\n", "\n"),
-        "Film club,,,,\n" + SHEET.replace(",", ";").replace(";", ","),
+        "Film club,,,,\n" + SHEET,
         SHEET.replace("\n", ",\n"),
+        SHEET.replace("w\n", "w,Total\n").replace("2,4\n", "2,4,11\n") + "Average,3.75,3,3.67,2.5,\n",
         "movie,a,b,c,d\nx,5,4,1,5\ny,3,2,4,\nz,,5,2,4\nw,,,4,1\n",
     ],
 )

@@ -126,7 +126,7 @@ def test_a_folder_of_parquet_parts(tmp_path, write, partitioned):
 def test_a_workbook(tmp_path):
     path = tmp_path / "club.xlsx"
     with xlsxwriter.Workbook(path) as book:
-        book.add_worksheet("Blank")
+        book.add_worksheet("Cover").write(0, 0, "Exported today")
         for name, last in (("Good", 4), ("Bad", "five")):
             sheet = book.add_worksheet(name)
             for number, row in enumerate([["Film club"], [], ["User", "Film", "Stars"], [1, "007", 5], [2, 7, last]]):

@@ -149,6 +149,19 @@ def test_a_first_row_taken_as_a_header_of_unknown_names_is_reported(read, rows):
     assert rows("user,item\na,x\n", header="no") == [("a", "x"), ("user", "item")]
 
 
+def test_points_that_may_separate_thousands_are_not_guessed(rows):
+    text = "user,item,plays\na,x,30\na,y,1.500\n"
+    with pytest.raises(CorateError, match=r"'1\.500' could have a decimal mark"):
+        rows(text)
+    assert [rows(text, decimal=mark)[1][2] for mark in ("comma", "point")] == [1500, 1.5]
+    assert rows("a,x,4\na,y,3.125\n")[1][2] == rows("a,x,4.000\na,y,3.125\n")[1][2] == 3.125
+
+
+def test_ids_that_only_look_alike_are_reported(read):
+    ratings = read("Jos\xe9,x,1\nJose\u0301,x,2\n")
+    assert len(ratings.users) == 2 and "accents" in ratings.findings[0]
+
+
 def test_skipped_lines_are_counted(read):
     assert read(f"Title\n{HEADER}\na,x,1\n\n{HEADER}\nb,x,2\n,,\n").findings == (
         "Skipped 1 line above the table (line 1).",
@@ -159,7 +172,13 @@ def test_skipped_lines_are_counted(read):
 
 @pytest.mark.parametrize(
     ("value", "decimal", "meant"),
-    [("1,234", "point", 1234), ("1,234", "comma", 1.234), ("1.234,5", "comma", 1234.5), ("1,234,567", None, 1234567)],
+    [
+        ("12\xa0000", None, 12000),
+        ("1,234", "point", 1234),
+        ("1,234", "comma", 1.234),
+        ("1.234,5", "comma", 1234.5),
+        ("1,234,567", None, 1234567),
+    ],
 )
 def test_separators_in_numbers(rows, value, decimal, meant):
     assert rows(f"user;item;plays\na;x;{value}\n", decimal=decimal) == [("a", "x", pytest.approx(meant))]

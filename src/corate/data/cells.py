@@ -6,8 +6,11 @@ import polars as pl
 from corate.data import names
 from corate.data.options import Options
 from corate.data.table import TEXT_TYPES, Batch, Table, shown
+from corate.errors import CorateError
 
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_GROUPED_BY_POINTS = r"^\s*[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?\s*$"
+_EITHER_MARK = "could have a decimal mark or a thousands separator. Give --decimal comma or --decimal point."
 _WORDS = {"true": "1", "false": "0"}
 
 
@@ -25,6 +28,16 @@ def marker_value(options: Options) -> float | None:
 def zero_is_unrated(options: Options) -> bool:
     """In a matrix, 0 is no rating unless another marker is named."""
     return options.zero == "unrated" if options.zero else not options.missing or marker_value(options) == 0
+
+
+def check_points(table: Table, sample: pl.Series, options: Options) -> None:
+    """Stop if 1.500 stands beside 30: a program that wrote three decimals would have written 30.000."""
+    if options.decimal or sample.dtype != pl.String:
+        return
+    pointed, bare = sample.filter(sample.str.contains(".", literal=True)), sample.cast(pl.Int64, strict=False)
+    grouped = len(pointed) and bare.count() and pointed.str.contains(_GROUPED_BY_POINTS).all()
+    if grouped and (pointed.str.ends_with("0").any() or (bare > 10).any()):
+        raise CorateError(f"{table.name}: {shown(pointed[0])} {_EITHER_MARK}")
 
 
 def read_values(table: Table, batch: Batch, column: pl.Series, options: Options, advice: str = "") -> np.ndarray:
@@ -45,7 +58,7 @@ def read_values(table: Table, batch: Batch, column: pl.Series, options: Options,
 
 def _parse(table: Table, batch: Batch, texts: pl.Series, options: Options, advice: str) -> pl.Series:
     if options.decimal == "comma":
-        grouped = texts.str.contains(r"^\s*[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?\s*$")
+        grouped = texts.str.contains(_GROUPED_BY_POINTS)
         texts = texts.str.replace_all(".", "", literal=True).zip_with(grouped.fill_null(False), texts)
     numbers = texts.cast(pl.Float32, strict=False)
     if numbers.null_count() == texts.null_count():
@@ -53,16 +66,14 @@ def _parse(table: Table, batch: Batch, texts: pl.Series, options: Options, advic
     # A column has few spellings, so each is looked at once.
     odd = texts.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
     plain = odd.str.normalize("NFKC").str.strip_chars().str.replace("−", "-").str.to_lowercase().replace(_WORDS)
+    plain = plain.str.replace_all(r"[ '’](\d{3})\b", "$1").zip_with(plain.str.contains(r"^-?\d{1,3}[ '’]\d"), plain)
     with_comma = plain.filter(plain.str.contains(r"\d,\d"))
     thousands = options.decimal == "point"
     if options.decimal is None and len(with_comma) and with_comma.str.contains(_GROUPED).all():
         thousands = with_comma.str.contains(r",.*[,.]").any()
         if not thousands:
             value = odd.filter(plain == with_comma[0])[0]
-            problem = f"{shown(value)} could have a decimal comma or a thousands separator"
-            raise table.error(
-                batch.line(texts.index_of(value) or 0), f"{problem}. Give --decimal comma or --decimal point."
-            )
+            raise table.error(batch.line(texts.index_of(value) or 0), f"{shown(value)} {_EITHER_MARK}")
     if thousands:
         spelled = plain.str.replace_all(",", "").zip_with(plain.str.contains(_GROUPED), plain)
     else:

@@ -173,7 +173,11 @@ class Delimited(Table):
                     )
                     if len(frame) != count:
                         break
-                    return Batch([_trimmed(frame.to_series(at), padded) for at in wanted], line)
+                    frame = frame[:, wanted]
+                    if padded or b'"' in block:  # only then can an empty cell be anything but null
+                        texts = pl.col(pl.String).str.strip_chars() if padded else pl.col(pl.String)
+                        frame = frame.with_columns(pl.when(texts != "").then(texts))
+                    return Batch(frame.get_columns(), line)
         lines, rows = [], []
         for number, cells in self._records(block.decode(), line):
             if any(cells[self._width :]):
@@ -182,12 +186,3 @@ class Delimited(Table):
             lines.append(number)
             rows.append(cells)
         return Batch(self._columns(rows, wanted), np.array(lines, np.int64))
-
-
-def _trimmed(column: pl.Series, padded: bool) -> pl.Series:
-    """Trim text, and make an empty cell null however it was written."""
-    if column.dtype != pl.String:
-        return column
-    column = column.str.strip_chars() if padded else column
-    empty = column == ""
-    return column.set(empty.fill_null(False), None) if empty.any() else column

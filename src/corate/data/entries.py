@@ -7,10 +7,11 @@ import polars as pl
 
 from corate import limits
 from corate.arrays import Floats, Ints
-from corate.data.cells import read_values
+from corate.data import names
+from corate.data.cells import check_points, read_values
 from corate.data.ids import Ids, as_ids, plain_integers
 from corate.data.options import Options
-from corate.data.table import Batch, Lines, Table, shown
+from corate.data.table import Batch, Lines, Table, counted, shown
 from corate.data.times import TimeColumn, Times
 from corate.errors import CorateError
 from corate.kernels import ingest, pool
@@ -72,8 +73,10 @@ class IdColumn:
             self._add_text(column)
 
     def _empty(self, line: int) -> CorateError:
-        advice = " If this is a sheet with a column for each item, give --layout wide." * (len(self._table.sample) > 3)
-        return self._table.error(line, f"the {self._role} id is empty.{advice * (self._role == 'item')}")
+        named = any(names.match(name, "item") for name in self._table.names[:100])
+        perhaps_wide = self._role == "item" and len(self._table.sample) > 3 and not named
+        advice = " If this is a sheet with a column for each item, give --layout wide." * perhaps_wide
+        return self._table.error(line, f"the {self._role} id is empty.{advice}")
 
     def _add_integers(self, column: pl.Series) -> None:
         if not self._table.textual:
@@ -94,24 +97,40 @@ class IdColumn:
         self._last = column.cast(pl.String).cast(pl.Categorical(self._dictionary))
         self._keys.add(self._last.to_physical().to_numpy())
 
+    def _distinct_texts(self, dictionary: pl.Categories, keys: Ints, lines: Lines) -> Ids:
+        """Clean each text once, however many rows have it, and renumber the rows in place."""
+        texts = dictionary.to_series().head(int(keys.max()) + 1).str.strip_chars().alias("")
+        lengths = texts.str.len_bytes().to_numpy()
+        if (bad := (lengths == 0) | (lengths > limits.LONGEST_ID)).any():
+            row = int(bad[keys].argmax())
+            problem = f"the {self._role} id is longer than the limit of {limits.LONGEST_ID:,} bytes."
+            raise self._table.error(lines.of(row), problem) if lengths[keys[row]] else self._empty(lines.of(row))
+        texts = unescape_formulas(texts) if self._table.escaped else texts
+        if self._table.textual and not (numbers := plain_integers(texts)).has_nulls():
+            texts = numbers
+        order = texts.arg_sort()
+        rising = texts.gather(order)
+        is_new = rising.ne_missing(rising.shift())
+        places = np.empty(len(texts), np.int32)
+        places[order.to_numpy()] = np.cumsum(is_new.to_numpy()) - 1
+        ingest.renumber(keys, places)
+        distinct = rising.filter(is_new)
+        if distinct.dtype == pl.String:
+            self._note_twins(distinct)
+        return Ids(distinct)
+
+    def _note_twins(self, distinct: pl.Series) -> None:
+        composed = distinct.filter(distinct.str.len_bytes() > distinct.str.len_chars()).str.normalize("NFC")
+        if len(twins := composed.filter(~composed.is_first_distinct())):
+            looks = f"{counted(len(twins), self._role + ' id')} with a look-alike, such as {shown(twins[0])}"
+            self._table.notes.append(f"Kept apart {looks}: the accents are encoded differently.")
+
     def finish(self, lines: Lines) -> tuple[Ids, Ints]:
         """Return the distinct ids, and each row's number among them."""
         keys = self._keys.held
         del self._keys
         if self._dictionary is not None:
-            texts = self._dictionary.to_series().head(int(keys.max()) + 1).str.strip_chars().alias("")
-            lengths = texts.str.len_bytes().to_numpy()
-            if (bad := (lengths == 0) | (lengths > limits.LONGEST_ID)).any():
-                row = int(bad[keys].argmax())
-                problem = f"the {self._role} id is longer than the limit of {limits.LONGEST_ID:,} bytes."
-                raise self._table.error(lines.of(row), problem) if lengths[keys[row]] else self._empty(lines.of(row))
-            if self._table.textual:
-                numbers = plain_integers(texts)
-                texts = texts if numbers.has_nulls() else numbers
-            if self._table.escaped and texts.dtype == pl.String:
-                texts = unescape_formulas(texts)
-            ingest.renumber(keys, (texts.rank("dense") - 1).cast(pl.Int32).to_numpy(writable=True))
-            return Ids(texts.unique().sort()), keys
+            return self._distinct_texts(self._dictionary, keys, lines), keys
         if self._low >= 0 and self._high < max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4):
             used = ingest.tally(keys, self._high + 1).any(axis=0)
             ingest.renumber(keys, np.cumsum(used, dtype=np.int32) - np.int32(1))
@@ -153,6 +172,8 @@ def _number_types(table: Table, columns: dict[str, int], options: Options) -> di
 
 def collect(table: Table, columns: dict[str, int], options: Options) -> Entries:
     """Read the columns of any of the roles user, item, rating and time."""
+    if "rating" in columns:
+        check_points(table, table.sample[columns["rating"]], options)
     lines = Lines()
     ids = {role: IdColumn(table, role) for role in ("user", "item") if role in columns}
     values = _Growing(np.float32, table.expected_rows) if "rating" in columns else None

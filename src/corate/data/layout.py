@@ -103,6 +103,11 @@ def as_sheet(table: Table, options: Options) -> Sheet | None:
         return None
     filled = [at for at, column in enumerate(table.sample) if column.count() or (header and header[at])]
     sample = [table.sample[at] for at in filled[:_LOOKED_AT]]
+    if len(sample) > 3 and header and header[filled[-1]].lower() in names.TOTALS:
+        sample.pop()
+    if sample and sample[0].dtype == pl.String:
+        is_total = sample[0].str.to_lowercase().is_in(names.TOTALS).fill_null(False)
+        sample = [column.filter(~is_total) for column in sample] if is_total.any() else sample
     simple = all(each.dtype.is_numeric() or each.dtype in (*TEXT_TYPES, pl.Null, pl.Boolean) for each in sample)
     if len(sample) < (2 if forced else 3) or not len(sample[0]) or not simple:
         if forced:

@@ -47,6 +47,7 @@ _ABOUT_OTHERS = {
     "rating": {"avg", "average", "mean", "imdb", "rating", "ratings", "vote", "helpful", "word", "stock"},
     "time": {"release", "birth", "play", "watch", "dwell", "run"},
 }
+TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean", "合计", "总计", "平均", "平均分")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
 MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "–", "—", "?"])

@@ -133,7 +133,7 @@ def _read_source(source: Any, options: Options, like: float | None, times: bool)
                 f"Took {table.place(table.header_line)} as the names of the columns; --header no overrides."
             )
         ratings = assemble(table, roles, options, like, times)
-        if hasattr(source, "columns") and table.header == list(roles):
+        if isinstance(source, pl.DataFrame) and table.header == list(roles):
             return ratings, companion  # a frame with just our own column names needs no explaining
         understood = _understood(table, roles)
     log.info(plain(f"Read {table.name} ({understood}): {ratings}."))
@@ -152,7 +152,7 @@ def _catalog(source: Any, options: Options) -> tuple[pl.DataFrame, list[str], Ta
         source = {"item": list(source), "title": list(source.values())}
     table = locate(source, Options(encoding=options.encoding), for_items=True).table
     frame, findings = catalog_of(table, options)
-    (log.debug if hasattr(source, "columns") else log.info)(
+    (log.debug if isinstance(source, pl.DataFrame) else log.info)(
         plain(f"Read {table.name} ({table.form}): {counted(len(frame), 'item')} with {', '.join(frame.columns[:8])}.")
     )
     return frame, findings, table

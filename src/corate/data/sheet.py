@@ -8,8 +8,9 @@ import polars as pl
 from corate.arrays import Longs
 from corate.data.cells import read_values, zero_is_unrated
 from corate.data.ids import plain_integers
+from corate.data.names import TOTALS
 from corate.data.options import Options
-from corate.data.table import Batch, Table, counted
+from corate.data.table import Batch, Table, counted, shown
 
 _MOST_CELLS = 1 << 22  # at a time
 
@@ -24,6 +25,8 @@ class Sheet(Table):
         super().__init__(table.name)
         self._table, self._options, self._labelled, self._by_item = table, options, labelled, by_item
         self._columns = list(range(start, len(table.sample)))
+        while header and len(self._columns) > 2 and header[self._columns[-1]].lower() in TOTALS:
+            self.notes.append(f"Skipped the column {shown(header[self._columns.pop()])}.")
         self._header_is_a_row = header is not None and table.header is None
         self.unit, self.textual, self.escaped = table.unit, table.textual, table.escaped
         self.header, self.sample = ["", "", ""], [pl.Series(dtype=pl.Null)] * 3
@@ -44,6 +47,10 @@ class Sheet(Table):
         skip, before = int(self._header_is_a_row), 0
         step = max(_MOST_CELLS // len(self._columns), 1)
         for batch in self._table.batches(self._columns):
+            if self._labelled and batch.columns[0].dtype == pl.String:
+                totals = batch.columns[0].str.to_lowercase().is_in(TOTALS).fill_null(False).to_numpy(writable=True)
+                totals[:skip] = False
+                batch = self._skip(batch, totals, "totals row")
             for start in range(skip, len(batch.columns[0]), step):
                 columns = [column.slice(start, step) for column in batch.columns]
                 lines = batch.lines_of(start + np.arange(len(columns[0])))
@@ -61,7 +68,8 @@ class Sheet(Table):
         zeros, zero_line = 0, 0
         for labels, columns, lines in self._parts():
             numeric = all(each.dtype.is_numeric() or each.dtype == pl.Boolean for each in columns)
-            cells = pl.concat([each.cast(pl.Float32 if numeric else pl.String) for each in columns], rechunk=True)
+            common = pl.Float32 if numeric else pl.String
+            cells = pl.concat([each if each.dtype == common else each.cast(common) for each in columns], rechunk=True)
             row, column = np.nonzero(cells.is_not_null().to_numpy().reshape(len(columns), -1).T)
             values = read_values(self, Batch([], lines[row]), cells.gather(column * len(lines) + row), self._options)
             rated = ~np.isnan(values)
@@ -77,7 +85,7 @@ class Sheet(Table):
             ids = [labels.gather(row), titles]
             triple = [*(reversed(ids) if self._by_item else ids), pl.Series(values[rated])]
             yield Batch([triple[at] for at in wanted], lines[row])
-        self.notes = self._table.findings
+        self.notes[:0] = self._table.findings
         if zeros:
             where = f"{counted(zeros, 'cell')} ({self.first(zero_line, zeros)})"
             self.notes.append(f"0 is taken as not rated in {where}; --zero rating overrides.")

@@ -83,7 +83,9 @@ def _open(stream: Stream, options: Options, for_items: bool, depth: int = 0) -> 
     if head.startswith(b"ARROW1\0"):
         with reading(stream.name):
             return Found(Frame.of(pl.read_ipc(stream.whole()), stream.name, "Arrow"))
-    if _JSON.match(head.translate(None, b"\0\xef\xbb\xbf\xff\xfe")):
+    if stream.name.lower().endswith((".json", ".jsonl")) or _JSON.match(
+        head.translate(None, b"\0\xef\xbb\xbf\xff\xfe")
+    ):
         return Found(from_json(stream, options.encoding))
     return Found(Delimited(stream, movielens.known_options(stream, options)))
 
@@ -138,15 +140,18 @@ def _from_workbook(stream: Stream, options: Options) -> Table:
         if options.sheet and options.sheet not in book.sheet_names:
             raise unknown("sheet", options.sheet, book.sheet_names)
         sheets = [options.sheet] if options.sheet else book.sheet_names
-        for sheet in sheets:
-            cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            if not cells.is_empty():
+        cells, sheet = pl.DataFrame(), ""
+        for name in sheets:  # the first with a table, passing over a cover sheet
+            found = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            if found.width > cells.width:
+                cells, sheet = found, name
+            if cells.width > 1:
                 break
     except (CorateError, KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # a damaged workbook can make the parser panic
         raise CorateError(f"Cannot read {stream.name} as a workbook: {first_line(error)}") from error
-    if not sheets or cells.is_empty():
+    if cells.is_empty():
         raise CorateError(f"{stream.name} is empty.")
     text = Stream.of_bytes(cells.write_csv(include_header=False).encode(), stream.name)
     written = Options(options.columns, header=options.header, separator=",", encoding="utf-8")

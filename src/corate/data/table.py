@@ -12,6 +12,7 @@ from corate.arrays import Longs, Mask
 from corate.errors import CorateError
 
 SAMPLE_ROWS = 1000
+_HEADER_CHECKED = 8  # columns that tell a repeated header
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 
@@ -114,12 +115,12 @@ class Table(ABC):
         return batch.keep(~rows)
 
     def _skip_headers(self, batch: Batch, header: list[str], wanted: list[int]) -> Batch:
-        spellings = {
-            spelling for name in header if name for spelling in (name, name.lower(), name.upper(), name.title())
-        }
         named = [(column, header[at]) for column, at in zip(batch.columns, wanted, strict=True) if header[at]]
+        named = named[:_HEADER_CHECKED]
         if len(named) < 2:
             return batch
+        spellings = {each for name in header[:100] for each in (name, name.lower(), name.upper(), name.title())}
+        spellings |= {name for _, name in named}
         rows = named[0][0].is_in(list(spellings)).fill_null(False).arg_true().to_numpy()
         same, similar = np.ones((2, len(rows)), bool)
         for column, name in named if len(rows) else []:

@@ -8,6 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from io import TextIOWrapper
 from typing import IO, Any, TypeVar
 
+import numpy as np
+
 from corate import limits
 from corate.data.streams import Stream
 from corate.errors import CorateError
@@ -27,6 +29,13 @@ def _is_utf8(data: bytes) -> bool:
         return data.isascii() or codecs.utf_8_decode(data, "strict", True) is not None
     except UnicodeDecodeError:
         return False
+
+
+def _with_line_feeds(block: bytes) -> bytes:
+    codes = np.frombuffer(block, np.uint8)
+    if ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any():
+        return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return block.replace(b"\r", b"")  # one byte is five times as quick to replace as two
 
 
 class Text:
@@ -83,7 +92,7 @@ class Text:
                     if quoted and b'"' in block and block.count(b'"') % 2:
                         block += self._until_quote_closes(file)
                     if b"\r" in block:
-                        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                        block = _with_line_feeds(block)
                     if b"\xef" in block:  # joining files leaves a byte-order mark at each joint
                         block = block.replace(codecs.BOM_UTF8, b"")
                     yield block if block.endswith(b"\n") else block + b"\n"

@@ -11,7 +11,9 @@ from corate.data import names
 from corate.data.options import Options
 from corate.data.table import TEXT_TYPES, Batch, Table, shown
 
-_CLOCK = re.compile(r"\d\d?:\d\d(?P<seconds>:\d\d(\.\d+)?)?(?P<half> ?[AP]M)?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?", re.I)
+_CLOCK = re.compile(
+    r"\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?[AP]M)?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?", re.I
+)
 # How a date looks, and its format; {0} and {1} are the day and the month in an order that is not known.
 _DATES = [
     (re.compile(pattern), format)
@@ -37,7 +39,7 @@ def _format_of(text: str) -> str | None:
     def clock(found: re.Match[str]) -> str:
         half = f"{' ' * found['half'].startswith(' ')}%p" if found["half"] else ""
         zone = f"{' ' * found['zone'].startswith(' ')}%#z" if found["zone"] else ""
-        return f"{'%I' if half else '%H'}:%M{':%S%.f' if found['seconds'] else ''}{half}{zone}"
+        return f"{'%I' if half else '%H'}:%M{':%S' * bool(found['seconds'])}{'%.f' * bool(found['part'])}{half}{zone}"
 
     for pattern, format in _DATES:
         if (found := pattern.match(text)) and re.fullmatch(
