@@ -1,7 +1,9 @@
 """What the values of a data set mean."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,7 +36,12 @@ class Scale:
     def measure(kind: Kind, values: Floats, like: float | None = None) -> "Scale":
         """Measure the scale. `like` defaults to the first rating clearly above the mean, else the highest."""
         spans = pool.blocks(len(values), _BLOCK)
-        moments = np.array(pool.run(lambda start, stop: _moments(values[start:stop]), spans)).reshape(-1, 5)
+        return Scale.over(kind, lambda look: pool.run(lambda start, stop: look(values[start:stop]), spans), like)
+
+    @staticmethod
+    def over(kind: Kind, each: Callable[[Callable[[Floats], Any]], list[Any]], like: float | None = None) -> "Scale":
+        """Measure values that are held in parts. `each(look)` returns `look(values)` for every part."""
+        moments = np.array(each(_summary)).reshape(-1, 5)
         count, total, squares = moments[:, :3].sum(axis=0)
         if not count:
             raise CorateError("There are no ratings to learn from.")
@@ -42,7 +49,7 @@ class Scale:
         spread = float(np.sqrt(max(squares / count - mean**2, 0.0))) if high > low else 0.0
         if like is None and kind == "ratings":
             bar = mean + CLEARLY_ABOVE * spread
-            like = min(high, *pool.run(lambda start, stop: _first_above(values[start:stop], bar), spans))
+            like = min(high, *each(partial(_summary, bar=bar)))
         return Scale(kind, low, high, mean, spread, low if like is None else float(np.float32(like)))
 
     @property
@@ -61,6 +68,11 @@ class Scale:
         taste = (values - np.float32(self.neutral)) / np.float32(reach) if reach else values * 0 + 1
         taste[np.isnan(taste)] = _UNRATED_PREFERENCE
         return taste
+
+
+def _summary(values: Floats, bar: float | None = None) -> Any:
+    """Call the kernels from a plain function: sent to another process, a kernel would be compiled again."""
+    return _moments(values) if bar is None else _first_above(values, bar)
 
 
 @kernel

@@ -69,11 +69,11 @@ def row_means(rows: Rows, empty: float = 0.0) -> Doubles:
     return np.where(lengths > 0, rows.sums()[0] / np.maximum(lengths, 1), empty)
 
 
-def weigh(rows: Rows, values: Values, column_lengths: np.ndarray, height: int, mean_length: float) -> Rows:
+def weigh(rows: Rows, values: Values, column_lengths: np.ndarray, height: int, relative_lengths: Doubles) -> Rows:
     """Turn values c into strengths, with idf = ln(1 + all rows / the rows that have the column).
 
     `log` is log₂(1 + c), `tfidf` is √c·idf, and `bm25` is idf·c·(k₁ + 1) / (c + k₁·(1 − b + b·L/mean L)),
-    where L is the row's number of values. A negative value keeps its sign.
+    where L is the row's number of values and `relative_lengths` holds L/mean L. A negative value keeps its sign.
     """
     if values == "raw":
         return rows
@@ -83,7 +83,7 @@ def weigh(rows: Rows, values: Values, column_lengths: np.ndarray, height: int, m
     if values == "tfidf":
         size = np.sqrt(size)
     else:
-        damping = BM25_SATURATION * (1 - BM25_LENGTH + BM25_LENGTH * rows.lengths / mean_length)
+        damping = BM25_SATURATION * (1 - BM25_LENGTH + BM25_LENGTH * relative_lengths)
         size = size * (BM25_SATURATION + 1) / (size + np.repeat(damping.astype(np.float32), rows.lengths))
     idf = np.log1p(height / np.maximum(column_lengths, 1)).astype(np.float32)
     return rows.with_values(np.copysign(size, rows.values) * idf[rows.indices])
@@ -140,7 +140,8 @@ class Comparison:
         if self._values == "raw":
             return rows
         stored = self._data.along(self._axis)
-        return weigh(rows, self._values, self._column_lengths, stored.height, stored.size / max(stored.height, 1))
+        relative_lengths = rows.lengths * (stored.height / max(stored.size, 1))
+        return weigh(rows, self._values, self._column_lengths, stored.height, relative_lengths)
 
     @cached_property
     def _column_lengths(self) -> np.ndarray:

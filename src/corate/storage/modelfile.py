@@ -64,6 +64,12 @@ def _decode(description: dict[str, Any], arrays: Arrays, data: Feedback | None =
     return fitted
 
 
+def rebind(models: dict[str, Fitted[Any]], data: Feedback) -> dict[str, Fitted[Any]]:
+    """Return the models as a file with other histories would give them. What they learned is shared, not copied."""
+    arrays: Arrays = {}
+    return _decode(_encode(models, "models", arrays), arrays, data)
+
+
 def save(path: Location, ratings: Ratings, models: dict[str, Fitted[Any]], notes: dict[str, Any]) -> None:
     data = {
         "users": ratings.users.values.to_frame("id"),
