@@ -29,7 +29,9 @@ def _sources(rows: Rows) -> Ints:
     return rows.values.view(np.int32)
 
 
-class _Assembly:
+class Assembly:
+    """A table's rows, sorted by user and item, on their way to being one entry for each pair."""
+
     def __init__(self, table: Table, columns: dict[str, int], options: Options, times: bool) -> None:
         self.table, self.columns, self.options = table, columns, options
         entries = collect(table, {role: at for role, at in columns.items() if times or role != "time"}, options)
@@ -162,7 +164,7 @@ def _each_block(count: int, work: Callable[[slice], object]) -> None:
 
 def assemble(table: Table, columns: dict[str, int], options: Options, like: float | None, times: bool) -> Ratings:
     """Without `times`, they are read only if they decide between repeats, and are not kept."""
-    work = _Assembly(table, columns, options, times)
+    work = Assembly(table, columns, options, times)
     kind = work.settle_values()
     work.settle_repeats(kind)
     if kind == "counts":

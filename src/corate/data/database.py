@@ -16,8 +16,8 @@ _FETCHED = 100_000
 _READ_ONLY = {"sqlite": "PRAGMA query_only = ON", "postgresql": "SET TRANSACTION READ ONLY"}
 
 
-def from_database(address: str | Path, query: str | None) -> Table:
-    """Run a query, or read a table named by `query`, or the only table. A path is that of a SQLite file."""
+def database_url(address: str | Path) -> tuple[Any, str]:
+    """Return a SQLAlchemy URL, and a name for it that has no password. A path is that of a SQLite file."""
     sql = require("sqlalchemy", "sql")
     try:
         url = sql.URL.create("sqlite", database=str(address)) if isinstance(address, Path) else sql.make_url(address)
@@ -28,11 +28,18 @@ def from_database(address: str | Path, query: str | None) -> Table:
     name = str(address) if isinstance(address, Path) else url.set(query={}).render_as_string(hide_password=True)
     if "@" in (url.host or ""):
         raise CorateError("The database URL has an @ in its password. Write it as %40.")
-    if url.get_backend_name() == "sqlite" and "uri" not in url.query and not Path(url.database or "").is_file():
-        raise CorateError(f"Cannot read {name}: there is no such file.")
     if url.drivername == "postgresql+psycopg":
         require("psycopg", "postgres")
         url = url.update_query_dict({"connect_timeout": "10", **url.query})
+    return url, name
+
+
+def from_database(address: str | Path, query: str | None) -> Table:
+    """Run a query, or read a table named by `query`, or the only table."""
+    sql = require("sqlalchemy", "sql")
+    url, name = database_url(address)
+    if url.get_backend_name() == "sqlite" and "uri" not in url.query and not Path(url.database or "").is_file():
+        raise CorateError(f"Cannot read {name}: there is no such file.")
     try:
         with sql.create_engine(url, poolclass=sql.NullPool).connect() as connection:
             if statement := _READ_ONLY.get(url.get_backend_name()):

@@ -59,9 +59,12 @@ class Delimited(Table):
         self.expected_rows = stream.size * (head.count("\n") + 1) // (len(head) + 1)
 
     @property
+    def separator(self) -> str:
+        return "::" if self._double_colon else self._separator
+
+    @property
     def form(self) -> str:
-        separator = "::" if self._double_colon else self._separator
-        word = next((word for word, each in SEPARATORS.items() if each == separator), repr(separator))
+        word = next((word for word, each in SEPARATORS.items() if each == self.separator), repr(self.separator))
         return self._origin or f"{word}-separated {self._text.encoding_name}"
 
     def _head(self) -> str:

@@ -97,4 +97,6 @@ class Ids:
         return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
     def take(self, numbers: np.ndarray) -> pl.Series:
-        return self.values.gather(numbers)
+        if len(numbers) > _FEW:
+            return self.values.gather(numbers)
+        return pl.Series(np.asarray(self._numbers)[numbers]) if self._integers else self.values[numbers]
