@@ -1,8 +1,11 @@
 """`corate evaluate` and `corate study`."""
 
+import math
 import shlex
+import shutil
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 Outcome = TypeVar("Outcome", "Contest", "Study")
 # These describe the training source alone.
 _NOT_FOR_TESTS = ("items", "like", "query", "sheet")
+_SPARE = ("precision", "recall", "coverage", "seconds")
+_SHOWN = ("rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", *_SPARE)
 
 
 @dataclass
@@ -33,8 +38,14 @@ class Testing:
     test: Annotated[str | None, text("FILE", "Test on these ratings, after fitting on all of RATINGS.")] = None
     folds: Annotated[int | None, text("N", "Test on each of N parts in turn.")] = None
     holdout: Annotated[float | None, text("SHARE", "The share to test on. Default: 0.2.")] = None
+    sample: Annotated[int | None, text("USERS", "Test only this many users, which is quicker on large data.")] = None
     report: Annotated[Path | None, text("FILE.html", "Write a self-contained page with the figures.")] = None
     figures: Annotated[Path | None, text("FILE", "Save the figures as one .png or .svg.")] = None
+
+    def plan(self, seed: int, split: str = "random") -> "Plan":
+        from corate.evaluation.splits import Plan
+
+        return Plan(self.test, self.folds, self.holdout, split, seed, self.sample)
 
 
 @dataclass
@@ -52,8 +63,6 @@ class _Job:
         return self.writing.is_table and self.writing.output is None
 
     def read(self, times: bool = False) -> "tuple[Ratings, Plan]":
-        from dataclasses import replace
-
         from corate.evaluation.splits import read_test
 
         test = self.testing.test
@@ -113,12 +122,10 @@ def evaluate(
     from corate.evaluation.contest import Contest
     from corate.evaluation.lineup import line_up
     from corate.evaluation.metrics import checked_relevant
-    from corate.evaluation.splits import Plan
     from corate.recommender.lists import checked_n
 
     entries, length, level = line_up(model or None), checked_n(n), checked_relevant(relevant)
-    plan = Plan(testing.test, testing.folds, testing.holdout, split, running.seed)
-    job = _Job(source, testing, writing, reading, plan)
+    job = _Job(source, testing, writing, reading, testing.plan(running.seed, split))
 
     def work() -> Contest:
         ratings, plan = job.read(any(each.uses_times for entry in entries for each in entry.models.values()))
@@ -129,13 +136,16 @@ def evaluate(
 
 
 def _narrow(table: "pl.DataFrame") -> "pl.DataFrame":
-    """Keep what fits a terminal of 80 columns; the verdict gives the intervals."""
+    """Keep the main columns, and on a terminal only as many as fit. The verdict gives the intervals."""
     import polars as pl
 
-    seconds = (table["fit_seconds"] + table["score_seconds"]).round(2).cast(pl.Decimal(12, 2)).alias("seconds")
-    folded = table["rmse_sd"].count() or table["ndcg_sd"].count()
-    names = ["rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", "precision", "recall", *["coverage"] * (not folded)]
-    return table.select("model", *(name for name in names if table[name].count()), seconds)
+    seconds = (table["fit_seconds"] + table["score_seconds"]).round(2).cast(pl.Decimal(12, 2))
+    table = table.with_columns(seconds=seconds)
+    names = [name for name in _SHOWN if table[name].count()]
+    room = shutil.get_terminal_size().columns - max(map(len, table["model"])) if sys.stdout.isatty() else math.inf
+    while sum(max(len(name), 6) + 2 for name in names) > room and names[-1] in _SPARE:
+        names.pop()
+    return table.select("model", *names)
 
 
 def study(source: RatingsSource, testing: Testing, writing: Writing, running: Running, reading: Reading) -> None:
@@ -144,9 +154,8 @@ def study(source: RatingsSource, testing: Testing, writing: Writing, running: Ru
     With no option for output, it saves the four figures here as study.png, or under the next free name.
     """
     from corate.evaluation.overlap import SIMILARITIES, Study
-    from corate.evaluation.splits import Plan
 
-    job = _Job(source, testing, writing, reading, Plan(testing.test, testing.folds, testing.holdout, seed=running.seed))
+    job = _Job(source, testing, writing, reading, testing.plan(running.seed))
 
     def show(done: Study) -> None:
         print("\n\n".join(_laid_out(done.grid(similarity)) for similarity in SIMILARITIES), flush=True)

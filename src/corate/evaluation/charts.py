@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from io import BytesIO
+from textwrap import fill
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from corate.evaluation.lineup import Entry, setting_text, swept_keys
+from corate.evaluation.lineup import Entry, settings_text, swept_keys
 from corate.evaluation.results import CONFIDENCE, shortfall
 from corate.evaluation.verdict import metric_name
 
@@ -60,9 +61,24 @@ def render(charts: Sequence[Chart], format: str) -> bytes:
             axes = figure.add_subplot(rows, columns, place)
             axes.set_title(chart.title)
             chart.draw(axes)
+        _add_legends(figure)
         metadata = {"Date": None, "Creator": None} if format == "svg" else {"Software": None}
         figure.savefig(picture, format=format, dpi=120, metadata=metadata)
     return picture.getvalue()
+
+
+def _add_legends(figure: Any) -> None:
+    """Put a legend under each chart with several lines, or one under all if they would be the same."""
+    entries = [axes.get_legend_handles_labels() for axes in figure.axes]
+    shared = all(labels == entries[0][1] for _, labels in entries)
+    for axes, (handles, labels) in zip(figure.axes[:1] if shared else figure.axes, entries, strict=False):
+        if len(labels) > 1:
+            fitting = max(64 // (max(map(len, labels)) + 8), 1)
+            if shared:
+                wide = len(entries) > 1 and len(labels) <= 3 * fitting
+                figure.legend(handles, labels, loc="outside lower center", ncols=len(labels) if wide else fitting)
+            else:
+                axes.legend(loc="upper center", bbox_to_anchor=(0.45, -0.17), ncols=fitting)
 
 
 def curves(
@@ -91,9 +107,6 @@ def curves(
             axes.update_datalim([(xs[0], end) for end in span])
             axes.autoscale_view()
         axes.set(xlabel=x, ylabel=y)
-        if len(lines) > 1:
-            longest = max(len(line.label) for line in lines)
-            axes.legend(loc="upper center", bbox_to_anchor=(0.45, -0.17), ncols=max(min(64 // (longest + 8), 3), 1))
 
     return Chart(title, draw, caption)
 
@@ -102,10 +115,10 @@ def _axis_name(metric: str, table: pl.DataFrame) -> str:
     return f"{metric_name(metric, table['n'][0])} ({'lower' if shortfall(metric) > 0 else 'higher'} is better)"
 
 
-def standings(table: pl.DataFrame, metric: str) -> Chart:
+def standings(ranked: pl.DataFrame, metric: str) -> Chart:
     """Plot the best models, each with the interval of its gap: one that reaches the best's line may be as good."""
     gap = f"{metric}_gap"
-    rows = table.drop_nulls(metric).sort(gap, maintain_order=True).head(_MOST_STANDINGS)
+    rows = ranked.head(_MOST_STANDINGS)
 
     def draw(axes: Any) -> None:
         values, places = rows[metric].to_numpy(), np.arange(len(rows))
@@ -114,17 +127,17 @@ def standings(table: pl.DataFrame, metric: str) -> Chart:
         axes.errorbar(values, places, xerr=reach, fmt="o", color=_BLUE, markersize=5, capsize=3)
         axes.set_yticks(places, _short_labels(rows["model"].to_list()), fontsize=9)
         axes.locator_params("x", nbins=5)
-        axes.set(xlabel=_axis_name(metric, table), ylim=(len(rows) - 0.5, -0.5))
+        axes.set(xlabel=_axis_name(metric, rows), ylim=(len(rows) - 0.5, -0.5))
 
-    shown = f"The best {len(rows)} of {table[metric].count()}. " * (len(rows) < table[metric].count())
-    caption = f"{shown}A bar is the {CONFIDENCE:.0%} interval of the gap: one that reaches the line may be chance."
+    shown = f"The best {len(rows)} of {len(ranked)}. " * (len(rows) < len(ranked))
+    caption = (
+        f"{shown}A bar is the {CONFIDENCE:.0%} interval of the gap: if it reaches the line, the gap may be chance."
+    )
     return Chart("Lists" if metric == "ndcg" else "Predicted ratings", draw, caption * (len(rows) > 1))
 
 
 def _short_labels(specs: list[str]) -> list[str]:
     """Drop the settings that every spec has, and fold what is left into lines."""
-    from textwrap import fill
-
     parts = [spec.replace(":", " ").replace(",", " ").split() for spec in specs]
     common = set.intersection(*map(set, parts)) if len(parts) > 1 else set()
     kept = [[word for word in words if "=" not in word or word not in common] for words in parts]
@@ -139,7 +152,7 @@ def sweep(entry: Entry, table: pl.DataFrame, metrics: list[str]) -> Iterator[Cha
         found: dict[str, dict[Any, float]] = defaultdict(dict)
         for label, model in entry.models.items():
             if label in figures:
-                rest = ", ".join(f"{other}={setting_text(model, other)}" for other in keys if other != key)
+                rest = settings_text(model, [other for other in keys if other != key])
                 found[rest][getattr(model, key)] = figures[label]
         if not any(len(set(points.values())) > 1 for points in found.values()):
             continue
@@ -153,7 +166,7 @@ def sweep(entry: Entry, table: pl.DataFrame, metrics: list[str]) -> Iterator[Cha
             Curve(rest, xs if numeric else list(map(str, xs)), [found[rest][x] for x in xs], (at + 1) % len(_COLOURS))
             for at, rest in enumerate(best)
         ]
-        caption = entry.spec + f": the best {len(best)} distinct lines of {len(found)}." * (len(best) < len(found))
+        caption = entry.spec + f" (the best {len(best)} of {len(distinct)} lines)" * (len(best) < len(distinct))
         yield curves(f"{entry.spec.partition(':')[0]} by {key}", key, _axis_name(metric, table), lines, caption)
 
 

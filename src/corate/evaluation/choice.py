@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from corate.data.ratings import Ratings
-from corate.evaluation.lineup import setting_text, swept_keys
+from corate.evaluation.lineup import same_lists, settings_text, swept_keys
 from corate.evaluation.results import shortfall
 from corate.evaluation.splits import Plan, TooLittleData
-from corate.evaluation.trials import Trials, same_lists
+from corate.evaluation.trials import Trials
 from corate.evaluation.verdict import metric_name
 from corate.models.base import Model
 from corate.progress import log
@@ -29,10 +29,6 @@ def choose(ratings: Ratings, models: Sequence[Model], *, seed: int = 0) -> Model
     It is the best by nDCG where the settings change the lists, and then by RMSE. Ties go to the first given.
     """
     plan, keys = Plan(split="user", seed=seed), swept_keys(models)
-
-    def named(model: Model) -> str:
-        return ",".join(f"{key}={setting_text(model, key)}" for key in keys)
-
     try:
         records = Trials(ratings, models, plan, _N if _judged_by_lists(ratings, models) else None).records
     except TooLittleData:
@@ -43,7 +39,9 @@ def choose(ratings: Ratings, models: Sequence[Model], *, seed: int = 0) -> Model
     }
     figures = {metric: found for metric, found in figures.items() if len(set(found.values())) > 1}
     if not figures:
-        log.warning("Held-out rows cannot tell these settings apart, so the first is used: %s.", named(models[0]))
+        log.warning(
+            "Held-out rows cannot tell these settings apart, so the first is used: %s.", settings_text(models[0], keys)
+        )
         return models[0]
     best = min(models, key=lambda model: [shortfall(metric) * found[model] for metric, found in figures.items()])
     reasons = ", then ".join(
@@ -51,6 +49,10 @@ def choose(ratings: Ratings, models: Sequence[Model], *, seed: int = 0) -> Model
         for metric, found in figures.items()
     )
     log.info(
-        "Chose %s from %d settings, tested on %s: %s. Refitting on everything.", named(best), len(models), plan, reasons
+        "Chose %s from %d settings, tested on %s: %s. Refitting on everything.",
+        settings_text(best, keys),
+        len(models),
+        plan,
+        reasons,
     )
     return best

@@ -1,6 +1,7 @@
 """`evaluate`: compare models on the same splits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -14,7 +15,7 @@ from corate.evaluation.report import Destination, Grid, Page, exporting, python_
 from corate.evaluation.results import CONFIDENCE, tabulate
 from corate.evaluation.splits import Plan
 from corate.evaluation.trials import Trials
-from corate.evaluation.verdict import method, metric_name, verdict
+from corate.evaluation.verdict import method, verdict
 from corate.progress import log
 from corate.recommender.lists import checked_n
 
@@ -44,7 +45,6 @@ class Contest:
     entries: list[Entry]
     table: pl.DataFrame
     method: list[str]
-    verdict: list[str]
 
     @staticmethod
     def run(ratings: Ratings, entries: list[Entry], plan: Plan, n: int, relevant: Relevant) -> "Contest":
@@ -54,11 +54,27 @@ class Contest:
         table = tabulate(trials, labelled)
         if not table["ndcg"].count():
             log.warning("No user has both a training row and a relevant test row, so lists cannot be judged.")
-        return Contest(ratings, entries, table, method(trials, table), verdict(table))
+        return Contest(ratings, entries, table, method(trials, table))
+
+    @cached_property
+    def _rankings(self) -> dict[str, pl.DataFrame]:
+        """The rows that have each metric, best first. Swept settings with the same lists share a row for nDCG."""
+        short = {label: name for entry in self.entries for label, name in entry.list_labels.items()}
+        lists = self.table.with_columns(model=pl.Series([short.get(label, label) for label in self.table["model"]]))
+        tables = {"ndcg": lists.filter(lists["model"].is_first_distinct()), "rmse": self.table}
+        return {
+            metric: table.drop_nulls(metric).sort(f"{metric}_gap", maintain_order=True)
+            for metric, table in tables.items()
+            if table[metric].count()
+        }
+
+    @property
+    def verdict(self) -> list[str]:
+        return verdict(self._rankings)
 
     def page(self, command: str) -> Page:
-        metrics = [metric for metric in ("ndcg", "rmse") if self.table[metric].count()]
-        drawn = [charts.standings(self.table, metric) for metric in metrics]
+        metrics = list(self._rankings)
+        drawn = [charts.standings(self._rankings[metric], metric) for metric in metrics]
         drawn += [chart for entry in self.entries for chart in charts.sweep(entry, self.table, metrics)]
         gap = f"Behind is the distance from the best model, with its {CONFIDENCE:.0%} paired interval."
         spread = " ± is the standard deviation over folds." * bool(self.table[f"{metrics[0]}_sd"].count())
@@ -68,16 +84,13 @@ class Contest:
             "rmse": ("Predicted ratings", f"Lower is better. {gap}{spread}", ["rmse", "rmse_gap", "mae", "fallback"]),
         }
         times = "Seconds", "For one split. Settings that shared work each show all of it.", list(_HEADINGS)[-2:]
-        tables = [self._grid(*grid) for grid in [*map(grids.__getitem__, metrics), times]]
+        tables = [*(_grid(self._rankings[metric], *grids[metric]) for metric in metrics), _grid(self.table, *times)]
         return Page("Which model is best?", self.ratings, self.verdict, self.method, drawn, tables, command)
 
-    def _grid(self, title: str, note: str, columns: list[str]) -> Grid:
-        rows = self.table.drop_nulls(columns[0])
-        if (gap := f"{columns[0]}_gap") in rows:
-            rows = rows.sort(gap, maintain_order=True)
-        cells = [[row["model"], *(_cell(row, name) for name in columns)] for row in rows.to_dicts()]
-        headings = [metric_name(name, rows["n"][0]) if name == "ndcg" else _HEADINGS.get(name) for name in columns]
-        return Grid(title, note, ["Model", *(heading or "Behind" for heading in headings)], cells)
+
+def _grid(rows: pl.DataFrame, title: str, note: str, columns: list[str]) -> Grid:
+    cells = [[row["model"], *(_cell(row, name) for name in columns)] for row in rows.to_dicts()]
+    return Grid(title, note, ["Model", *(_HEADINGS.get(name, "Behind") for name in columns)], cells)
 
 
 def _cell(row: dict[str, Any], name: str) -> str:
@@ -88,7 +101,7 @@ def _cell(row: dict[str, Any], name: str) -> str:
         return "best"
     if row.get(f"{name}_low") is not None:
         return f"{value:.4f} ({row[f'{name}_low']:.4f} to {row[f'{name}_high']:.4f})"
-    spread = row.get(f"{name}_sd")
+    spread = row[f"{name}_sd"] if name in ("ndcg", "rmse", "mae") else None
     return form.format(value) + ("" if spread is None else " ± " + form.format(spread))
 
 
@@ -100,6 +113,7 @@ def evaluate(
     folds: int | None = None,
     holdout: float | None = None,
     split: str = "random",
+    sample: int | None = None,
     n: int = 10,
     relevant: Relevant = None,
     seed: int = 0,
@@ -115,13 +129,14 @@ def evaluate(
         folds: Test on each of this many parts in turn.
         holdout: The share to test on; 0.2 if neither `test` nor `folds` is given.
         split: "random" rows, a random share of each "user", or the latest by "time".
+        sample: Test only this many users, chosen at random. Training is unchanged.
         n: The length of the lists.
         relevant: The lowest test rating that counts as a hit, or "all". None is the training data's liked level.
         seed: The seed of the split and of the models.
         report: An .html file for a self-contained page.
         figures: A .png or .svg file for the figures.
     """
-    entries, plan = line_up(models), Plan(test, folds, holdout, split, seed)
+    entries, plan = line_up(models), Plan(test, folds, holdout, split, seed, sample)
     n, relevant = checked_n(n), checked_relevant(relevant)
     with exporting(report, figures) as export:
         contest = Contest.run(read(ratings), entries, plan, n, relevant)

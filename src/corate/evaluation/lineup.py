@@ -1,7 +1,7 @@
 """The models to compare, with the labels that their rows carry."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from corate.errors import CorateError
@@ -12,13 +12,19 @@ from corate.recommender.catalog import as_list
 USUAL = ("auto", "knn", "ease", "als", "baseline", "popular")
 
 
-def setting_text(model: Model, key: str) -> str:
-    return str(getattr(model, key)).removesuffix(".0")
-
-
 def swept_keys(models: Sequence[Model]) -> list[str]:
     """Return the settings that differ between models of one class."""
     return [each.name for each in fields(models[0]) if len({getattr(model, each.name) for model in models}) > 1]
+
+
+def _unlisted_keys(model: Model) -> tuple[str, ...]:
+    """Return the settings that change a model's estimates and not its lists."""
+    return ("k", "predictor", "neighborhood") if getattr(model, "rank_by", None) == "score" else ()
+
+
+def same_lists(model: Model) -> Model:
+    """Return the plainest model that has the same lists."""
+    return replace(model, **{each.name: each.default for each in fields(model) if each.name in _unlisted_keys(model)})
 
 
 class Entry(NamedTuple):
@@ -27,15 +33,36 @@ class Entry(NamedTuple):
     spec: str
     models: dict[str, Model]
 
+    @property
+    def list_labels(self) -> dict[str, str]:
+        """Map a sweep's labels to shorter ones, which are equal where the lists are."""
+        if len(self.models) == 1:
+            return {}
+        keys = _written_keys(self.spec)
+        return {
+            label: _label(model, [key for key in keys if key not in _unlisted_keys(model)])
+            for label, model in self.models.items()
+        }
+
+
+def _written_keys(spec: str) -> list[str]:
+    return [pair.partition("=")[0].strip() for pair in spec.partition(":")[2].split(",") if pair.strip()]
+
+
+def settings_text(model: Model, keys: Sequence[str]) -> str:
+    return ",".join(f"{key}={str(getattr(model, key)).removesuffix('.0')}" for key in keys)
+
+
+def _label(model: Model, keys: Sequence[str]) -> str:
+    return f"{model.name}:{settings_text(model, keys)}" if keys else model.name
+
 
 def line_up(models: Any) -> list[Entry]:
     """Expand specs. One model keeps its spec as written; a sweep's labels spell out each setting that it names."""
     entries = []
     for spec in USUAL if models is None else as_list(models):
         found, text = expand(spec), str(spec).strip()
-        keys = [pair.partition("=")[0].strip() for pair in text.partition(":")[2].split(",") if pair.strip()]
-        labels = [f"{one.name}:" + ",".join(f"{key}={setting_text(one, key)}" for key in keys) for one in found]
-        entries.append(Entry(text, dict(zip(labels if "/" in text else [text], found, strict=True))))
+        entries.append(Entry(text, {_label(one, _written_keys(text)) if "/" in text else text: one for one in found}))
     if not entries:
         raise CorateError("Give at least one model, or None for the usual line-up.")
     return entries

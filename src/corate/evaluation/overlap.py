@@ -29,6 +29,7 @@ _GRID: dict[str, tuple[Any, ...]] = {
 }
 _MEANINGS = {"fixed": "a user's k nearest overall", "rated": "the k nearest who rated the item"}
 CLAIMED_GAIN = 0.06
+_MANY_USERS = 20_000
 
 
 @dataclass
@@ -43,6 +44,10 @@ class Study:
     def run(ratings: Ratings, plan: Plan) -> "Study":
         if (kind := ratings.feedback.scale.kind) != "ratings":
             raise CorateError(f"The study measures errors in ratings, and this data holds {kind}. Use evaluate.")
+        if len(ratings.users) > _MANY_USERS and plan.sample is None:
+            log.warning(
+                "Comparing every pair of %s users is slow. --sample 2000 tests fewer.", f"{len(ratings.users):,}"
+            )
         settings = [dict(zip(_GRID, values, strict=True)) for values in product(*_GRID.values())]
         trials = Trials(ratings, [KNN(axis="user", predictor="centered", **each) for each in settings], plan)
         if not trials.judged["mae"].any():
@@ -104,6 +109,7 @@ def study(
     test: Any = None,
     folds: int | None = None,
     holdout: float | None = None,
+    sample: int | None = None,
     seed: int = 0,
     report: Destination = None,
     figures: Destination = None,
@@ -112,7 +118,7 @@ def study(
 
     It returns a row for each similarity, weighting, neighborhood and k. The keywords are those of `evaluate`.
     """
-    plan = Plan(test, folds, holdout, seed=seed)
+    plan = Plan(test, folds, holdout, seed=seed, sample=sample)
     with exporting(report, figures) as export:
         done = Study.run(read(ratings), plan)
         log.info("\n".join(done.method + done.verdict))

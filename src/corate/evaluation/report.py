@@ -66,7 +66,13 @@ class Page(NamedTuple):
 
 def shareable(source: str) -> str:
     """Take the credentials and parameters out of a database URL, since a report is passed around."""
-    return re.sub(r"(?s)\?.*", "", re.sub(r"(?s)://.*@", "://***@", source)) if "://" in source else source
+    scheme, is_url, rest = source.partition("://")
+    if not is_url:
+        return source
+    credentials, at, place = rest.rpartition("@")
+    if re.search(r"\?.*=", credentials):  # the last @ may be inside a parameter
+        return f"{scheme}://***"
+    return f"{scheme}://{'***@' * bool(at)}{place.partition('?')[0]}"
 
 
 def python_call(function: str, ratings: Any, plan: Plan, **keywords: Any) -> str:

@@ -47,6 +47,7 @@ class Plan:
     holdout: float | None = None
     split: str = "random"
     seed: int = 0
+    sample: int | None = None  # test only this many users; training is the same
 
     def __post_init__(self) -> None:
         given = [name for name in ("test", "folds", "holdout") if getattr(self, name) is not None]
@@ -60,6 +61,8 @@ class Plan:
             raise CorateError(f"folds must be a whole number of at least 2, not {self.folds!r}.")
         if self.holdout is not None and not (isinstance(self.holdout, Real) and 0 < self.holdout < 1):
             raise CorateError(f"holdout must be a share above 0 and below 1, such as 0.2, not {self.holdout!r}.")
+        if self.sample is not None and not (isinstance(self.sample, Integral) and self.sample >= 1):
+            raise CorateError(f"sample must be a whole number of users, at least 1, not {self.sample!r}.")
         if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**32:
             raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {self.seed!r}.")
 
@@ -73,6 +76,10 @@ class Plan:
         return {key: value for key, value in given.items() if value not in (None, "random")}
 
     def __str__(self) -> str:
+        return self._held_out + (f", for a sample of {counted(self.sample, 'user')}" if self.sample else "")
+
+    @property
+    def _held_out(self) -> str:
         if self.test is not None:
             return "the given test data"
         if self.folds:
@@ -84,7 +91,7 @@ class Plan:
     def splits(self, ratings: Ratings) -> Iterator[Split]:
         if self.test is not None:
             given = read_test(self.test, ratings)
-            split = Split.of(ratings, given.feedback.by_user, given)
+            split = Split.of(ratings, self._sampled(given.feedback.by_user), given)
             _inspect(split)
             yield split
             return
@@ -93,8 +100,15 @@ class Plan:
             if not test.any() or not train.any():
                 side = "test" if train.any() else "training"
                 size = f"{counted(rows.size, 'row')} from {counted(rows.height, 'user')}"
-                raise TooLittleData(f"Holding out {self} leaves the {side} set empty: the data has {size}.")
-            yield Split.of(untitled.subset(train), rows.keep(test), ratings)
+                raise TooLittleData(f"Holding out {self._held_out} leaves the {side} set empty: the data has {size}.")
+            yield Split.of(untitled.subset(train), self._sampled(rows.keep(test)), ratings)
+
+    def _sampled(self, test: Rows) -> Rows:
+        if self.sample is None:
+            return test
+        order, chosen = np.random.default_rng(int(self.seed)).permutation(test.height), np.zeros(test.height, bool)
+        chosen[order[test.lengths[order] > 0][: self.sample]] = True
+        return test.keep(np.repeat(chosen, test.lengths))
 
     def _masks(self, ratings: Ratings) -> Iterator[tuple[Mask, Mask]]:
         rows, times, folds = ratings.feedback.by_user, ratings.feedback.times, self.folds
@@ -123,7 +137,7 @@ class Plan:
             labels = np.tile(np.arange(self.folds, dtype=np.int16), rows.size // self.folds + 1)[: rows.size]
             labels[groups[:-1][sizes == 1]] = -1
         else:
-            held = np.floor(sizes * self.share + 0.5).astype(np.int64)
+            held = np.rint(sizes * self.share).astype(np.int64)
             held = np.minimum(np.maximum(held, 1), sizes - 1) if per_user else held
             labels = np.repeat(
                 np.tile(np.array([0, -1], np.int16), len(sizes)), np.column_stack([held, sizes - held]).ravel()

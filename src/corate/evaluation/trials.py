@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
@@ -11,13 +11,14 @@ import numpy as np
 from corate.arrays import Floats, Mask
 from corate.data.ratings import Ratings
 from corate.data.table import counted
+from corate.evaluation.lineup import same_lists
 from corate.evaluation.metrics import ListTest, Marks, RatingTest, Relevant
 from corate.evaluation.splits import Plan, Split, TooLittleData
 from corate.kernels import pool
 from corate.limits import ensure_memory
 from corate.models.base import Fitted, Model
 from corate.models.baseline import Baseline
-from corate.models.knn import KNN, FittedKNN, estimate_together
+from corate.models.knn import FittedKNN, estimate_together
 from corate.models.popular import Popular
 from corate.progress import log
 
@@ -36,13 +37,6 @@ class Record:
     def mean(self, name: str) -> float | None:
         values = self.figures.get(name)
         return sum(values) / len(values) if values else None
-
-
-def same_lists(model: Model) -> Hashable:
-    """Return a key that is equal for models whose lists must be."""
-    if isinstance(model, KNN) and model.rank_by == "score":
-        return replace(model, k=1, predictor="baseline", neighborhood="rated")
-    return model
 
 
 class Trials:
@@ -86,9 +80,9 @@ class Trials:
         if self._ratings and neighbourly:
             self._predict_together(self._ratings, neighbourly)
         del neighbourly
-        groups: dict[Hashable, list[Model]] = defaultdict(list)
+        groups: dict[Model, list[Model]] = defaultdict(list)
         for model in fitted:
-            groups[same_lists(model)].append(model)
+            groups[same_lists(model) if self._lists else model].append(model)
         for group in groups.values():
             # Popping frees what one model has learned before the next starts.
             self._test(fitted.pop(group[0]), group)
@@ -120,8 +114,7 @@ class Trials:
         ratings = self._ratings if fitted.model.predicts and not isinstance(fitted, FittedKNN) else None
         if not ratings and not self._lists:
             return
-        others = f" and {counted(len(group) - 1, 'setting')} with the same lists" * (len(group) > 1)
-        log.info("%s %s%s.", self._stage, fitted.model, others)
+        log.info("%s %s.", self._stage, fitted.model if len(group) == 1 else f"the lists of {same_lists(fitted.model)}")
         start = perf_counter()
         fitted.prepare()
         ready = perf_counter()

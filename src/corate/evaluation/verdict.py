@@ -9,6 +9,7 @@ from corate.evaluation.results import CONFIDENCE
 from corate.evaluation.trials import Trials
 
 _MOST_NAMED = 3
+_JOBS = {"ndcg": ("Best lists", "popular"), "rmse": ("Best predicted ratings", "baseline")}
 
 
 def metric_name(metric: str, n: int | None) -> str:
@@ -27,15 +28,14 @@ def method(trials: Trials, table: pl.DataFrame) -> list[str]:
     return lines
 
 
-def verdict(table: pl.DataFrame) -> list[str]:
+def verdict(rankings: dict[str, pl.DataFrame]) -> list[str]:
     """Name the best model at each job, and say whether its lead is real."""
-    jobs = (("ndcg", "Best lists", "popular"), ("rmse", "Best predicted ratings", "baseline"))
-    return [line for job in jobs if table[job[0]].count() for line in _judge(table, *job)]
+    return [line for metric, ranked in rankings.items() for line in _judge(ranked, metric, *_JOBS[metric])]
 
 
-def _judge(table: pl.DataFrame, metric: str, title: str, yardstick: str) -> list[str]:
-    gap, name = f"{metric}_gap", metric_name(metric, table["n"][0])
-    best, *rest = table.drop_nulls(metric).sort(gap, maintain_order=True).to_dicts()
+def _judge(ranked: pl.DataFrame, metric: str, title: str, yardstick: str) -> list[str]:
+    gap, name = f"{metric}_gap", metric_name(metric, ranked["n"][0])
+    best, *rest = ranked.to_dicts()
     figure = f"{name} {best[metric]:.4f}"
     if not rest:
         return [f"{best['model']} has {figure}.", *_fallbacks(best, metric)]
@@ -54,10 +54,10 @@ def _lead(rest: list[dict[str, Any]], gap: str) -> str:
     close = [row for row in rest if row[f"{gap}_low"] <= 0]
     if not close:
         return f"The lead is real: {rest[0]['model']} is next, {_behind(rest[0], gap)}."
-    names = ", ".join(row["model"] for row in close[:_MOST_NAMED])
-    names += f" and {len(close) - _MOST_NAMED} more" * (len(close) > _MOST_NAMED)
+    names = " or ".join(row["model"] for row in close[:_MOST_NAMED])
+    names += f" or {len(close) - _MOST_NAMED} more" * (len(close) > _MOST_NAMED)
     if not any(row[gap] for row in close):
-        return f"It ties with {names}."
+        return f"It ties with {names.replace(' or ', ' and ')}."
     detail = f", {_behind(close[0], gap)}" * (len(close) == 1)
     return f"The test cannot tell it from {names}{detail}."
 
