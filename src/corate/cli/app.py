@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import corate
-from corate.cli import demo, evaluate, fit, info, questions, recommend
+from corate.cli import demo, evaluate, fit, info, questions, recommend, serve
 from corate.cli.command import register
 
 app = typer.Typer(
@@ -41,5 +41,6 @@ for _command in (
     questions.explain,
     evaluate.evaluate,
     evaluate.study,
+    serve.serve,
 ):
     register(app, _command)

@@ -168,7 +168,9 @@ class Store:
             for user in [user for user, item in ratings if item == EVERYTHING]:
                 connection.execute(_RATINGS.delete().where(_RATINGS.c.user_id == user))
             stamp = {"time": int(time.time()), "sequence": sequence}
-            rows = [{"user_id": pair[0], "item_id": pair[1], "rating": value} | stamp for pair, value in ratings.items()]
+            rows = [
+                {"user_id": pair[0], "item_id": pair[1], "rating": value} | stamp for pair, value in ratings.items()
+            ]
             connection.execute(self._upsert, rows)
 
     def request_refit(self, source: str) -> None:

@@ -1,0 +1,193 @@
+"""The rows that the API answers with."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from corate.arrays import Ints
+from corate.data.feedback import Profiles
+from corate.errors import CorateError
+from corate.kernels.rows import Rows, starts_of
+from corate.recommender import History, Recommender
+from corate.recommender.audience import Audience, checked_value
+from corate.service.schemas import Info, ItemsQuery, ListBody, ListQuery, Rating
+from corate.service.view import View
+
+_MOST_FILTER_VALUES = 200
+
+
+class NotFound(CorateError):
+    """The user or item that a question is about is unknown."""
+
+
+def _with_text_ids(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([each.cast(pl.String) if each.name in ("user", "item", "id") else each for each in frame])
+
+
+def as_json(frame: pl.DataFrame) -> bytes:
+    return _with_text_ids(frame).write_json().encode()
+
+
+def plain_lists(recommender: Recommender, histories: Sequence[History], n: int) -> list[bytes]:
+    """Return each user's list as JSON. Listing many at once shares the reading of the model among them."""
+    ratings = recommender.ratings
+    users, items, values, times = zip(*histories, strict=True)
+    starts = starts_of(np.array([len(each) for each in items]))
+    rows = Rows.of(starts, np.concatenate(items), np.concatenate(values), len(ratings.items))
+    numbers = np.array([ratings.users.find(user) for user in users], np.int32)
+    profiles = Profiles(rows, numbers, None if times[0] is None else np.concatenate(times))
+    lines: list[str] = []
+    for frame in recommender.batches(Audience(pl.Series("user", users, pl.String), profiles), n, predicted=True):
+        lines += _with_text_ids(frame).write_ndjson().split("\n")[:-1]
+    # By the list contract, each list has n rows, or as many as the user has not rated.
+    ends = starts_of(np.minimum(n, rows.width - rows.lengths)).tolist()
+    return [f"[{','.join(lines[start:stop])}]".encode() for start, stop in pairwise(ends)]
+
+
+def recommend(view: View, history: History | None, asked: ListQuery | ListBody) -> pl.DataFrame:
+    """List for a user's history, or else for the visitor in the request."""
+    recommender = view.recommender
+    options: dict[str, Any] = {name: getattr(asked, name) for name in ("why", "include_seen", "diversity")}
+    options["exclude"] = [item for given in asked.exclude if given.strip() for item in _split(recommender, given)]
+    options["where"] = list(filter(None, asked.where)) if isinstance(asked.where, list) else asked.where or None
+    if isinstance(asked, ListBody):
+        options |= {"rated": asked.rated, "only": asked.only}
+    return recommender.recommend(history, asked.offset + asked.n, **options).slice(asked.offset)
+
+
+def _split(recommender: Recommender, given: str) -> list[str]:
+    """Read "1,2" as two items, unless it is itself an id or a title."""
+    parts = given.split(",")
+    known = len(parts) > 1 and any(recommender.ratings.items.find(part) >= 0 for part in parts)
+    return parts if known and recommender.catalog.find(given) < 0 else [given]
+
+
+def _require_item(recommender: Recommender, item: str) -> None:
+    if not 0 <= recommender.catalog.find(item) < len(recommender.ratings.items):
+        raise NotFound(str(recommender.catalog.missing(item)))
+
+
+def similar_items(view: View, item: str, n: int) -> pl.DataFrame:
+    _require_item(view.recommender, item)
+    return view.recommender.similar(item, n)
+
+
+def similar_users(view: View, history: History, n: int) -> pl.DataFrame:
+    if not len(history.items):
+        raise NotFound(f"User {history.user!r} has no ratings.")
+    erased = view.erased
+    found = view.recommender.similar(n=n + len(erased), user=history)
+    found = found.filter(~found["user"].cast(pl.String).is_in(list(erased))).head(n)
+    return found.with_columns(rank=pl.int_range(1, pl.len() + 1))
+
+
+def explain(view: View, history: History | None, item: str, rated: Any = None) -> pl.DataFrame:
+    """A deleted user's share goes to the offset, so that the rows still sum to the score."""
+    _require_item(view.recommender, item)
+    terms = view.recommender.explain(history, item, rated=rated)
+    if not view.erased:
+        return terms
+    gone = (pl.col("kind") == "user") & pl.col("id").cast(pl.String).is_in(list(view.erased))
+    share = pl.col("contribution")
+    return terms.with_columns(share + (pl.col("kind") == "offset") * share.filter(gone).sum()).filter(~gone)
+
+
+def _labelled(recommender: Recommender, numbers: Ints) -> dict[str, pl.Series]:
+    titles = recommender.catalog.titles
+    return {"item": recommender.ratings.items.take(numbers)} | ({} if titles is None else {"title": titles[numbers]})
+
+
+def _facts(recommender: Recommender) -> list[str]:
+    table = recommender.catalog.table
+    return [] if table is None else [name for name in table.columns if name not in ("item", "title")]
+
+
+def items(view: View, asked: ItemsQuery) -> pl.DataFrame:
+    """Search the items that the model knows: an exact id first, then the most rated."""
+    recommender = view.recommender
+    ids, table = recommender.ratings.items, recommender.catalog.table
+    if asked.item:
+        numbers = ids.find_all(pl.Series(asked.item))
+    else:
+        numbers, exact = recommender.catalog.search(asked.q), ids.find(asked.q)
+        numbers = numbers[(numbers < len(ids)) & (numbers != exact)]
+        numbers = np.append(np.int32(exact), numbers[np.argsort(-view.audiences[numbers], kind="stable")])
+    numbers = numbers[numbers >= 0][: None if asked.item else asked.n]
+    found = pl.DataFrame(_labelled(recommender, numbers) | {"users": view.audiences[numbers]})
+    facts = _facts(recommender)
+    return found.with_columns(table[numbers, facts].to_struct("facts")) if table is not None and facts else found
+
+
+def entries(view: View, history: History, offset: int, n: int) -> pl.DataFrame:
+    """List a user's ratings, highest first."""
+    order = np.argsort(-history.values, kind="stable")[offset : offset + n]
+    columns = {"user": pl.Series([history.user] * len(order), dtype=pl.String)}
+    columns |= _labelled(view.recommender, history.items[order])
+    return pl.DataFrame(columns | {"rating": pl.Series(history.values[order]).fill_nan(None)})
+
+
+def info(view: View) -> Info:
+    recommender, filters = view.recommender, {}
+    ratings, scale = recommender.ratings, recommender.ratings.feedback.scale
+    for column in _facts(recommender)[:20]:
+        tags = recommender.catalog.tags(column)["tag"].unique()
+        if 1 < len(tags) <= _MOST_FILTER_VALUES:
+            filters[column] = tags.sort().to_list()
+    return Info(
+        model=str(recommender.model),
+        kind=scale.kind,
+        ratings=len(ratings),
+        users=len(ratings.users),
+        items=len(ratings.items),
+        low=float(str(np.float32(scale.low))),
+        high=float(str(np.float32(scale.high))),
+        filters=filters,
+        some_users=[user for user in ratings.users.values.head(8).cast(pl.String) if user not in view.erased],
+    )
+
+
+def item_id(recommender: Recommender, given: str) -> str:
+    """Return the id that a title stands for. Anything else is an id, known or new."""
+    table = recommender.catalog.table
+    if table is None or recommender.ratings.items.find(given) >= 0:
+        return given
+    number = recommender.catalog.find(given)
+    return given if number < 0 else table["item"][number]
+
+
+def checked_rows(recommender: Recommender, rows: list[Rating]) -> dict[tuple[str, str], float | None]:
+    """Return the value of each pair in a batch; the last row of a pair counts."""
+    values: dict[tuple[str, str], float | None] = {}
+    ids: dict[str, str] = {}
+    for place, row in enumerate(rows):
+        try:
+            if row.rating is None and recommender.has_ratings:
+                raise CorateError("It has no rating.")
+            if row.item not in ids:
+                ids[row.item] = item_id(recommender, row.item)
+            values[row.user, ids[row.item]] = checked_value(recommender.ratings.feedback, row.rating, row.item)
+        except CorateError as error:
+            raise CorateError(f"{row_name(place)}: {error} Nothing was stored.") from None
+    return values
+
+
+def row_name(place: int) -> str:
+    return f"Row {place + 1} (index {place})"
+
+
+def warm(view: View) -> None:
+    """Ask what the service will be asked, so that no request waits for a kernel to compile or load."""
+    recommender = view.recommender
+    item = str(recommender.ratings.items.values[int(recommender.popular.order[0])])
+    visitor = History("", np.array([recommender.catalog.require(item)], np.int32), np.ones(1, np.float32))
+    visitor.values[0] = checked_value(recommender.ratings.feedback, None, item)
+    plain_lists(recommender, [visitor, visitor._replace(items=visitor.items[:0], values=visitor.values[:0])], 10)
+    as_json(recommender.recommend(visitor, why=True, exclude=[item]))
+    explain(view, visitor, item)
+    items(view, ItemsQuery(q=item))
+    similar_items(view, item, 10)
+    if recommender.has_ratings:
+        recommender.prediction(visitor, item)

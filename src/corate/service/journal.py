@@ -1,0 +1,22 @@
+"""The service's log, on standard error. Each record is one line, whatever text it quotes."""
+
+import logging
+
+from corate.output import plain
+from corate.progress import log
+
+journal = logging.getLogger("corate.service")
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return plain(super().formatMessage(record))
+
+
+def attach() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
+    for logger, level in ((journal, logging.INFO), (logging.getLogger("uvicorn"), logging.WARNING)):
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(level)
+    log.setLevel(logging.ERROR)  # notices about one request, such as an unknown user, would flood the log

@@ -1,0 +1,135 @@
+"""Fit the first model, and refit in a process of its own whenever the store asks for it."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from corate.errors import CorateError
+from corate.kernels import pool
+from corate.progress import log
+from corate.recommender import Recommender, load
+from corate.service.folding import fit_with_store, folded, mark
+from corate.service.journal import journal
+from corate.service.shelf import Shelf, fingerprint
+from corate.service.store import Store, StoreError
+
+_POLL = 0.2  # seconds
+_TIDY_EVERY = 60
+
+
+def install(source: Recommender, file: Path | None, store: Store, models: Path) -> Shelf:
+    """Make sure that there is a model of this source to serve. `file` is the source, if that is a saved model."""
+    state = store.state()
+    content = fingerprint(source, file)
+    shelf = Shelf(models / f"{state.identity}-{content}", content)
+    try:
+        shelf.open(state.refit)
+    except OSError as error:
+        raise CorateError(f"Cannot keep models in {models}: {error.strerror}.") from None
+    if (newest := shelf.newest()) >= 0:
+        try:
+            load(shelf.model(newest))
+        except CorateError as error:
+            log.warning("The model of the last run is being replaced. (%s)", error)
+            shelf.open(-1)
+        else:
+            log.info("The source is unchanged, so the model of the last run is used.")
+            return shelf
+    if file is None:
+        model = fit_with_store(source.ratings, source.model, source.fitted.seed, store, until=state.refit)
+        model.save(shelf.model(state.refit))
+    else:
+        # A copy is served, so that the user may overwrite theirs. A refit asked of another source is not repeated.
+        source.notes |= mark(state, folded(source, state))
+        source.save(shelf.model(0 if state.refit_source == content else state.refit))
+    return shelf
+
+
+def die_with_parent() -> None:
+    """End this process when the one that started it is killed."""
+    if parent := multiprocessing.parent_process():
+
+        def wait() -> None:
+            parent.join()
+            os._exit(1)
+
+        threading.Thread(target=wait, daemon=True).start()
+
+
+def _refit(store: Store, shelf: Shelf, generation: int, threads: int, report: Connection) -> None:
+    die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(10)  # requests come first
+    pool.set_threads(threads)
+    log.setLevel("ERROR")
+    try:
+        old = load(shelf.model(shelf.newest()))
+        new = fit_with_store(old.ratings, old.model, old.fitted.seed, store, folded(old, store.state()), generation)
+        new.save(shelf.model(generation))
+    except (CorateError, MemoryError) as error:
+        report.send(str(error)[:1000] or "There was not enough memory.")
+
+
+class Refitter(threading.Thread):
+    """One for each server, however many workers it has."""
+
+    def __init__(self, store: Store, shelf: Shelf, every: float | None, threads: int) -> None:
+        super().__init__(name="corate-refit", daemon=True)
+        self._store, self._shelf, self._every, self._threads = store, shelf, every, threads
+        self._stopping = threading.Event()
+        self._tried, self._since, self._tidied = shelf.newest(), time.monotonic(), -float("inf")
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join(2)
+
+    def run(self) -> None:
+        while not self._stopping.wait(_POLL):
+            if time.monotonic() - self._tidied > _TIDY_EVERY:
+                self._shelf.tidy()
+                self._tidied = time.monotonic()
+            try:
+                self._attend()
+            except StoreError:
+                continue  # requests and /health report it
+
+    def _attend(self) -> None:
+        wanted, newest = self._store.state().refit, self._shelf.newest()
+        if wanted > max(self._tried, newest):
+            self._tried = wanted
+            self._run_refit(wanted)
+            self._since, self._tidied = time.monotonic(), -float("inf")
+        elif self._every and time.monotonic() - self._since >= self._every:
+            self._since = time.monotonic()
+            if wanted > newest or self._store.changed(wanted):
+                self._store.request_refit(self._shelf.source)
+
+    def _run_refit(self, generation: int) -> None:
+        journal.info("Refitting.")
+        started, spawner = time.monotonic(), multiprocessing.get_context("spawn")
+        heard, report = spawner.Pipe(duplex=False)
+        with heard, report:
+            arguments = (self._store, self._shelf, generation, self._threads, report)
+            try:
+                cause = self._wait(spawner.Process(target=_refit, args=arguments, daemon=True), heard)
+            except OSError as error:
+                cause = f"It could not start: {error.strerror}."
+        if self._shelf.newest() >= generation:
+            journal.info("Refitted in %.1f s: generation %d.", time.monotonic() - started, generation)
+        elif not self._stopping.is_set():
+            self._shelf.record_failure(generation, cause)
+            journal.error("The refit failed, and the old model goes on serving. %s", cause)
+
+    def _wait(self, process: BaseProcess, heard: Connection) -> str:
+        process.start()
+        while process.is_alive() and not self._stopping.is_set():
+            process.join(_POLL)
+        process.kill()
+        process.join()
+        return heard.recv() if heard.poll() else f"Its process ended with status {process.exitcode}."

@@ -1,0 +1,187 @@
+"""What the API takes and gives. These classes check requests and make the OpenAPI description."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+MOST_BYTES = 1 << 20
+MOST_ROWS = 10_000
+MOST_LISTED = 1000
+MOST_SKIPPED = 10_000
+LONGEST_ID = 256
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _trimmed(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("an id cannot be blank or hold a NUL")
+    return text.strip()
+
+
+Id = Annotated[
+    str,
+    Field(min_length=1, max_length=LONGEST_ID),
+    AfterValidator(_trimmed),
+    BeforeValidator(_as_text, json_schema_input_type=Annotated[str, Field(min_length=1, max_length=LONGEST_ID)] | int),
+]
+Text = Annotated[str, Field(max_length=4096), BeforeValidator(_as_text)]
+Value = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=MOST_LISTED, description="How many to list.")]
+Rated = Annotated[
+    dict[Id, Value | None], Field(max_length=MOST_ROWS, description="A visitor's ratings; null is a like.")
+]
+
+
+class _Request(BaseModel):
+    # A mistyped `item` must not turn the deletion of a rating into that of a user.
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Listing(_Request):
+    n: Count = 10
+    offset: int = Field(0, ge=0, le=MOST_SKIPPED, description="How many rows to skip.")
+    exclude: list[Text] = Field([], max_length=MOST_ROWS, description="Items to leave out.")
+    where: list[Text] = Field([], max_length=20, description="COLUMN=VALUE conditions, which must all hold.")
+    why: bool = Field(False, description="Add the column `because`.")
+    include_seen: bool = False
+    diversity: float = Field(0, ge=0, le=1)
+
+
+class ListQuery(_Listing):
+    user: Id
+
+
+class ListBody(_Listing):
+    user: Id | None = None
+    rated: Rated | Annotated[list[Id], Field(max_length=MOST_ROWS)] | None = None
+    only: list[Text] | None = Field(None, max_length=10 * MOST_ROWS, description="List only these items.")
+    where: (  # type: ignore[assignment]
+        Annotated[list[Text], Field(max_length=20)] | Text | Annotated[dict[str, Text], Field(max_length=20)]
+    ) = []
+
+
+class PairQuery(_Request):
+    user: Id
+    item: Id
+
+
+class ExplainBody(_Request):
+    rated: Rated
+    item: Id
+
+
+class SimilarQuery(_Request):
+    item: Id | None = None
+    user: Id | None = None
+    n: Count = 10
+
+
+class ItemsQuery(_Request):
+    q: str = Field("", max_length=LONGEST_ID, description="Words of a title, or an id. Blank lists the most rated.")
+    item: list[Id] = Field([], max_length=MOST_LISTED, description="Describe these items, in place of a search.")
+    n: Count = 20
+
+
+class HistoryQuery(_Request):
+    user: Id
+    n: Count = MOST_LISTED
+    offset: int = Field(0, ge=0, le=2**31)
+
+
+class DeleteQuery(_Request):
+    user: Id
+    item: Id | None = Field(None, description="Without it, the user is deleted.")
+
+
+class Rating(_Request):
+    user: Id
+    item: Id
+    rating: Value | None = Field(None, description="Required where the data holds ratings; else 1 by default.")
+
+
+class Recommendation(BaseModel):
+    user: str | None
+    rank: int
+    item: str
+    title: str | None = None
+    score: float
+    predicted: float | None = None
+    source: str
+    because: str | None = None
+
+
+class Prediction(BaseModel):
+    user: str
+    item: str
+    predicted: float
+    source: str
+
+
+class Similar(BaseModel):
+    rank: int
+    item: str | None = None
+    user: str | None = None
+    title: str | None = None
+    similarity: float
+
+
+class Term(BaseModel):
+    kind: Literal["item", "user", "offset"]
+    id: str | None
+    title: str | None = None
+    contribution: float
+
+
+class Item(BaseModel):
+    item: str
+    title: str | None = None
+    users: int
+    facts: dict[str, str | None] | None = Field(None, description="The other columns of the items file.")
+
+
+class Entry(BaseModel):
+    user: str
+    item: str
+    title: str | None = None
+    rating: float | None
+
+
+class Stored(BaseModel):
+    stored: int
+    new_items: int = Field(description="Items among them that the model will know after a refit.")
+
+
+class Deleted(BaseModel):
+    user: str
+    item: str | None
+
+
+class Refit(BaseModel):
+    state: Literal["idle", "running", "failed"]
+    generation: int = Field(description="The request that the model in service answers.")
+    requested: int = Field(description="The latest request.")
+    error: str | None
+
+
+class Info(BaseModel):
+    model: str
+    kind: Literal["ratings", "counts", "events"]
+    ratings: int
+    users: int
+    items: int
+    low: float
+    high: float
+    filters: dict[str, list[str]] = Field(description="The values of item columns that have few.")
+    some_users: list[str]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    generation: int
+
+
+class Problem(BaseModel):
+    error: str

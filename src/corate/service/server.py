@@ -1,0 +1,110 @@
+"""Listen, and run the workers."""
+
+import os
+import socket
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from typing import Any
+
+import uvicorn
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+from corate.errors import CorateError
+from corate.kernels import pool
+from corate.service import journal
+from corate.service.guard import is_loopback
+from corate.service.live import Live
+from corate.service.refit import Refitter, die_with_parent
+from corate.service.shelf import Shelf
+from corate.service.store import Store
+
+KEY_VARIABLE = "CORATE_API_KEY"
+
+
+def read_key() -> str | None:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise CorateError(f"{KEY_VARIABLE} must be printable ASCII, since it travels in a header.")
+    return key or None
+
+
+def bind(host: str, port: int, key: str | None) -> socket.socket:
+    """Claim an address, so that a mistake shows before a long fit. It takes connections once a worker is ready."""
+    if not key and not is_loopback(host):
+        raise CorateError(f"Other machines could reach {host!r}, so it needs a key. Set {KEY_VARIABLE} to a secret.")
+    # Naming the protocol is what makes asyncio send small answers without delay.
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    try:
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+    except (OSError, TypeError) as error:
+        listener.close()
+        cause = getattr(error, "strerror", None) or error
+        raise CorateError(f"Cannot listen on {host} port {port}: {cause}. Choose another --host or --port.") from None
+    return listener
+
+
+@dataclass
+class _Worker:
+    """Makes the application, in whichever process is to run it."""
+
+    store: Store
+    shelf: Shelf
+    key: str | None = field(repr=False)
+    access_log: bool
+    ready: Live | None = None
+
+    def __call__(self) -> Any:
+        from corate.service.app import build
+
+        die_with_parent()
+        journal.attach()
+        pool.set_threads(1)  # one request is too small to share out
+        try:
+            live, self.ready = self.ready or Live(self.store, self.shelf), None
+        except CorateError as error:
+            journal.journal.error("%s", error)
+            sys.exit(STARTUP_FAILURE)
+        return build(live, self.key, self.access_log)
+
+
+def run(
+    listener: socket.socket,
+    store: Store,
+    shelf: Shelf,
+    key: str | None,
+    workers: int,
+    refit_every: float | None,
+    access_log: bool,
+) -> None:
+    """Serve until a signal says to stop."""
+    worker = _Worker(store, shelf, key, access_log, Live(store, shelf))
+    if workers > 1:
+        worker.ready = None  # it has compiled every kernel, so the workers only load them
+    settings: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
+    config = uvicorn.Config(worker, factory=True, workers=workers, ws="none", timeout_graceful_shutdown=10, **settings)
+    refitter = Refitter(store, shelf, refit_every, pool.threads())
+    journal.attach()
+    if workers == 1:
+        config.load()
+    host, port = listener.getsockname()[:2]
+    try:
+        listener.listen(config.backlog)
+    except OSError as error:
+        raise CorateError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
+    journal.journal.info("Serving on http://%s:%d (Ctrl-C stops it).", f"[{host}]" if ":" in host else host, port)
+    refitter.start()
+    try:
+        if workers == 1:
+            uvicorn.Server(config).run([listener])
+            return
+        with tempfile.TemporaryDirectory(prefix="corate-metrics-") as os.environ["PROMETHEUS_MULTIPROC_DIR"]:
+            supervisor = Multiprocess(config, [listener])
+            supervisor.run()
+        if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+            raise CorateError("A worker could not start.")
+    finally:
+        refitter.stop()

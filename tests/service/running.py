@@ -1,0 +1,88 @@
+"""A real server on loopback, and ways to ask one."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+
+import httpx
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return found
+
+
+def get(client, route, **query):
+    answer = client.get(f"/api/{route}", params=query)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def listed(client, user, **query):
+    return [row["item"] for row in get(client, "recommend", user=user, **query)]
+
+
+def history(client, user):
+    return {row["item"]: row["rating"] for row in get(client, "ratings", user=user)}
+
+
+def rate(client, user, ratings):
+    answer = client.post("/api/ratings", json=[{"user": user, "item": i, "rating": r} for i, r in ratings.items()])
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def refit(client):
+    assert client.post("/api/refit").status_code == 202
+    return eventually(lambda: (status := get(client, "refit"))["state"] != "running" and status)
+
+
+class Server:
+    def __init__(self, folder, *arguments, **environment):
+        own = {"XDG_DATA_HOME": str(folder / "data"), "XDG_CACHE_HOME": str(folder / "cache"), "TMPDIR": str(folder)}
+        inherited = {
+            name: value for name, value in os.environ.items() if name not in ("CORATE_API_KEY", "CORATE_STORE")
+        }
+        command = [sys.executable, "-m", "corate", "serve", *map(str, arguments), "--port", "0"]
+        self.process = subprocess.Popen(
+            command, cwd=folder, env=inherited | own | environment, stderr=subprocess.PIPE, text=True
+        )
+        self.log = ""
+        self._reading = threading.Thread(target=self._read, daemon=True)
+        self._reading.start()
+
+    def _read(self):
+        with self.process.stderr as lines:
+            for line in lines:
+                self.log += line
+
+    def __enter__(self):
+        try:
+            eventually(lambda: "Serving on" in self.log or not self._reading.is_alive(), 600)
+            assert "Serving on" in self.log, self.log
+            self.url = re.search(r"Serving on (\S+)", self.log)[1]
+            # A new connection for each request, so that every worker gets some.
+            self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False, headers={"connection": "close"})
+            assert self.client.get("/health").status_code == 200
+        except BaseException:
+            self.process.kill()
+            raise
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+        self._reading.join(30)
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.stop()

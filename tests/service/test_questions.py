@@ -1,0 +1,139 @@
+"""The API gives the library's rows."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+import pytest
+from service.running import get, history, listed, rate
+
+import corate
+from corate.recommender import History
+from corate.service.answers import as_json, plain_lists
+
+
+def assert_same(rows, frame):
+    ids = [name for name in ("user", "item", "id") if name in frame]
+    expected = frame.cast(dict.fromkeys(ids, pl.String)).to_dicts()
+    assert [list(row) for row in rows] == [list(row) for row in expected]
+    assert rows == [pytest.approx(row, rel=1e-4, abs=1e-6) for row in expected]
+
+
+def test_each_verb_gives_the_rows_of_the_library(connect, films):
+    client = connect()
+    assert_same(get(client, "recommend", user=7), films.recommend(7))
+    assert_same(get(client, "recommend", n=3, user=7, why=True), films.recommend(7, 3, why=True))
+    assert_same(get(client, "recommend", user=7, diversity=0.5), films.recommend(7, diversity=0.5))
+    assert_same(get(client, "predict", user=7, item="Vampire Ferry"), films.prediction(7, 33))
+    assert_same(get(client, "similar", item=33, n=4), films.similar(33, 4))
+    assert_same(get(client, "similar", user=7), films.similar(user=7))
+    assert_same(get(client, "explain", user=7, item=33), films.explain(7, 33))
+    visitor = {"Vampire Ferry": 5, "61": 1}
+    assert_same(client.post("/api/recommend", json={"rated": visitor}).json(), films.recommend(rated=visitor))
+    explained = client.post("/api/explain", json={"rated": visitor, "item": 30}).json()
+    assert_same(explained, films.explain(rated=visitor, item=30))
+
+
+def test_filters(connect, films):
+    client = connect()
+    first, second, *rest = listed(client, 7)
+    assert listed(client, 7, exclude=[first, second], n=8) == rest
+    assert listed(client, 7, exclude=f"{first},{second}", n=8) == rest
+    assert listed(client, 7, exclude="", where="") == [first, second, *rest]
+    assert "25" not in listed(client, "new", exclude="Yours, Eventually", n=70)
+    assert_same(get(client, "recommend", user=7, where="genres=western"), films.recommend(7, where="genres=Western"))
+    body = {"user": 7, "only": [int(second), rest[3]]}
+    assert [row["item"] for row in client.post("/api/recommend", json=body).json()] == [second, rest[3]]
+
+
+def test_an_unknown_user_gets_the_popular_list(connect):
+    rows = get(connect(), "recommend", user="nobody yet")
+    assert [(row["user"], row["source"]) for row in rows] == [("nobody yet", "popular")] * 10
+
+
+@pytest.mark.parametrize("options", [{}, {"diversity": 0.7}, {"where": "genres=Horror"}])
+def test_pages_never_overlap_and_make_up_the_whole_list(connect, options):
+    client = connect()
+    for user in (1, 2, "new"):
+        pages = [get(client, "recommend", user=user, n=7, **options)]
+        pages += [get(client, "recommend", user=user, n=7, offset=start, **options) for start in range(7, 84, 7)]
+        rows = [row for page in pages for row in page]
+        assert [row["item"] for row in rows] == listed(client, user, n=1000, **options)
+        assert [row["rank"] for row in rows] == list(range(1, len(rows) + 1))
+        assert len({row["item"] for row in rows}) == len(rows) > 0
+
+
+def test_requests_answered_together_each_get_their_own_list(connect, films):
+    client = connect()
+    rate(client, "all", dict.fromkeys(range(1, 71), 3))
+    rate(client, "most", dict.fromkeys(range(3, 71), 4))
+    asked = [(user, n) for user in (1, "all", 2, "new", "most", 3, 1, 'a"},{\\ b') for n in (1, 10, 100)]
+    with ThreadPoolExecutor(len(asked)) as pool:
+        together = list(pool.map(lambda each: get(client, "recommend", user=each[0], n=each[1]), asked))
+    for (user, n), rows in zip(asked, together, strict=True):
+        assert rows == [pytest.approx(row, rel=1e-4) for row in get(client, "recommend", user=user, n=n, offset=0)]
+
+
+@pytest.mark.parametrize("spec", ["auto", "knn", "knn:axis=user", "factor", "ease", "als", "svd", "popular"])
+def test_a_list_does_not_depend_on_its_company(films, spec):
+    recommender = corate.fit(films.ratings, spec)
+    everything = History("all", np.arange(70, dtype=np.int32), np.full(70, 3, np.float32))
+    people = [recommender.history(user) for user in ("1", "new\n", "2")] + [everything, recommender.history("3")]
+    for person, rows in zip(people, plain_lists(recommender, people, 60), strict=True):
+        alone = as_json(recommender.recommend(person, 60))
+        assert rows == alone or pl.read_json(rows)["item"].to_list() == pl.read_json(alone)["item"].to_list()
+
+
+def test_search(connect):
+    client = connect()
+    [found] = get(client, "items", q="ferry VAMP")
+    assert (found["item"], found["title"], found["facts"]) == ("33", "Vampire Ferry", {"genres": "Horror"})
+    assert get(client, "items", q="33") == get(client, "items", item=[33, 12345]) == [found]
+    audiences = [row["users"] for row in get(client, "items", n=1000)]
+    assert len(audiences) == 70 and audiences == sorted(audiences, reverse=True)
+    assert get(client, "items", q="%' OR 1=1 --") == get(client, "items", q="Opening Night") == []
+
+
+def test_text_ids_without_titles_or_ratings(connect):
+    pairs = [(f"u{user}", f"0{item}") for user in range(9) for item in range(6) if (user + item) % 3]
+    client = connect(recommender=corate.fit(pl.DataFrame(pairs, schema=["user", "item"], orient="row"), "knn"))
+    assert client.post("/api/ratings", json=[{"user": "é/?", "item": "01"}]).json() == {"stored": 1, "new_items": 0}
+    assert history(client, "é/?") == {"01": 1}
+    assert listed(client, "é/?")[0] == "04"
+    assert list(get(client, "recommend", user="u1")[0]) == ["user", "rank", "item", "score", "source"]
+    assert get(client, "items", q="05") == [{"item": "05", "users": 6}]
+    assert "no rating to predict" in client.get("/api/predict?user=u1&item=01").json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("/api/recommend", 422, "user: Field required"),
+        ("/api/recommend?user=1&n=0", 422, "n:"),
+        ("/api/recommend?user=1&n=1001", 422, "1000"),
+        ("/api/recommend?user=1&offset=10001", 422, "offset"),
+        ("/api/recommend?user=1&exlude=3", 422, "exlude"),
+        ("/api/recommend?user=%20", 422, "blank"),
+        ("/api/recommend?user=" + "x" * 257, 422, "256"),
+        ("/api/recommend?user=" + "%41" * 257, 422, "256"),
+        ("/api/recommend?user=1&where=genre=Horror", 422, "Did you mean 'genres'"),
+        ("/api/similar?item=Vampire+Fery", 404, "Vampire Ferry"),
+        ("/api/similar?user=nobody", 404, "no ratings"),
+        ("/api/similar?user=1&item=1", 422, "either"),
+        ("/api/explain?user=1&item=900", 404, "Nobody has rated"),
+        ("/api/nothing", 404, "Not Found"),
+    ],
+)
+def test_a_mistake_is_named(connect, path, status, cause):
+    answer = connect().get(path)
+    assert answer.status_code == status and cause in answer.json()["error"]
+
+
+def test_metrics_count_requests_by_route(connect):
+    client = connect()
+    for path in ("/api/recommend?user=1", "/api/recommend?user=2&why=1", "/api/recommend", "/made-up"):
+        client.get(path)
+    text = client.get("/metrics").text
+    assert 'corate_requests_total{method="GET",route="/api/recommend",status="200"} 2.0' in text
+    assert 'corate_requests_total{method="GET",route="/api/recommend",status="422"} 1.0' in text
+    assert "made-up" not in text and "corate_model_items 70.0" in text and "corate_store_up 1.0" in text
