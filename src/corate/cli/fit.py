@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from corate.cli.options import RatingsSource, Reading, Running, Spec, protect, text
-from corate.errors import require
+from corate.cli.options import RatingsSource, Reading, Running, Spark, Spec, protect, text
+from corate.errors import CorateError, require
 from corate.progress import log
 
 
@@ -17,6 +17,10 @@ def fit(
     reading: Reading,
     model: Spec = None,
     store: Annotated[str | None, text("PATH_OR_URL", "Include the ratings that corate serve has stored.")] = None,
+    spark: Spark = None,
+    no_histories: Annotated[
+        bool, Option("--no-histories", help="With --spark, leave users' ratings out of the file.")
+    ] = False,
 ) -> None:
     """Fit a model and save it. Given a sweep such as knn:k=10/20/40, pick the best setting."""
     from corate import fitting
@@ -25,10 +29,18 @@ def fit(
     from corate.storage.container import is_model_file
 
     expand(model or "auto")  # a mistyped spec should not wait for a long read
+    if no_histories and spark is None:
+        raise CorateError("--no-histories goes with --spark.")
+    if store is not None and spark is not None:
+        raise CorateError("--store does not go with --spark. Add the stored ratings to the table that Spark reads.")
     if not is_model_file(source):
         protect(output, source, reading.items)
     with atomic(output) as draft:
-        if store is None:
+        if spark is not None:
+            from corate.cli import spark as on_spark
+
+            recommender = on_spark.fit(spark, source, model or "auto", running.seed, not no_histories, reading)
+        elif store is None:
             recommender = fitting.fit(reading.read(source), model or "auto", seed=running.seed)
         else:
             require("sqlalchemy", "sql")

@@ -5,7 +5,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from corate.cli.options import Count, Rated, Reading, Running, Source, Spec, Writing, exactly_one, parse_rated, text
+from corate.cli.options import (
+    Count,
+    Rated,
+    Reading,
+    Running,
+    Source,
+    Spark,
+    Spec,
+    Writing,
+    exactly_one,
+    parse_rated,
+    protect,
+    text,
+)
+from corate.errors import CorateError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,9 +42,12 @@ def recommend(
     predicted: Annotated[bool, Option("--predicted", help="With --all, add predicted ratings.")] = False,
     include_seen: Annotated[bool, Option("--include-seen", help="Allow items that the user already has.")] = False,
     model: Spec = None,
+    spark: Spark = None,
 ) -> None:
     """List the best items for users, for a visitor or for everyone."""
     exactly_one(user=user, rated=rated, all=everyone)
+    if spark is not None and not everyone:
+        raise CorateError("--spark goes with --all. For a few users, fit with --spark and then ask the model file.")
     from corate.data.reader import read_ids
     from corate.recommender.lists import checked_n
 
@@ -44,6 +61,12 @@ def recommend(
         "why": why or writing.is_table,
         "predicted": predicted or not everyone,
     }
+    if spark is not None:
+        from corate.cli import spark as on_spark
+
+        protect(writing.output, only)
+        on_spark.recommend_all(spark, source, model, running.seed, reading, writing, options)
+        return
 
     def lists() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed)

@@ -1,0 +1,62 @@
+"""What `--spark` does in `corate fit` and `corate recommend --all`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from corate import spark
+from corate.cli.options import Reading, Writing
+from corate.errors import CorateError
+from corate.progress import log
+from corate.recommender import Recommender, load
+from corate.spark import fitting, lists
+from corate.storage.container import is_model_file
+
+
+def fit(master: str, source: str, spec: str, seed: int, histories: bool, reading: Reading) -> Recommender:
+    fitting.supported(spec, histories)  # a mistake should not wait for Spark to start
+    fitting.options_of(reading.given())
+    if is_model_file(source):
+        raise CorateError(f"{source} is a fitted model. Spark fits from Parquet or CSV.")
+    with spark.session(master):
+        return spark.fit(source, spec, seed=seed, histories=histories, **reading.given())
+
+
+def _folder(output: Path | None) -> str | None:
+    """Return the address of the Parquet folder that `-o` asks for, if it does."""
+    if output is None or output.suffix.lower() not in ("", ".parquet") or str(output) == "-" or output.is_char_device():
+        return None
+    if output.expanduser().exists():
+        raise CorateError(f"{output} exists. Spark writes a new folder, so remove it or choose another name.")
+    return re.sub(r"^(?!file:)(\w\w+):/", r"\1://", str(output.expanduser()))  # a Path keeps only one of the slashes
+
+
+def recommend_all(
+    master: str, source: str, spec: str | None, seed: int, reading: Reading, writing: Writing, options: dict[str, Any]
+) -> None:
+    """Write a folder of Parquet from the executors, or pass any other format through this process."""
+    folder, ratings = _folder(writing.output), None if is_model_file(source) else source
+    model: Any = spec or "auto"
+    if ratings is None:
+        model = reading.recommender(source, spec, seed)
+    elif is_model_file(spec):
+        model = load(model)
+    lists.check(model.model if isinstance(model, Recommender) else model, options)
+    given = options | (reading.given() if ratings else {})
+
+    def frames() -> Iterator[pl.DataFrame]:
+        with spark.session(master), ExitStack() as stack:
+            found, empty = lists.batches(ratings, model, seed, given, stack)
+            yield empty
+            yield from found.toLocalIterator(prefetchPartitions=True)
+
+    if folder is None:
+        writing.write(frames(), inputs=(source, spec, reading.items))
+        return
+    with spark.session(master):
+        spark.recommend_all(ratings, model, seed=seed, **given).write.parquet(folder)
+    log.info("Wrote the lists to %s.", folder)

@@ -1,0 +1,129 @@
+"""Start and stop Spark, and turn its failures into short messages."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pyspark
+from py4j.protocol import Py4JError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from corate.errors import CorateError, require
+from corate.limits import available_memory
+from corate.progress import log
+
+_MASTERS = re.compile(r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|local-cluster\[\d+, *\d+, *\d+\]|yarn|(spark|k8s)://.+")
+_DEFAULTS = {
+    "spark.app.name": "corate",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    # Every pass reads the cached partitions and sends factors, and neither packs well.
+    "spark.rdd.compress": "false",
+    "spark.broadcast.compress": "false",
+    # Fetching a partition takes less time than waiting for its executor.
+    "spark.locality.wait": "0",
+    "spark.driver.maxResultSize": "0",
+}
+_OWN_ERROR = re.compile(r"^corate\.errors\.CorateError: (.*)", re.MULTILINE)
+_CAUSE = re.compile(r"^(?:Caused by)?:? ?(?:\w+\.)*(\w*(?:Error|Exception): .*)", re.MULTILINE)
+
+
+def java() -> str:
+    """Return the Java that Spark will run."""
+    home = os.environ.get("JAVA_HOME")
+    if found := shutil.which("java", path=os.path.join(home, "bin") if home else None):
+        return found
+    raise CorateError("Spark needs Java 17 or later. Install it, and put java on the PATH or set JAVA_HOME.")
+
+
+def require_arrow() -> None:
+    """Spark's Arrow batches need both of these. Executors do not call this, which spares them the imports."""
+    for library in ("pyarrow", "pandas"):
+        require(library, "spark")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise an executor's CorateError as itself, and any other failure of Spark by its root cause."""
+    try:
+        yield
+    except (Py4JError, PySparkException) as error:
+        text = str(error)
+        if own := _OWN_ERROR.search(text):
+            raise CorateError(own[1]) from error
+        if "No module named 'corate'" in text:
+            advice = "Install it there, or set PYSPARK_PYTHON to a Python that has it."
+            raise CorateError(f"The executors cannot import corate. {advice}") from error
+        cause = (_CAUSE.findall(text) or text.splitlines() or [type(error).__name__])[-1 if _CAUSE.search(text) else 0]
+        raise CorateError(f"Spark failed: {cause[:400]}") from error
+
+
+def _environment(master: str, scratch: Path) -> dict[str, str]:
+    """Return the variables that Spark needs and the user has not set."""
+    wanted = {"PYSPARK_PYTHON": sys.executable}
+    if master.startswith("local"):
+        wanted["SPARK_LOCAL_IP"] = "127.0.0.1"
+    if master.startswith("local-cluster"):
+        # Its workers write under Spark's home, which must not be the installed package.
+        package = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
+        for folder in ("bin", "jars"):
+            (scratch / folder).symlink_to(package / folder)
+        wanted["SPARK_HOME"] = str(scratch)
+        for jar in (package / "jars").glob("scala-library-*"):
+            wanted["SPARK_SCALA_VERSION"] = ".".join(jar.name.removeprefix("scala-library-").split(".")[:2])
+    elif master.startswith("local"):  # the driver is the only executor, and its default heap is 1 GiB
+        wanted["SPARK_DRIVER_MEMORY"] = f"{max(available_memory() // 4 >> 20, 1024)}m"
+    return {name: value for name, value in wanted.items() if name not in os.environ}
+
+
+def _stop_java(context: type[SparkContext]) -> None:
+    gateway, context._gateway, context._jvm = context._gateway, None, None
+    assert gateway is not None
+    gateway.shutdown()
+    gateway.proc.stdin.close()  # Java ends when its input does
+    gateway.proc.wait()
+
+
+@contextmanager
+def session(master: str, settings: Mapping[str, str] | None = None) -> Iterator[SparkSession]:
+    """Run Spark for the length of a `with` block. `settings` and spark-defaults.conf override corate's defaults."""
+    if not _MASTERS.fullmatch(master):
+        raise CorateError(f"{master!r} is not a Spark master, such as 'local[*]', spark://host:7077 or yarn.")
+    if SparkContext._gateway is not None:
+        raise CorateError("Spark is already running in this process. Pass a DataFrame of that session instead.")
+    java()
+    require_arrow()
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # no data passes through pandas
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="corate-", ignore_cleanup_errors=True)))
+        for name, value in _environment(master, scratch).items():
+            os.environ[name] = value
+            stack.callback(os.environ.pop, name)
+        output = stack.enter_context(tempfile.NamedTemporaryFile(prefix="corate-spark-", suffix=".log", delete=False))
+        log.info("Starting Spark on %s.", master)
+        try:
+            with plain_errors():
+                given = SparkConf(loadDefaults=False).setMaster(master).setAll(list((settings or {}).items()))
+                gateway = launch_gateway(given, {"stdout": output, "stderr": subprocess.STDOUT})
+                SparkContext._ensure_initialized(gateway=gateway)
+                stack.callback(_stop_java, SparkContext)
+                conf = SparkConf()
+                for key, value in _DEFAULTS.items():
+                    conf.setIfMissing(key, value)
+                yield stack.enter_context(SparkSession.builder.config(conf=conf).getOrCreate())
+        except CorateError as error:
+            if str(error).startswith("Spark failed"):
+                raise CorateError(f"{error}\nSpark's log is in {output.name}.") from error
+            stack.callback(os.unlink, output.name)
+            raise
+        stack.callback(os.unlink, output.name)

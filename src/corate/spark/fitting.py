@@ -1,0 +1,130 @@
+"""From a Spark table and a spec to an ordinary recommender."""
+
+import inspect
+import math
+from contextlib import ExitStack
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from corate.data.feedback import Feedback
+from corate.data.ids import Ids
+from corate.data.options import Options
+from corate.data.ratings import Ratings
+from corate.data.reader import read
+from corate.data.scale import Scale
+from corate.data.table import counted
+from corate.errors import CorateError, unknown
+from corate.kernels.rows import Rows
+from corate.models.base import Model
+from corate.models.knn import KNN, FittedKNN
+from corate.models.spec import parse
+from corate.output import plain
+from corate.progress import log
+from corate.recommender import Recommender
+from corate.spark import knn
+from corate.spark.cluster import plain_errors
+from corate.spark.reading import deal
+from corate.spark.shards import Part, Partitions, cached
+from corate.spark.tasks import each, fold, per_partition
+from corate.storage import modelfile
+
+MODELS = ("auto", "knn", "factor", "ease", "als", "baseline", "popular")
+READING = tuple(name for name in inspect.signature(read).parameters if name not in ("source", "times"))
+
+
+def supported(spec: str | Model, histories: bool = True) -> Model:
+    """Return the model that a spec names, if it can be fitted on Spark."""
+    model = parse(spec)
+    if model.name not in MODELS:
+        raise CorateError(f"{model.name} runs only on one machine. Spark runs {', '.join(MODELS)}.")
+    if isinstance(model, KNN):
+        if model.axis != "item" or model.rank_by != "score":
+            raise CorateError("On Spark, knn needs axis=item and rank_by=score: the others compare ratings on demand.")
+        if not histories and model.predictor in ("centered", "zscore"):
+            raise CorateError(f"predictor={model.predictor} needs the histories. Keep them, or use predictor=baseline.")
+    return model
+
+
+def options_of(reading: dict[str, Any]) -> Options:
+    """Check the keywords of `corate.read`."""
+    for key in reading.keys() - READING:
+        raise unknown("option", key, READING)
+    if (like := reading.get("like")) is not None and not (isinstance(like, Real) and math.isfinite(like)):
+        raise CorateError(f"like must be a number, not {like!r}.")
+    return Options.of(**{key: value for key, value in reading.items() if key not in ("items", "like")})
+
+
+def _rebound(recommender: Recommender, ratings: Ratings) -> Recommender:
+    parts = modelfile.rebind(recommender._parts(), ratings.feedback)
+    other = Recommender(ratings, parts["fitted"], recommender.notes)
+    vars(other).update(parts)
+    return other
+
+
+def without_histories(recommender: Recommender) -> Recommender:
+    ratings = recommender.ratings
+    nobody = Feedback(Rows.empty(0, len(ratings.items)), ratings.feedback.scale)
+    return _rebound(recommender, replace(ratings, users=Ids(ratings.users.values.clear()), feedback=nobody))
+
+
+def _sizes(index: int, parts: Any) -> Any:
+    return (({index: len(part.users)}, part.packed.rows().column_lengths()) for part in parts)
+
+
+def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitStack) -> tuple[Ratings, Partitions]:
+    """Read a source into cached partitions that last as long as `stack`. The `Ratings` have no histories."""
+    with ExitStack() as passing:
+        dealt = deal(source, options_of(reading), times, passing)
+        parts, plan, findings = cached(dealt.parts, stack), dealt.plan, dealt.findings
+        sizes = fold(per_partition(parts, _sizes), lambda a, b: (a[0] | b[0], a[1] + b[1]))
+    if sizes is None or not sizes[1].any():
+        raise CorateError(f"{plan.name} has no ratings. {' '.join(findings)}")
+    heights, counts = np.array([sizes[0].get(at, 0) for at in range(parts.getNumPartitions())]), sizes[1]
+    used, kind, like = counts > 0, plan.meaning.kind, reading.get("like")
+    if not used.all():
+        numbers, width = np.cumsum(used, dtype=np.int32) - np.int32(1), int(used.sum())
+        parts = cached(each(parts, lambda part: Part.renumbered(part, numbers, width)), stack)
+    scale = Scale.over(kind, lambda look: each(parts, lambda part: look(part.packed.rows().values)).collect(), like)
+    shards = Partitions(parts, heights, counts[used], scale)
+    if merged := dealt.rows - shards.size:
+        what = "repeat a user and item" + ", or add up to no count" * (kind == "counts")
+        findings.append(f"Merged or left out {counted(merged, 'row')} that {what}.")
+    for finding in findings:
+        log.warning(plain(finding))
+    told = [counted(shards.size, kind[:-1]), counted(shards.n_users, "user"), counted(shards.n_items, "item")]
+    log.info("Read %s, in %s.", ", ".join(told), counted(len(heights), "partition"))
+    nobody, items = Feedback(Rows.empty(0, shards.n_items), scale), Ids(plan.items.values.filter(used))
+    ratings = Ratings(Ids(plan.cuts.clear()), items, nobody, findings=tuple(findings), like=like)
+    return read(ratings, items=reading.get("items"), encoding=reading.get("encoding")), shards
+
+
+def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int) -> Recommender:
+    """Fit through the partitions. The result has no histories, and no further need of Spark."""
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
+    fitted = model.fit(ratings.feedback, int(seed))
+    fitted.shards = shards
+    if isinstance(fitted, FittedKNN):
+        log.info("Comparing items.")
+        fitted.neighbours = knn.neighbours(fitted, shards)
+    return without_histories(Recommender(ratings, fitted))
+
+
+def fit(
+    ratings: Any, model: str | Model = "auto", *, seed: int = 0, histories: bool = True, **reading: Any
+) -> Recommender:
+    """Fit a model to a Spark DataFrame, or to Parquet or CSV at a path. `reading` takes the keywords of `corate.read`.
+
+    The histories stay on the driver's disk. Without them, the recommender answers only for given profiles.
+    """
+    chosen = supported(model, histories)
+    with plain_errors(), ExitStack() as stack:
+        known, shards = partitioned(ratings, reading, chosen.uses_times, stack)
+        recommender = learn(known, shards, chosen, seed)
+        if not histories:
+            return recommender
+        users, feedback = shards.histories()
+        return _rebound(recommender, replace(known, users=users, feedback=feedback))

@@ -1,0 +1,141 @@
+"""Every user's list, made by the ordinary recommender on each partition."""
+
+import atexit
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pyspark import RDD, SparkContext, SparkFiles
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from corate.errors import CorateError
+from corate.kernels import pool
+from corate.models.base import Model
+from corate.recommender import Recommender, load
+from corate.recommender.audience import Audience
+from corate.spark.cluster import plain_errors
+from corate.spark.fitting import READING, learn, options_of, partitioned, supported, without_histories
+from corate.spark.reading import deal
+from corate.spark.shards import Part, partition_count
+from corate.spark.source import active_session
+from corate.spark.tasks import each, per_partition
+from corate.storage.container import SUFFIX, is_model_file
+
+
+@cache
+def _outbox() -> Path:
+    """Spark serves a shipped file for as long as it runs, to any executor that joins."""
+    folder = tempfile.mkdtemp(prefix="corate-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _ship(recommender: Recommender, context: SparkContext) -> str:
+    """Send a model once to each executor, whose workers all map the one file. Return its name there."""
+    path = _outbox() / f"{secrets.token_hex(8)}{SUFFIX}"
+    recommender.save(path)
+    context.addFile(path.as_uri())
+    return path.name
+
+
+def _list(name: str, options: dict[str, Any], _: int, parts: Iterator[Part]) -> Iterator[pl.DataFrame]:
+    for part in parts:
+        yield from load(SparkFiles.get(name)).batches(Audience(part.users, part.profiles()), **options)
+
+
+def _stored_parts(recommender: Recommender, context: SparkContext) -> RDD:
+    """Hand out a model's own histories. Each range is its own broadcast, which only its task fetches."""
+    users, data = recommender.ratings.users.values, recommender.ratings.feedback
+    if not data.size:
+        raise CorateError("This model was saved without histories. Give the ratings too, with the file as the model.")
+    ranges = []
+    for start, stop in pool.balanced(data.by_user.indptr, data.size / partition_count(context, data.size)):
+        some = data.profiles.slice(start, stop)
+        shared = context.broadcast(Part.of(users[start:stop], some.rows, some.times))
+        ranges.append(context.parallelize([0], 1).map(partial(lambda shared, _: shared.value, shared)))
+    return context.union(ranges)
+
+
+def _current_parts(recommender: Recommender, source: Any, reading: dict[str, Any], stack: ExitStack) -> tuple[RDD, Any]:
+    """Read histories for a model that is already fitted, without the items that it does not know."""
+    known = recommender.ratings
+    dealt = deal(source, options_of({"kind": known.feedback.scale.kind} | reading), recommender.model.uses_times, stack)
+    numbers, width = known.items.find_all(dealt.plan.items.values), len(known.items)
+    if (numbers < 0).all():
+        raise CorateError(f"The model knows none of the items in {dealt.plan.name}.")
+    return each(dealt.parts, lambda part: part.renumbered(numbers, width)), dealt.plan.cuts.clear()
+
+
+def check(model: str | Model, options: dict[str, Any]) -> None:
+    """Refuse the options whose answers would differ from one machine's."""
+    model = supported(model)
+    if options.get("diversity"):
+        raise CorateError("diversity is not available on Spark.")
+    if options.get("predicted") and model.name == "knn":
+        raise CorateError("knn predicts from all the histories, which no executor has. Leave predicted out.")
+
+
+def batches(ratings: Any, model: Any, seed: int, given: dict[str, Any], stack: ExitStack) -> tuple[RDD, pl.DataFrame]:
+    """Return the lists as Polars frames in order of user, and an empty frame with their columns."""
+    reading = {key: value for key, value in given.items() if key in READING}
+    options = {key: value for key, value in given.items() if key not in READING}
+    ratings, model = (load(each) if is_model_file(each) else each for each in (ratings, model))
+    if isinstance(ratings, Recommender):  # the model came first, with or without other ratings
+        if isinstance(model, Model | Recommender):
+            raise CorateError("Give one model, and ratings to go with it.")
+        ratings, model = model, ratings
+    if isinstance(model, Recommender):
+        check(model.model, options)
+        recommender = model.with_items(reading["items"]) if reading.get("items") is not None else model
+        if ratings is None:
+            parts, users = _stored_parts(model, active_session().sparkContext), model.ratings.users.values.clear()
+        else:
+            parts, users = _current_parts(model, ratings, reading, stack)
+        recommender = without_histories(recommender)
+    else:
+        check(chosen := supported(model or "auto"), options)
+        known, shards = partitioned(ratings, reading, chosen.uses_times, stack)
+        recommender, parts, users = learn(known, shards, chosen, seed), shards.parts, known.users.values
+    # Listing for nobody checks the options here, before any task can fail on them.
+    empty = next(recommender.batches(Audience(users, recommender.ratings.feedback.profiles), **options))
+    return per_partition(parts, partial(_list, _ship(recommender, parts.context), options)), empty
+
+
+def as_table(frames: RDD, empty: pl.DataFrame) -> DataFrame:
+    # Spark has no unsigned integers.
+    signed = {name: pl.Int64 for name, dtype in empty.schema.items() if dtype.is_unsigned_integer()}
+    schema = from_arrow_schema(empty.cast(signed).to_arrow(compat_level=pl.CompatLevel.oldest()).schema)  # type: ignore[arg-type]
+
+    def encode(frame: pl.DataFrame) -> tuple[bytes]:
+        return (frame.cast(signed).write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue(),)  # type: ignore[arg-type]
+
+    def decode(batches: Iterator[Any]) -> Iterator[Any]:
+        import pyarrow as pa
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        for batch in batches:
+            for stream in batch[0]:
+                yield from pa.ipc.open_stream(stream.as_buffer()).read_all().cast(to_arrow_schema(schema)).to_batches()
+
+    return active_session().createDataFrame(frames.map(encode), "stream binary").mapInArrow(decode, schema)
+
+
+def recommend_all(ratings: Any, model: Any = None, n: int = 10, *, seed: int = 0, **options: Any) -> DataFrame:
+    """List the best `n` items for every user, as a Spark DataFrame.
+
+    `ratings` is a DataFrame or a path, and `model` a spec to fit first, a recommender or a model file. A fitted
+    model may also come alone, to list for its own histories. The options are those of `corate.read` and of
+    `Recommender.batches`.
+    """
+    # The result is lazy, so its partitions stay cached until Spark finds that nothing refers to them.
+    with plain_errors(), ExitStack() as stack:
+        table = as_table(*batches(ratings, model, seed, {"n": n, **options}, stack))
+        stack.pop_all()
+    return table

@@ -1,0 +1,142 @@
+"""Ratings as cached partitions of users, behind the interface that models learn through."""
+
+import mmap
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from pyspark import RDD, SparkContext, StorageLevel
+
+from corate.arrays import Ints, Longs
+from corate.data.feedback import Feedback, Profiles
+from corate.data.ids import Ids
+from corate.data.scale import Scale
+from corate.errors import CorateError
+from corate.kernels.rows import Rows, starts_of
+from corate.models.shards import Shards, Sum, sampled_users
+from corate.spark.tasks import Packed, each, fold, narrow, per_partition
+
+PARTITION_SETTING = "spark.corate.partitionRatings"
+_PARTITION_RATINGS = 5_000_000
+
+
+def partition_ratings(context: SparkContext) -> int:
+    given = context.getConf().get(PARTITION_SETTING) or str(_PARTITION_RATINGS)
+    if not given.isdecimal() or not int(given):
+        raise CorateError(f"{PARTITION_SETTING} must be a whole number of at least 1, not {given!r}.")
+    return int(given)
+
+
+def task_slots(context: SparkContext) -> int:
+    return max(int(context.defaultParallelism / float(context.getConf().get("spark.task.cpus") or 1)), 1)
+
+
+def partition_count(context: SparkContext, ratings: int) -> int:
+    """Return the fewest whole waves of tasks that hold the ratings, since each partition returns an item side."""
+    slots = task_slots(context)
+    return slots * max(-(-ratings // (slots * partition_ratings(context) * 21 // 20)), 1)
+
+
+def cached(rdd: RDD, stack: ExitStack) -> RDD:
+    stack.callback(rdd.unpersist)
+    return rdd.persist(StorageLevel.MEMORY_AND_DISK)
+
+
+class Part(NamedTuple):
+    """The ratings of a range of users."""
+
+    users: pl.Series
+    packed: Packed
+    earliest: int
+    later: np.ndarray | None  # each entry's seconds after that
+
+    @staticmethod
+    def of(users: pl.Series, rows: Rows, times: Longs | None) -> "Part":
+        earliest = 0 if times is None or not len(times) else int(times.min())
+        return Part(users, Packed.of(rows), earliest, None if times is None else narrow(times - earliest))
+
+    def profiles(self) -> Profiles:
+        times = None if self.later is None else np.add(self.later, self.earliest, dtype=np.int64, casting="unsafe")
+        return Profiles(self.packed.rows(), np.full(len(self.users), -1, np.int32), times)
+
+    def feedback(self, scale: Scale) -> Feedback:
+        profiles = self.profiles()
+        return Feedback(profiles.rows, scale, profiles.times)
+
+    def renumbered(self, numbers: Ints, width: int) -> "Part":
+        """Give the items other numbers, leaving out those with -1."""
+        rows, _, times, _ = self.profiles()
+        rows = Rows(rows.indptr, numbers[rows.indices], rows.values, width)
+        kept = np.flatnonzero(rows.indices >= 0)
+        if (np.diff(numbers[numbers >= 0]) < 0).any():
+            kept = kept[np.lexsort((rows.indices[kept], rows.row_numbers()[kept]))]
+        indptr = starts_of(np.bincount(rows.row_numbers()[kept], minlength=rows.height))
+        rows = Rows(indptr, rows.indices[kept], rows.values[kept], width)
+        return Part.of(self.users, rows, None if times is None else times[kept])
+
+
+def _add(first: Any, second: Any) -> Any:
+    return tuple(map(_add, first, second)) if isinstance(first, tuple) else first + second
+
+
+class Partitions(Shards):
+    def __init__(self, parts: RDD, heights: Longs, item_counts: Longs, scale: Scale) -> None:
+        """`parts` has at most one Part in each partition, and `heights` counts each partition's users."""
+        self.parts, self.first_users, self.item_counts, self.scale = parts, starts_of(heights), item_counts, scale
+        self.n_users, self.n_items, self.size = int(heights.sum()), len(item_counts), int(item_counts.sum())
+
+    def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
+        shared, scale = self.parts.context.broadcast(arguments), self.scale
+        try:
+            return fold(each(self.parts, lambda part: function(part.feedback(scale), *shared.value)), _add)
+        finally:
+            shared.destroy()
+
+    def sample(self, most_users: int, seed: int) -> Feedback:
+        chosen = sampled_users(self.n_users, most_users, seed)
+        taken = per_partition(self.parts, partial(_take, chosen, self.first_users)).collect()
+        times = None if taken[0].times is None else np.concatenate([each.times for each in taken])
+        return Feedback(Rows.stack([each.rows for each in taken]), self.scale, times)
+
+    def links(self, encode: Callable[[Feedback], Rows], find: Any, counts: Longs, keep: int) -> Rows:
+        from corate.spark.links import best_links
+
+        scale = self.scale
+        return best_links(each(self.parts, lambda part: encode(part.feedback(scale))), find, counts, keep)
+
+    def histories(self) -> tuple[Ids, Feedback]:
+        """Stream every user's ratings, a partition at a time, into arrays that are backed by temporary files."""
+        users, lengths, timed = [], [], False
+        with ExitStack() as stack:
+            files = [stack.enter_context(tempfile.TemporaryFile(prefix="corate-")) for _ in range(3)]
+            try:
+                for part in self.parts.toLocalIterator(prefetchPartitions=True):
+                    rows, _, times, _ = part.profiles()
+                    users.append(part.users)
+                    lengths.append(rows.lengths)
+                    timed = times is not None
+                    for file, array in zip(files, (rows.indices, rows.values, times), strict=True):
+                        file.write(b"" if array is None else array.data)
+                        file.flush()
+            except OSError as error:
+                advice = "Set TMPDIR to a larger disk, or give --no-histories."
+                raise CorateError(f"Cannot keep the histories: {error.strerror}. {advice}") from error
+            indices, values = _mapped(files[0], np.int32), _mapped(files[1], np.float32)
+            rows = Rows(starts_of(np.concatenate(lengths)), indices, values, self.n_items)
+            return Ids(pl.concat(users, rechunk=True)), Feedback(
+                rows, self.scale, _mapped(files[2], np.int64) if timed else None
+            )
+
+
+def _mapped(file: Any, dtype: type) -> np.ndarray:
+    return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)
+
+
+def _take(chosen: Longs, first_users: Longs, index: int, parts: Iterator[Part]) -> Iterator[Profiles]:
+    start, stop = np.searchsorted(chosen, first_users[index : index + 2])
+    for part in parts:
+        yield part.profiles().take(chosen[start:stop] - first_users[index])

@@ -1,0 +1,166 @@
+"""A Spark table or file as chunks that executors read with the ordinary reader."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pyspark import RDD
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
+
+from corate.data import names
+from corate.data.columns import find_columns
+from corate.data.delimited import Delimited
+from corate.data.frames import Frame
+from corate.data.layout import as_sheet
+from corate.data.options import SEPARATORS, Options
+from corate.data.streams import Stream
+from corate.data.table import SAMPLE_ROWS, Batch, Table, first_line
+from corate.data.times import TimeColumn
+from corate.errors import CorateError
+from corate.spark.cluster import require_arrow
+
+_CHUNK_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read any chunk, as the first rows showed."""
+
+    name: str
+    roles: dict[str, int]
+    options: Options
+    named: str | None  # the kind that the rating column's name promises
+    header: bytes | None = None  # of delimited text: its first line, or b"" if that is data
+
+    def table(self, frame: pl.DataFrame, partition: int, rows_before: int) -> Table | None:
+        """Return a chunk's table, which names rows by their place in the partition. Blank lines give None."""
+
+        def place(row: int) -> str:
+            return f"{table.unit} {rows_before + row:,}" + f" of partition {partition}" * bool(partition)
+
+        table: Table
+        if self.header is None:
+            table = Frame.of(frame, self.name, "Spark")
+        else:
+            lines = frame.to_series().rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+            if not (text := lines.buffers()[2].to_pybytes()).strip():
+                return None
+            table = _delimited(self.header + text, self.name, self.options)
+            rows_before -= bool(self.header)
+        table.place = place  # type: ignore[method-assign, assignment]
+        return table
+
+
+def _delimited(text: bytes, name: str, options: Options) -> Delimited:
+    table = Delimited(Stream.of_bytes(text, name), options)
+    if table.notes:
+        raise CorateError(f"{name} has lines that are not part of its table, and on Spark every line must be.")
+    return table
+
+
+def _chunks(frame: DataFrame) -> RDD:
+    """Return the rows as Arrow streams of bounded size."""
+
+    # Defined here so that it is sent whole: the process that runs it then never imports Numba.
+    def pack(batches: Iterator[Any], most: int = _CHUNK_BYTES) -> Iterator[Any]:
+        import pyarrow as pa
+
+        for first in batches:
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, first.schema) as writer:
+                writer.write_batch(first)
+                while sink.tell() < most and (batch := next(batches, None)) is not None:
+                    writer.write_batch(batch)
+            yield pa.record_batch({"chunk": pa.array([sink.getvalue().to_pybytes()])})
+
+    return frame.mapInArrow(pack, "chunk binary").rdd.map(lambda row: bytes(row[0]))
+
+
+def _order_of_dates(table: Table, column: int, options: Options) -> str:
+    """Settle day and month once, since chunks that decided for themselves could disagree."""
+
+    def read(order: str) -> np.ndarray | None:
+        times = TimeColumn(table, column, replace(options, dates=order))
+        times.add(Batch([], 1), table.sample[column])
+        return times.finish().seconds
+
+    day_first, month_first = read("dmy"), read("mdy")
+    if day_first is None or month_first is None:
+        return "dmy" if month_first is None else "mdy"
+    if not np.array_equal(day_first, month_first, equal_nan=True):
+        raise CorateError(f"Dates in {table.name} could have the day or the month first. Give --dates dmy or mdy.")
+    return "dmy"
+
+
+def _layout(table: Table, options: Options) -> Layout:
+    if not table.sample or not len(table.sample[0]):
+        raise CorateError(f"{table.name} has no rows of data.")
+    if as_sheet(table, options):
+        raise CorateError(f"On Spark, {table.name} must have a row for each rating. If it has, give --layout long.")
+    roles = find_columns(table, options)
+    if "rating" not in roles and options.kind in ("ratings", "counts"):
+        raise CorateError(f"{table.name} has no column of {options.kind}. If it has, name it with --columns.")
+    if "time" in roles and not options.dates:
+        options = replace(options, dates=_order_of_dates(table, roles["time"], options))
+    named = names.says_kind(table.header[roles["rating"]]) if table.header and "rating" in roles else None
+    return Layout(table.name, roles, options, named)
+
+
+def _of_table(frame: DataFrame, name: str, options: Options) -> tuple[RDD, Layout]:
+    header, numbered = frame.columns, frame.toDF(*map(str, range(len(frame.columns))))
+    sample = pl.DataFrame(numbered.limit(SAMPLE_ROWS).toArrow()).get_columns()
+    unnamed = all(re.fullmatch(r"_c?\d+", each) for each in header)
+    layout = _layout(Frame.of_columns(sample, name, "Spark", None if unnamed else header), options)
+    used = numbered.select([sql.col(str(at)).alias(role) for role, at in layout.roles.items()])
+    return _chunks(used), replace(layout, roles={role: at for at, role in enumerate(layout.roles)})
+
+
+def _of_text(lines: DataFrame, head: list[bytes], name: str, options: Options) -> tuple[RDD, Layout]:
+    """Spark only splits the file into lines, so that fields mean what they do on one machine."""
+    options = replace(options, encoding=options.encoding or "utf-8")
+    table = _delimited(b"".join(head), name, options)
+    layout = _layout(table, options)
+    separator = options.separator or SEPARATORS[table.form.partition("-")[0]]
+    fixed = replace(layout.options, separator=separator, header="yes" if table.header else "no")
+    return _chunks(lines), replace(layout, options=fixed, header=head[table.header_line - 1] if table.header else b"")
+
+
+def open_source(source: Any, options: Options) -> tuple[RDD, Layout]:
+    """Open a Spark DataFrame, or the path of Parquet or delimited text in the active session."""
+    require_arrow()
+    if options.sheet or options.query:
+        raise CorateError("Spark reads Parquet and CSV. Give corate.spark.fit a DataFrame of any other source.")
+    if type(source).__module__.startswith("pyspark.sql.connect"):
+        raise CorateError("corate needs a classic Spark session, not Spark Connect.")
+    if isinstance(source, DataFrame):
+        return _of_table(source, "the data frame", options)
+    if not isinstance(source, str | os.PathLike):
+        raise CorateError(f"Give a Spark DataFrame or a path, not a value of type {type(source).__name__}.")
+    spark, path = active_session(), os.path.expanduser(source)
+    if path.endswith(".parquet"):
+        return _of_table(_opened(spark.read.parquet, path), path, options)
+    line = sql.concat(sql.col("value").cast("binary"), sql.lit(b"\n"))
+    lines = _opened(spark.read.text, path).select(line.alias("line"))
+    head = [bytes(row[0]) for row in lines.head(SAMPLE_ROWS)]
+    if head and re.match(rb"PAR1\W", head[0]):
+        return _of_table(_opened(spark.read.parquet, path), path, options)
+    return _of_text(lines, head, path, options)
+
+
+def _opened(read: Callable[[str], DataFrame], path: str) -> DataFrame:
+    try:
+        return read(path)
+    except AnalysisException as error:
+        raise CorateError(f"Cannot read {path} on Spark, which takes Parquet and CSV: {first_line(error)}") from error
+
+
+def active_session() -> SparkSession:
+    if (spark := SparkSession.getActiveSession()) is None:
+        raise CorateError("No Spark session is running. Start one, as in: with corate.spark.session('local[*]'):")
+    return spark

@@ -1,0 +1,92 @@
+"""What all work on executors shares: thread limits, compact arrays and a repeatable reduction."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from pyspark import RDD, TaskContext
+
+from corate.kernels import pool
+from corate.kernels.rows import Rows
+
+_FAN_IN = 8
+_MOST_COLLECTED = 4
+
+_modules_frozen = 0
+
+
+def _task(work: Callable[[int, Iterator[Any]], Iterable[Any]], index: int, records: Iterator[Any]) -> Iterator[Any]:
+    global _modules_frozen
+    context = TaskContext.get()
+    threads = max(int(context.cpus()), 1) if context else 1
+    os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+    if pool.threads() != threads:
+        pool.set_threads(threads)
+    yield from work(index, records)
+    # Spark collects garbage after each task. Walking Numba's objects would take longer than most passes.
+    if _modules_frozen != len(sys.modules):
+        _modules_frozen = len(sys.modules)
+        gc.freeze()
+
+
+def per_partition(rdd: RDD, work: Callable[[int, Iterator[Any]], Iterable[Any]]) -> RDD:
+    """Map `work(index, records)` over the partitions, on as many threads as `spark.task.cpus`."""
+    return rdd.mapPartitionsWithIndex(partial(_task, work))
+
+
+def each(rdd: RDD, work: Callable[[Any], Any]) -> RDD:
+    return per_partition(rdd, lambda _, records: map(work, records))
+
+
+def regroup(rdd: RDD, count: int, work: Callable[[int, list[Any]], Iterable[Any]]) -> RDD:
+    """Shuffle records of (partition, (position, value)), and map `work(partition, its values by position)`."""
+
+    def ordered(index: int, records: Iterator[Any]) -> Iterable[Any]:
+        return work(index, [value for _, value in sorted((record for _, record in records), key=itemgetter(0))])
+
+    return per_partition(rdd.partitionBy(count, int), ordered)
+
+
+def fold(rdd: RDD, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine all records in a tree of fixed shape, so that a rerun rounds alike. Without records, return None."""
+
+    def together(values: Iterable[Any]) -> list[Any]:
+        values = iter(values)
+        return [reduce(combine, values, first) for first in values]
+
+    rdd = per_partition(rdd, lambda _, records: together(records))
+    while (count := rdd.getNumPartitions()) > _MOST_COLLECTED:
+        keyed = rdd.mapPartitionsWithIndex(lambda at, values: ((at // _FAN_IN, (at, value)) for value in values))
+        rdd = regroup(keyed, -(-count // _FAN_IN), lambda _, values: together(values))
+    return next(iter(together(rdd.collect())), None)
+
+
+def narrow(numbers: np.ndarray) -> np.ndarray:
+    """Return whole numbers from 0 up in the smallest type that holds them."""
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+
+
+class Packed(NamedTuple):
+    """Rows in the fewest bytes that lose nothing, for the cache and the network."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    width: int
+
+    @staticmethod
+    def of(rows: Rows) -> "Packed":
+        # Stars and small counts use only the upper half of a float's bits.
+        halves = rows.values.view(np.uint16)
+        values = rows.values if halves[::2].any() else halves[1::2].copy()
+        return Packed(narrow(rows.indptr), narrow(rows.indices), values, rows.width)
+
+    def rows(self) -> Rows:
+        whole = self.values.dtype == np.float32
+        values = self.values if whole else np.left_shift(self.values, 16, dtype=np.uint32).view(np.float32)
+        return Rows.of(self.indptr, self.indices, values, self.width)
