@@ -116,6 +116,18 @@ def _entry_sums(
         _sum_entries(rows, row, others, points[row], pulled, sums[row])
 
 
+def begin(points: Floats, sums: Floats) -> Floats:
+    """Turn the pulled `entry_sums` of the points into residuals, and return the first directions."""
+    directions = np.empty_like(points)
+
+    def work(start: int, stop: int) -> None:
+        sums[start:stop] -= points[start:stop]
+        directions[start:stop] = sums[start:stop]
+
+    pool.run(work, pool.blocks(len(points), _BLOCK_ROWS))
+    return directions
+
+
 def advance(points: Floats, residuals: Floats, directions: Floats, sums: Floats) -> None:
     """Take one step in every row's system, given the `entry_sums` of the directions."""
     spans = pool.blocks(len(points), _BLOCK_ROWS)

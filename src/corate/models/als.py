@@ -21,9 +21,8 @@ from corate.progress import task
 
 Whitening = tuple[Doubles, Doubles]
 
-# How far a user's residual shrinks: roughly while learning, and to rounding for an answer.
-_ROUGH, _EXACT = 0.05, 1e-6
-_ITEM_STEPS = 2
+# How far a user's residual shrinks for an answer. While learning, a rough solution does as well.
+_EXACT = 1e-6
 _BLOCK_ROWS = 2048
 _PENALTY_SHARE = 0.45
 
@@ -105,6 +104,8 @@ class _Sides:
 
     def __init__(self, confidence: float) -> None:
         self.confidence = confidence
+        # The systems get harder with the confidence, and conjugate gradients slower with its root.
+        self.tolerance, self.item_steps = 0.3 / (1 + confidence) ** 0.5, max(2, round(confidence**0.5 / 1.5))
         self.known: dict[Feedback, _Side] = {}
 
     def of(self, part: Feedback, items: Floats, turn: Doubles | None = None) -> _Side:
@@ -114,7 +115,7 @@ class _Sides:
         side = self.known[part]
         if side.items is not items:
             side.items, side.turn = items, None
-            _solve_users(part.by_user, part.scale, self.confidence, items, _ROUGH, side.users)
+            _solve_users(part.by_user, part.scale, self.confidence, items, self.tolerance, side.users)
         if turn is not None and side.turn is None:
             side.turn = turn
             _multiply(side.users, turn, side.users)
@@ -148,9 +149,8 @@ def _sweep(
     whiten_users, colour_users = _whitening(whiten @ shards.total(_user_products, sides, items) @ whiten, penalty)
     turn, points = whiten @ whiten_users, _multiply(items, colour @ colour_users, aligned(*items.shape))
     residuals = shards.total(_item_sums, sides, items, turn, points, True)
-    residuals -= points
-    directions = residuals.copy()
-    for _ in range(_ITEM_STEPS):
+    directions = conjugate.begin(points, residuals)
+    for _ in range(sides.item_steps):
         conjugate.advance(
             points, residuals, directions, shards.total(_item_sums, sides, items, turn, directions, False)
         )
