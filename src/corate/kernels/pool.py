@@ -1,22 +1,25 @@
 """Run kernels over short blocks on all cores, with progress and a prompt stop on Ctrl-C."""
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 
 from corate.errors import CorateError
-from corate.progress import task
+from corate.progress import Advance, task
 
 Block = tuple[int, int]
 MOST_THREADS = 1024
 
 _threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_worker = threading.local()
 
 
 def threads() -> int:
@@ -58,6 +61,19 @@ def balanced(cumulative: np.ndarray, work: float) -> list[Block]:
     return list(pairwise(sorted({0, *cuts.tolist(), count})))
 
 
+class _Cancelled(Exception):
+    """Ends a worker's part of a run that has been given up."""
+
+
+@contextmanager
+def _working_for(stop: threading.Event) -> Iterator[None]:
+    _worker.stop = stop
+    try:
+        yield
+    finally:
+        _worker.stop = None
+
+
 def run(
     work: Callable[..., Any],
     spans: Sequence[Block],
@@ -66,32 +82,68 @@ def run(
 ) -> list[Any]:
     """Return `work(start, stop, *scratch())` for each block, in order; each thread makes its scratch once.
 
-    The caller works too, so nested and concurrent runs cannot starve, and Ctrl-C lands between blocks.
+    The caller works too, so Ctrl-C lands between blocks. A run inside another stays on its thread.
     """
     if len(spans) == 1:
         return [work(*spans[0], *scratch())]
     results: list[Any] = [None] * len(spans)
-    waiting = deque(enumerate(spans))
+    waiting, outer = deque(enumerate(spans)), getattr(_worker, "stop", None)
+    stop = outer or threading.Event()
 
-    def drain() -> None:
+    def drain(advance: Advance) -> None:
+        own = scratch()
+        while not stop.is_set():
+            try:
+                position, span = waiting.popleft()
+            except IndexError:
+                return
+            results[position] = work(*span, *own)
+            advance(1)
+        raise _Cancelled
+
+    def share(advance: Advance) -> None:
         try:
-            own = scratch()
-            while True:
-                try:
-                    position, span = waiting.popleft()
-                except IndexError:
-                    return
-                results[position] = work(*span, *own)
-                advance(1)
-        finally:
-            waiting.clear()
+            with _working_for(stop), suppress(_Cancelled):
+                drain(advance)
+        except BaseException:
+            stop.set()
+            raise
 
+    if outer:
+        drain(lambda steps: None)
+        return results
     with task(label, len(spans)) as advance:
-        others = [_executor().submit(drain) for _ in range(min(_threads, len(spans)) - 1)]
+        others = [_executor().submit(share, advance) for _ in range(min(_threads, len(spans)) - 1)]
         try:
-            drain()
+            share(advance)
         finally:
             wait(others)
     for other in others:
         other.result()
     return results
+
+
+def stream(work: Callable[[int, int], Any], spans: Sequence[Block]) -> Iterator[Any]:
+    """Yield `work(start, stop)` for each block in order, while each thread works on one of the next."""
+    if _threads == 1 or len(spans) < 2 * _threads:  # too few to share out: each block uses every thread
+        yield from starmap(work, spans)
+        return
+    stop, free = threading.Event(), threading.Semaphore(_threads)
+    running: deque[Future[Any]] = deque()
+
+    def one(span: Block) -> Any:
+        with free, _working_for(stop):
+            return None if stop.is_set() else work(*span)
+
+    try:
+        for span in spans:
+            running.append(_executor().submit(one, span))
+            if len(running) > _threads:
+                yield running[0].result()
+                running.popleft()
+        while running:
+            yield running[0].result()
+            running.popleft()
+    finally:
+        stop.set()
+        wait(running)

@@ -10,6 +10,7 @@ from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback, Profiles
 from corate.errors import CorateError
 from corate.kernels import pool
+from corate.kernels.blas import serial_blas
 from corate.kernels.rows import starts_of
 from corate.kernels.select import pack_positive
 from corate.kernels.similarity import NOISE
@@ -92,4 +93,5 @@ class FittedSVD(Neighbourhood[SVD]):
             starts = starts_of(np.array([len(keys) for keys in lists]))
             use(np.arange(start, stop, dtype=np.int32), np.concatenate(lists), starts, starts[1:])
 
-        pool.run(work, pool.blocks(len(targets), max(_BLOCK_CELLS // 4 // self.data.n_items, 1)), "Predicting")
+        with serial_blas():
+            pool.run(work, pool.blocks(len(targets), max(_BLOCK_CELLS // 4 // self.data.n_items, 1)), "Predicting")

@@ -13,6 +13,8 @@ from corate.data.ids import Ids
 from corate.data.ratings import Ratings
 from corate.data.reader import read, read_pairs
 from corate.errors import CorateError, unknown
+from corate.kernels import pool
+from corate.kernels.blas import serial_blas
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted, Model
 from corate.models.baseline import Baseline, FittedBaseline
@@ -138,10 +140,18 @@ class Recommender:
         if len(spans) == 1:
             yield self._frame(lister, ids, everyone, why, predicted)
             return
-        with task("Recommending", len(ids)) as advance:
-            for start, stop in spans:
-                yield self._frame(lister, ids[start:stop], everyone.slice(start, stop), why, predicted)
-                advance(stop - start)
+
+        def frame(start: int, stop: int) -> pl.DataFrame:
+            with serial_blas():
+                return self._frame(lister, ids[start:stop], everyone.slice(start, stop), why, predicted)
+
+        # A first question makes a lazy model learn, on every thread, before the threads take a batch each.
+        first = int(np.argmax(everyone.rows.lengths > 0))
+        self._frame(lister, ids[first : first + 1], everyone.slice(first, first + 1), why, predicted)
+        with task("Recommending", len(spans)) as advance:
+            for batch in pool.stream(frame, spans):
+                yield batch
+                advance(1)
 
     def _frame(self, lister: Lister, ids: pl.Series, profiles: Profiles, why: bool, predicted: bool) -> pl.DataFrame:
         listed = lister.lists(profiles)

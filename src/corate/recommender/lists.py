@@ -16,9 +16,9 @@ from corate.models.popular import FittedPopular
 from corate.recommender.diversity import Diversifier
 
 MOST_N = 2**31 - 1
-_BATCH_SCORES = 1 << 22
-_BATCH_PLACES = 1 << 18
-_BATCH_ENTRIES = 1 << 20
+_BATCH_SCORES = 1 << 21
+_BATCH_PLACES = 1 << 17
+_BATCH_ENTRIES = 1 << 19
 
 
 def checked_n(n: Any) -> int:
@@ -67,7 +67,7 @@ class Lister:
             return [(0, profiles.rows.height)]
         share = max(self._fitted.dense_width / _BATCH_SCORES, self._depth / _BATCH_PLACES)
         load = np.arange(profiles.rows.height + 1) * share + profiles.rows.indptr / _BATCH_ENTRIES
-        return pool.balanced(load, max(pool.threads() / 2, 1))
+        return pool.balanced(load, 1)
 
     @property
     def _depth(self) -> int:

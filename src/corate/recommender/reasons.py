@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from corate.arrays import Ints, Mask
+from corate.arrays import Ints
 from corate.data.feedback import Profiles
 from corate.kernels import pool
 from corate.kernels.jit import kernel
 from corate.kernels.rows import Rows, starts_of
 from corate.models.base import Fitted
 from corate.recommender.lists import Listed
+
+Signs = NDArray[np.int8]
 
 _BATCH_TERMS = 1 << 22
 # A second reason is named only if it carries this share of the first.
@@ -25,7 +28,9 @@ def because(fitted: Fitted[Any], profiles: Profiles, listed: Listed, labels: pl.
     """Name the liked items that add most to each score; where there are none, say what stands behind it."""
     found = np.full((len(listed.items), 4), -1, np.int32)
     asked = np.flatnonzero(~listed.popular & ~listed.against)
-    liked = fitted.data.scale.liked(profiles.rows.values)
+    scale, values = fitted.data.scale, profiles.rows.values
+    # 1 for a like, -1 for a dislike. A dislike can add to a score, but it is no reason that anyone would accept.
+    liked = scale.liked(values).view(np.int8) - (scale.preference(values) < 0).view(np.int8)
     sizes = profiles.rows.lengths[listed.rows[asked]] + 100
     for start, stop in pool.balanced(starts_of(sizes), _BATCH_TERMS):
         pairs = asked[start:stop]
@@ -53,25 +58,33 @@ def _sentence(found: Any, popular: bool, against: bool, labels: Any) -> str:
     if first >= 0:
         return f"because you liked {labels[first]}" + (f" and {labels[second]}" if second >= 0 else "")
     if rated >= 0:
-        return f"because of how you rated {labels[rated]}"
+        return f"because you rated {labels[rated]}"
     if supporters > 0:
         return f"because {supporters} user{'s' * (supporters > 1)} with similar taste liked it"
     return _POPULAR if popular else _AGAINST if against else _GENERAL
 
 
-def _strongest(terms: Rows, histories: Rows, liked: Mask, rows: Ints, items: Ints) -> Ints:
+def _strongest(terms: Rows, histories: Rows, liked: Signs, rows: Ints, items: Ints) -> Ints:
     found = np.empty((terms.height, _SUPPORTERS), np.int32)
 
-    def work(start: int, stop: int, likes: Mask) -> None:
+    def work(start: int, stop: int, likes: Signs) -> None:
         _find_strongest(terms, histories, liked, rows, items, start, stop, likes, found)
 
-    pool.run(work, terms.blocks(), scratch=lambda: (np.zeros(histories.width, bool),))
+    pool.run(work, terms.blocks(), scratch=lambda: (np.zeros(histories.width, np.int8),))
     return found
 
 
 @kernel
 def _find_strongest(
-    terms: Rows, histories: Rows, liked: Mask, rows: Ints, items: Ints, start: int, stop: int, likes: Mask, found: Ints
+    terms: Rows,
+    histories: Rows,
+    liked: Signs,
+    rows: Ints,
+    items: Ints,
+    start: int,
+    stop: int,
+    likes: Signs,
+    found: Ints,
 ) -> None:
     for pair in range(start, stop):
         history = range(histories.indptr[rows[pair]], histories.indptr[rows[pair] + 1])
@@ -82,9 +95,9 @@ def _find_strongest(
         first_size = second_size = other_size = 0.0
         for at in range(terms.indptr[pair], terms.indptr[pair + 1]):
             item, size = terms.indices[at], terms.values[at]
-            if item == items[pair]:
+            if item == items[pair] or likes[item] < 0:
                 continue
-            if not likes[item]:
+            if likes[item] == 0:
                 if size > other_size:
                     other, other_size = item, size
             elif size > first_size:
@@ -95,4 +108,4 @@ def _find_strongest(
         found[pair, _LIKED_TOO] = second if second_size >= _WORTH_NAMING * first_size else -1
         if pair + 1 == stop or rows[pair] != rows[pair + 1]:
             for at in history:
-                likes[histories.indices[at]] = False
+                likes[histories.indices[at]] = 0
