@@ -12,7 +12,7 @@ from corate.arrays import Floats, Ints
 from corate.data.feedback import Axis, Feedback, Profiles
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
-from corate.kernels.select import Lists
+from corate.kernels.select import Lists, pack_positive
 from corate.kernels.similarity import Measure
 from corate.kernels.topn import sparse_terms
 from corate.models.base import Estimates, Model, Scores, Terms, setting
@@ -106,9 +106,17 @@ class FittedKNN(Neighbourhood[KNN | Textbook]):
         return self.comparison(self.axis).comparer.nearest(self.settings.keep, f"Comparing {self.axis}s")
 
     def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
-        _find_neighbours(self.comparison(self.axis), self.axis, profiles, targets, use)
+        if self.data.size:
+            return _find_neighbours(self.comparison(self.axis), self.axis, profiles, targets, use)
+        # Saved without histories, there is nothing to compare, and the learned lists stand in.
+        lists = self.neighbours.take(targets)
+        keys = pack_positive(lists.values) + np.arange(lists.size) - lists.indices  # keyed by item, not by entry
+        keys = keys[np.lexsort((keys, lists.row_numbers()))]
+        return use(np.arange(len(targets), dtype=np.int32), keys, lists.indptr, lists.indptr[1:])
 
     def similarity_rows(self, items: Ints) -> Floats:
+        if not self.data.size:
+            return self.neighbours.take(items).to_dense()
         return self.comparison("item").comparer.nearest_to(None, items, ALL).to_dense()
 
     def similar_users(self, profile: Profiles) -> Floats:
