@@ -1,0 +1,1 @@
+"""Compare corate with its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,86 @@
+"""Make the data sets and the peers' environments, once."""
+
+import os
+import shutil
+import subprocess
+import venv
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from benchmarks import synthetic
+from benchmarks.data import Data
+
+ROOT = Path(__file__).parent.parent
+HOME = Path(os.environ.get("CORATE_BENCH_HOME", ROOT / ".data" / "bench")).resolve()
+PACKAGES = {
+    name: packages.split()
+    for line in Path(__file__).with_name("peers.txt").read_text().splitlines()
+    if not line.startswith("#")
+    for name, packages in [line.split(":")]
+}
+
+
+class Skipped(Exception):
+    """A job cannot run here."""
+
+
+def python_of(environment: str) -> str:
+    """Return the interpreter named by CORATE_BENCH_<ENVIRONMENT>, or else one that is installed on first use."""
+    if given := os.environ.get(f"CORATE_BENCH_{environment.upper()}"):
+        return given
+    folder, wanted = HOME / environment, PACKAGES[environment]
+    python, receipt = str(folder / "bin" / "python"), folder / "installed.txt"
+    if not receipt.exists() or receipt.read_text().split() != wanted:
+        print(f"Installing {' '.join(wanted)} in {folder}", flush=True)
+        venv.create(folder, with_pip=True, symlinks=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], check=True)
+        receipt.write_text(" ".join(wanted))
+    return python
+
+
+def data_set(name: str) -> Data:
+    folder = HOME / "data" / name
+    if name not in synthetic.SHAPES and not os.environ.get("CORATE_DATA"):
+        raise Skipped(f"CORATE_DATA does not name a folder with {name}")
+    if not folder.exists():
+        print(f"Preparing {name} in {folder}", flush=True)
+        draft = folder.with_name(f"{name}.draft")
+        draft.mkdir(parents=True, exist_ok=True)
+        if name in synthetic.SHAPES:
+            _generate(synthetic.SHAPES[name], draft)
+        else:
+            _renumber(Path(os.environ["CORATE_DATA"]) / name, draft)
+        draft.rename(folder)
+    return Data(folder)
+
+
+def _generate(shape: synthetic.Shape, folder: Path) -> None:
+    table = pl.concat(synthetic.ratings(shape))
+    table.write_csv(folder / "ratings.csv")
+    synthetic.catalogue(shape).write_csv(folder / "items.csv")
+    np.save(folder / "lengths.npy", np.bincount(table["user"]))
+    if shape.ratings < 50_000_000:  # the largest is only ever read as a file
+        _write_matrices(table.with_columns(held=pl.int_range(pl.len()) % 5 == 0), folder)
+
+
+def _renumber(source: Path, folder: Path) -> None:
+    if not (source / "train.csv").exists():
+        raise Skipped(f"{source} has no train.csv")
+    parts = [pl.read_csv(source / f"{part}.csv").with_columns(held=part == "test") for part in ("train", "test")]
+    table = pl.concat(parts).with_columns(pl.col("user", "item").rank("dense") - 1)
+    table.filter(~pl.col("held")).drop("held").write_csv(folder / "train.csv")
+    if (source / "ratings.csv").exists():
+        shutil.copyfile(source / "ratings.csv", folder / "ratings.csv")
+    else:
+        table.drop("held").write_csv(folder / "ratings.csv")
+    _write_matrices(table if "rating" in table else table.with_columns(rating=1), folder)
+
+
+def _write_matrices(table: pl.DataFrame, folder: Path) -> None:
+    shape = table["user"].max() + 1, table["item"].max() + 1
+    for name, part in {"all": table, "train": table.filter(~pl.col("held")), "test": table.filter("held")}.items():
+        matrix = sparse.csr_matrix((part["rating"], (part["user"], part["item"])), shape, np.float32)
+        sparse.save_npz(folder / f"{name}.npz", matrix, compressed=False)
