@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from service.running import get, history, listed, rate
 
 import corate
@@ -14,9 +15,7 @@ from corate.service.answers import as_json, plain_lists
 
 def assert_same(rows, frame):
     ids = [name for name in ("user", "item", "id") if name in frame]
-    expected = frame.cast(dict.fromkeys(ids, pl.String)).to_dicts()
-    assert [list(row) for row in rows] == [list(row) for row in expected]
-    assert rows == [pytest.approx(row, rel=1e-4, abs=1e-6) for row in expected]
+    assert_frame_equal(pl.DataFrame(rows), frame.cast(dict.fromkeys(ids, pl.String)), check_dtypes=False, abs_tol=1e-5)
 
 
 def test_each_verb_gives_the_rows_of_the_library(connect, films):
@@ -71,7 +70,7 @@ def test_requests_answered_together_each_get_their_own_list(connect, films):
     with ThreadPoolExecutor(len(asked)) as pool:
         together = list(pool.map(lambda each: get(client, "recommend", user=each[0], n=each[1]), asked))
     for (user, n), rows in zip(asked, together, strict=True):
-        assert rows == [pytest.approx(row, rel=1e-4) for row in get(client, "recommend", user=user, n=n, offset=0)]
+        assert_same(rows, pl.DataFrame(get(client, "recommend", user=user, n=n, offset=0)))
 
 
 @pytest.mark.parametrize("spec", ["auto", "knn", "knn:axis=user", "factor", "ease", "als", "svd", "popular"])

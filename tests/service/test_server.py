@@ -81,7 +81,8 @@ def test_workers_share_ratings_and_swap_together_with_no_failed_request(serve, m
             assert swapped == sorted(swapped) and not swapped[0]
     assert all(history(client, "fan0") == {"33": 5, "900": 5} for _ in range(10))
     assert "corate_ratings_stored_total 20.0" in client.get("/metrics").text
-    [kept] = tmp_path.glob("films.corate.store.db.models/*/*.corate")
+    [shelf] = (tmp_path / "films.corate.store.db.models").iterdir()
+    [kept] = eventually(lambda: len(found := list(shelf.iterdir())) == 1 and found)
     assert corate.load(kept).ratings.users.find(1) == -1
     assert (tmp_path / "films.corate").read_bytes() == model_file.read_bytes()
 
@@ -137,5 +138,5 @@ def test_schemathesis_finds_no_fault(serve, model_file, tmp_path):
     options = ["--checks", checks, "--max-examples", "20", "--seed", "1", "--phases", "coverage,fuzzing"]
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert ended.returncode == 0 and " passed" in ended.stdout, ended.stdout + ended.stderr
+    assert ended.returncode == 0 and " passed" in ended.stdout, (ended.stdout + ended.stderr)[-3000:]
     assert "Traceback" not in server.log

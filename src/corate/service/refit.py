@@ -65,7 +65,7 @@ def _refit(store: Store, shelf: Shelf, generation: int, threads: int, report: Co
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "nice"):
-        os.nice(10)  # requests come first
+        os.nice(5)  # requests come first
     pool.set_threads(threads)
     log.setLevel("ERROR")
     try:

@@ -16,6 +16,7 @@ from corate.service.metrics import Metrics
 from corate.service.store import EVERYTHING, StoreError
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
+    400: {"model": schemas.Problem, "content": {"text/plain": {}}, "description": "Unreadable, or a URL over 64 KiB."},
     "4XX": {"model": schemas.Problem, "description": "A mistake in the request, or a refusal."},
     503: {"model": schemas.Problem, "description": "The store cannot be used just now."},
 }
