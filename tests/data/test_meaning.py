@@ -60,6 +60,8 @@ def test_any_scale_is_left_as_it_is(read, values, name):
         (np.geomspace(1, 350_000, 200).round().tolist(), "rating"),
         (np.linspace(1, 350_000, 200).round().tolist(), "value"),
         ([1] * 900 + [2] * 80 + [3] * 15 + [6, 12, 48], "n"),
+        ([1, 2, 5, 20, 350_000] * 9, "rating"),
+        ([1] * 900 + [2] * 80 + [3] * 15 + [40, 350_000], "rating"),
         ([1, 2, 3], "quantity"),
         ([1, 2, 3], "play_count"),
     ],
@@ -76,6 +78,11 @@ def test_counts_add_up_and_returns_cancel(read):
     assert ratings.to_frame().rows() == [("a", "x", 5)]
     assert (len(ratings.users), len(ratings.items)) == (1, 1)
     assert "2 repeated rows" in ratings.findings[1] and "2 rows with a count of 0" in ratings.findings[2]
+
+
+@pytest.mark.parametrize("words", [("yes", "no"), ("True", "False")])
+def test_yes_and_no_are_ratings(rows, words):
+    assert rows(table(words, "liked")) == [(0, 0, 1), (0, 1, 0)]
 
 
 def test_events(read, rows):

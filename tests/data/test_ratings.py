@@ -43,7 +43,8 @@ def test_a_subset_is_the_same_as_reading_its_rows():
 
 def test_a_frame_round_trips():
     first = corate.read(ROWS, items=TITLES)
-    again = corate.Ratings.from_frame(first.to_frame().reverse(), kind="ratings", catalog=first.catalog.reverse())
+    frame = pl.concat([first.to_frame().with_columns(pl.col("rating") * 9), first.to_frame().reverse()])
+    again = corate.Ratings.from_frame(frame, kind="ratings", catalog=first.catalog.reverse())
     assert (again.to_frame().rows(), again.catalog.rows()) == (ROWS, first.catalog.rows())
     assert corate.read(first) is first
     assert corate.read(first, like=2).feedback.scale.like == 2

@@ -15,8 +15,6 @@ from corate.output import unescape_formulas
 def _as_text(column: pl.Series, escaped: bool) -> pl.Series:
     if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
         column = column.cast(pl.List(pl.String)).list.join("|")
-    elif column.dtype.is_nested() or column.dtype == pl.Duration:
-        column = pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
     texts = as_ids(column).cast(pl.String).replace("", None)
     return unescape_formulas(texts) if escaped else texts
 

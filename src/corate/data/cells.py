@@ -11,7 +11,6 @@ from corate.errors import CorateError
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _GROUPED_BY_POINTS = r"^\s*[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?\s*$"
 _EITHER_MARK = "could have a decimal mark or a thousands separator. Give --decimal comma or --decimal point."
-_WORDS = {"true": "1", "false": "0"}
 
 
 def is_missing(texts: pl.Series, options: Options) -> pl.Series:
@@ -65,7 +64,9 @@ def _parse(table: Table, batch: Batch, texts: pl.Series, options: Options, advic
         return numbers
     # A column has few spellings, so each is looked at once.
     odd = texts.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
-    plain = odd.str.normalize("NFKC").str.strip_chars().str.replace("−", "-").str.to_lowercase().replace(_WORDS)
+    plain = (
+        odd.str.normalize("NFKC").str.strip_chars().str.replace("−", "-").str.to_lowercase().replace(names.YES_OR_NO)
+    )
     plain = plain.str.replace_all(r"[ '’](\d{3})\b", "$1").zip_with(plain.str.contains(r"^-?\d{1,3}[ '’]\d"), plain)
     with_comma = plain.filter(plain.str.contains(r"\d,\d"))
     thousands = options.decimal == "point"

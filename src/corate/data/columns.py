@@ -20,7 +20,7 @@ def share(column: pl.Series, test: Callable[[str], bool]) -> float:
 
 
 def _holds_numbers(column: pl.Series) -> bool:
-    return share(column, names.is_number) >= 0.5
+    return share(column, lambda text: names.is_number(text) or text.lower() in names.YES_OR_NO) >= 0.5
 
 
 def _holds_times(column: pl.Series) -> bool:
@@ -129,7 +129,7 @@ class _Chooser:
             free.remove(moments[0])
         if "rating" in self.found:
             return
-        numeric = [at for at in free if _holds_numbers(sample[at])]
+        numeric = [at for at in free if share(sample[at], names.is_number) >= 0.5]
         if not self.header and free:
             self.found["rating"] = free[0]
             if "time" not in self.found and free[1:] and free[1] in numeric:

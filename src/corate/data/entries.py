@@ -17,7 +17,7 @@ from corate.errors import CorateError
 from corate.kernels import ingest, pool
 from corate.output import unescape_formulas
 
-_BYTES_A_ROW = 24  # at the peak of sorting, without times
+_BYTES_A_ROW = 22  # at the peak of sorting, without times
 _SLICE = 1 << 23
 
 
@@ -179,13 +179,13 @@ def collect(table: Table, columns: dict[str, int], options: Options) -> Entries:
     values = _Growing(np.float32, table.expected_rows) if "rating" in columns else None
     times = TimeColumn(table, columns["time"], options) if "time" in columns else None
     advice = "" if table.header else " If the column holds no ratings, give --columns rating=none."
-    row_bytes, checked = _BYTES_A_ROW + 16 * (times is not None), 0
+    row_bytes, checked = _BYTES_A_ROW + 8 * (times is not None), 0
     for batch in table.batches(list(columns.values()), _number_types(table, columns, options)):
         lines.add(batch)
         if lines.rows > limits.MOST_ROWS:
             raise CorateError(f"{table.name} has more rows than the limit of {limits.MOST_ROWS:,}.")
         if (rows := max(lines.rows, table.expected_rows)) > checked:
-            checked = rows + rows // 4
+            checked = rows + rows // 8
             needed = checked * row_bytes - lines.rows * row_bytes // 2
             limits.ensure_memory(needed, f"Reading {table.name}", "Use a part of it, or a machine with more memory.")
         for role, column in zip(columns, batch.columns, strict=True):

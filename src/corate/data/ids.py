@@ -31,8 +31,8 @@ def as_ids(column: pl.Series) -> pl.Series:
         if whole.null_count() == column.null_count() and (whole == column).all():
             return whole
         return whole.cast(pl.String).zip_with((whole == column).fill_null(False), column.cast(pl.String))
-    if column.dtype == pl.Object:
-        return pl.Series(column.name, [None if one is None else id_text(one) for one in column], pl.String)
+    if column.dtype in (pl.Object, pl.Duration) or column.dtype.is_nested():
+        return pl.Series(column.name, [None if one is None else id_text(one) for one in column.to_list()], pl.String)
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")
     return column.cast(pl.String).str.strip_chars()

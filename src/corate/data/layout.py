@@ -43,11 +43,11 @@ class _Cells:
         if len(self.numbers) < 2 or (np.isnan(top) & ~words)[:-1].any() or len(set(numbers)) < len(numbers):
             return False
         above = len(numbers) > 1 and numbers.min() > np.fmax.reduce(self.numbers[1:], axis=None)
-        counts_up = len(numbers) > 2 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+        counts_up = len(numbers) > 2 and numbers[0] in (0, 1) and (numbers[1:] == numbers[:-1] + 1).all()
         return bool(above or counts_up or 2 * words.sum() >= len(top))
 
     def first_is_unlike_the_rest(self) -> bool:
-        counts_up = len(self.first) > 2 and (np.diff(self.first) == 1).all()
+        counts_up = len(self.first) > 2 and (self.first[1:] == self.first[:-1] + 1).all()
         larger = np.fmax.reduce(np.abs(self.first)) > np.fmax.reduce([*self.tops, _USUAL_TOP])
         return bool(self.first_has_words or counts_up or larger)
 
@@ -73,7 +73,7 @@ class _Evidence:
         on_scale = np.nanmax(cells.tops) <= (_HIGHEST_TOP if width > 3 else _USUAL_TOP)
         gaps = unrated[:, 0].mean() >= 0.2 and unrated[:, 1:].mean() >= 0.1
         blanks = blank[:, 0].any() and (gaps or on_scale)
-        fractions = on_scale and (numbers[:, 0] % 1 > 0).any()
+        fractions = on_scale and (numbers[:, 0] > np.floor(numbers[:, 0])).any()
         vast = width > 20 and (on_scale or unrated.mean() > 0.3)
         one_row_each = self.labelled and cells.first_is_distinct
         if self.named and one_row_each:

@@ -10,6 +10,8 @@ from corate.data.scale import Kind
 
 _FEWEST_FOR_STRAYS = 20
 _STRAY_SHARE = 0.01
+# 99, 999 and 9999 as the coarse histogram has them. Such a marker may be the commonest value of all.
+_MARKERS = (99, 996, 9984)
 
 
 class Meaning(NamedTuple):
@@ -31,9 +33,7 @@ def _core(levels: Floats, counts: Longs) -> tuple[int, int]:
     """
     if counts.sum() < _FEWEST_FOR_STRAYS:
         return 0, len(levels) - 1
-    weights = counts.copy()
-    if len(levels) > 3:  # a marker such as 99 or -999 may be the commonest value of all
-        weights[[0, -1]] = np.where(np.abs(levels[[0, -1]]) >= 99, 1, counts[[0, -1]])
+    weights = np.where(np.isin(np.abs(levels), _MARKERS), 1, counts) if len(levels) > 3 else counts
     running = np.cumsum(weights)
     spare = max(int(running[-1] * _STRAY_SHARE), 1)
     first, last = (int(at) for at in np.searchsorted(running, [spare + 1, running[-1] - spare]))
@@ -54,9 +54,9 @@ def _are_counts(levels: Floats, counts: Longs, named: str | None) -> bool:
     top = float(levels[_core(levels, counts)[1]])
     median = float(levels[np.searchsorted(np.cumsum(counts), counts.sum() / 2)])
     if top <= 10:  # a few large values, after either a scale or a tail that thins out
-        return named is None and counts.argmax() == 0 and 2 * counts[0] >= counts.sum()
+        return 2 * counts[0] >= counts.sum() and (named is None or (levels > top).sum() > 1)
     if top > 100:
-        return named is None or median <= top / 4
+        return named is None or median <= top / 4 or top > 1000
     return median <= top / (10 if named else 5)
 
 

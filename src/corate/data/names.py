@@ -50,6 +50,7 @@ _ABOUT_OTHERS = {
 TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean", "合计", "总计", "平均", "平均分")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
+YES_OR_NO = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "–", "—", "?"])
 
 

@@ -10,6 +10,7 @@ from corate.data.feedback import Feedback
 from corate.data.ids import Ids, as_ids
 from corate.data.scale import Kind, Scale
 from corate.data.table import counted
+from corate.errors import CorateError
 from corate.kernels import ingest
 from corate.kernels.rows import Rows
 
@@ -48,12 +49,16 @@ class Ratings:
         frame: pl.DataFrame, *, kind: Kind, catalog: pl.DataFrame | None = None, like: float | None = None
     ) -> "Ratings":
         """Build from clean columns user, item, rating (unless events) and, if there is one, time in epoch seconds."""
-        frame = frame.unique(["user", "item"], keep="last").sort("user", "item")
-        users, items = (Ids(as_ids(frame[name]).unique().sort()) for name in ("user", "item"))
-        values = np.ones(len(frame)) if kind == "events" else frame["rating"].to_numpy()
-        indptr = np.searchsorted(users.find_all(frame["user"]), np.arange(len(users) + 1))
-        rows = Rows.of(indptr, items.find_all(frame["item"]), values, len(items))
-        times = frame["time"].cast(pl.Int64).to_numpy(writable=True) if "time" in frame else None
+        if frame.is_empty():
+            raise CorateError("There are no ratings to learn from.")
+        users, items = (Ids(as_ids(frame[name].unique()).unique().sort()) for name in ("user", "item"))
+        rows = ingest.group(items.find_all(frame["item"]), users.find_all(frame["user"]), len(items), len(users))
+        rows = rows.transpose()
+        if len(again := ingest.find_repeats(rows)):  # the last row wins
+            rows = rows.keep(~np.isin(np.arange(rows.size), again - 1))
+        order = rows.values.view(np.int32)
+        times = frame["time"].cast(pl.Int64).to_numpy()[order] if "time" in frame else None
+        rows = rows.with_values(np.ones(rows.size) if kind == "events" else frame["rating"].to_numpy()[order])
         return Ratings.of(users, items, rows, kind, times, like).with_catalog(catalog)
 
     def to_frame(self) -> pl.DataFrame:

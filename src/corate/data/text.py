@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from io import TextIOWrapper
 from typing import IO, Any, TypeVar
 
@@ -25,10 +26,9 @@ Parsed = TypeVar("Parsed")
 
 
 def _is_utf8(data: bytes) -> bool:
-    try:
-        return data.isascii() or codecs.utf_8_decode(data, "strict", True) is not None
-    except UnicodeDecodeError:
-        return False
+    with suppress(UnicodeDecodeError):
+        return bool(data.decode())
+    return False
 
 
 def _with_line_feeds(block: bytes) -> bytes:
@@ -73,15 +73,19 @@ class Text:
         if self._wrapped_as and self._wrapped_as == self.encoding:
             return bytes((start + rest).encode())
         block: bytes = (start + rest).encode("latin-1") if self._wrapped_as else start + rest
-        if self.encoding is None and not _is_utf8(block):
-            # Only words with bytes beyond ASCII tell encodings apart; the rest would drown them.
-            words = [word for word in re.split(rb"[\x00-\x2f]+", block) if not word.isascii()]
-            sample = b" ".join(words[:5000])
-            # Léon is also valid GBK, but Chinese has such bytes in runs, and accents mostly stand alone.
-            runs = re.findall(rb"[\x80-\xff]+", sample)
-            chinese = 2 * sum(len(run) > 1 for run in runs) >= len(runs)
-            self.encoding = self._detect(sample, ["cp1252", "gb18030"] if chinese else ["cp1252"])
+        if self.encoding is None and not block.isascii():
+            self.encoding = "utf-8" if _is_utf8(block) else self._narrow_encoding(block)
         return block if self.encoding is None else block.decode(self.encoding).encode()
+
+    def _narrow_encoding(self, block: bytes) -> str:
+        """Judge by the words with bytes beyond ASCII, which the rest would drown."""
+        words = [word for word in re.split(rb"[\x00-\x2f]+", block) if not word.isascii()][:5000]
+        if 2 * sum(map(_is_utf8, words)) > len(words):
+            return "utf-8"  # with damage, which decoding reports
+        # Léon is also valid GBK, but Chinese has such bytes in runs, and accents mostly stand alone.
+        runs = re.findall(rb"[\x80-\xff]+", b" ".join(words))
+        chinese = 2 * sum(len(run) > 1 for run in runs) >= len(runs)
+        return self._detect(b" ".join(words), ["cp1252", "gb18030"] if chinese else ["cp1252"])
 
     def blocks(self, quoted: bool = False, size: int | None = None) -> Iterator[bytes]:
         """Yield whole lines that end in line feeds. With `quoted`, a block does not end between quotes."""
@@ -97,8 +101,10 @@ class Text:
                         block = block.replace(codecs.BOM_UTF8, b"")
                     yield block if block.endswith(b"\n") else block + b"\n"
             except UnicodeError as error:
-                problem = f"is not all {self.encoding_name} text ({getattr(error, 'reason', error)})"
-                raise CorateError(f"{self.stream.name} {problem}. Give its encoding with --encoding.") from None
+                problem = f"is not all {self.encoding_name} text"
+                if isinstance(error, UnicodeDecodeError):
+                    problem += f": see {repr(error.object[max(error.start - 20, 0) : error.end + 20])[1:]}"
+                raise CorateError(f"{self.stream.name} {problem}. Correct it, or give --encoding.") from None
 
     def _until_quote_closes(self, file: IO[Any]) -> bytes:
         more = bytearray()
