@@ -11,7 +11,7 @@ from corate.kernels import pool, simd
 from corate.kernels.jit import kernel
 from corate.kernels.rows import Rows, starts_of
 from corate.kernels.scan import BATCH, LANES, Members, scan_panel, scan_scatter
-from corate.kernels.select import Lists, index_of, offer, score_of
+from corate.kernels.select import Lists, index_of, offer, score_of, sort_lists
 from corate.kernels.similarity import FACTS, PEARSON, PRODUCTS, SUMS, Measure, Measures
 from corate.limits import ensure_memory
 
@@ -167,6 +167,8 @@ class Comparer:
                 _copy_lists(shared, start, lists)
             some = members.slice(start, stop)
             scan_scatter(rows, some, columns if start >= head else empty, tail, self.measures, lists, *scratch.scatter)
+            if head:  # the order of shared lists follows the threads' timing, and a rerun must not
+                sort_lists(lists)
             result.add(some.numbers, lists)
 
         empty = Rows.empty(rows.width if head else 0, 0)

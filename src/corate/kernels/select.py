@@ -11,7 +11,7 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
 from corate.kernels import simd
-from corate.kernels.jit import helper, inline
+from corate.kernels.jit import helper, inline, kernel
 from corate.kernels.rows import starts_of
 
 _INDEX = 0x7FFFFFFF
@@ -125,3 +125,9 @@ def trim(lists: Lists, number: int) -> None:
         lists.ends[number] = start + lists.keep
         lists.least[number] = lists.keys[start + lists.keep - 1]
         lists.floors[number] = score_of(lists.least[number])
+
+
+@kernel
+def sort_lists(lists: Lists) -> None:
+    for number in range(len(lists.ends)):
+        sort_best_first(lists.keys, lists.starts[number], lists.ends[number])
