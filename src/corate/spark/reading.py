@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 from pyspark import RDD
 
-from corate.data.assemble import Assembly
-from corate.data.assemble import counts_finding
+from corate.data.assemble import Assembly, counts_finding
 from corate.data.frames import Frame
 from corate.data.ids import Ids
 from corate.data.meaning import Meaning, interpret

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from pyspark import RDD
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkRuntimeError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -18,7 +18,7 @@ from corate.data.columns import find_columns
 from corate.data.delimited import Delimited
 from corate.data.frames import Frame
 from corate.data.layout import as_sheet
-from corate.data.options import SEPARATORS, Options
+from corate.data.options import Options
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, first_line
 from corate.data.times import TimeColumn
@@ -126,8 +126,7 @@ def _of_text(lines: DataFrame, head: list[bytes], name: str, options: Options) -
     options = replace(options, encoding=options.encoding or "utf-8")
     table = _delimited(b"".join(head), name, options)
     layout = _layout(table, options)
-    separator = options.separator or SEPARATORS[table.form.partition("-")[0]]
-    fixed = replace(layout.options, separator=separator, header="yes" if table.header else "no")
+    fixed = replace(layout.options, separator=table.separator, header="yes" if table.header else "no")
     return _chunks(lines), replace(layout, options=fixed, header=head[table.header_line - 1] if table.header else b"")
 
 
@@ -161,6 +160,7 @@ def _opened(read: Callable[[str], DataFrame], path: str) -> DataFrame:
 
 
 def active_session() -> SparkSession:
-    if (spark := SparkSession.getActiveSession()) is None:
-        raise CorateError("No Spark session is running. Start one, as in: with corate.spark.session('local[*]'):")
-    return spark
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        raise CorateError("No Spark session is running. Start one, as with corate.spark.session('local[*]').") from None

@@ -1,0 +1,227 @@
+"""Results on two executor processes against those of one machine."""
+
+import logging
+import os
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+import samples
+from polars.testing import assert_frame_equal
+
+import corate
+from corate.models.comparison import Similarity, Weighting
+
+
+@pytest.fixture(scope="module")
+def ratings():
+    """Some 13,000 ratings in no order, with times, a user who rates everything and an item that everyone rates."""
+    matrix = samples.matrix(400, 150, 0.25, seed=3)
+    matrix[7], matrix[:, 11] = np.nan_to_num(matrix[7], nan=2), np.nan_to_num(matrix[:, 11], nan=4.5)
+    frame = samples.long(matrix).sample(fraction=1, shuffle=True, seed=1)
+    times = 1_500_000_000 + np.random.default_rng(0).integers(10**8, size=len(frame))
+    return frame.with_columns(user=pl.col("user") * 3 - 50, time=times)
+
+
+@pytest.fixture(scope="module")
+def path(ratings, tmp_path_factory):
+    path = tmp_path_factory.mktemp("ratings") / "ratings.parquet"
+    ratings.write_parquet(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def learn(spark, path):
+    """Fits any model to partitions that are read once."""
+    from corate.spark import fitting
+
+    with ExitStack() as stack:
+        known, shards = fitting.partitioned(path, {}, True, stack)
+        yield lambda spec: fitting.learn(known, shards, fitting.supported(spec), 0)
+
+
+@contextmanager
+def partitions_of(spark, ratings):
+    conf = spark.sparkContext._conf
+    conf.set("spark.corate.partitionRatings", str(ratings))
+    try:
+        yield
+    finally:
+        conf.set("spark.corate.partitionRatings", "5000000")
+
+
+def table(spark, frame, folder):
+    frame.write_parquet(folder / "table.parquet")
+    return spark.read.parquet(str(folder / "table.parquet"))
+
+
+def assert_same_neighbours(ours, theirs):
+    np.testing.assert_allclose(ours.fitted.neighbours.to_dense(), theirs.fitted.neighbours.to_dense(), atol=2e-6)
+
+
+def assert_same_data(ours, theirs):
+    assert_frame_equal(ours.to_frame(), theirs.to_frame())
+    assert vars(ours.feedback.scale) == pytest.approx(vars(theirs.feedback.scale))
+
+
+WEIGHTINGS = get_args(Weighting)
+SPECS = [
+    f"knn:similarity={name},weighting={WEIGHTINGS[at % len(WEIGHTINGS)]},keep=150"
+    for at, name in enumerate(get_args(Similarity))
+]
+
+
+@pytest.mark.parametrize(
+    "spec", [*SPECS, "knn:values=bm25,similarity=adjusted-cosine,keep=150", "knn:values=tfidf,min_overlap=9,keep=7"]
+)
+def test_knn_equals_one_machine(learn, ratings, spec):
+    assert_same_neighbours(learn(spec), corate.fit(ratings, spec))
+
+
+@pytest.mark.parametrize("spec", ["auto:head=100", "baseline", "popular", "ease:head=100", "als:sweeps=1,factors=8"])
+def test_other_models_equal_one_machine(learn, ratings, spec):
+    ours, theirs = learn(spec), corate.fit(ratings, spec)
+    for user in (-50, -29, 250):
+        rated = dict(ratings.filter(user=user).select("item", "rating").rows())
+        lists = (each.recommend(rated=rated, n=150, include_seen=True).sort("item") for each in (ours, theirs))
+        assert_frame_equal(*(each.select("score", "predicted") for each in lists), abs_tol=2e-3, rel_tol=0)
+
+
+def test_many_partitions_and_blocks_break_ties_by_id_and_save_an_ordinary_file(spark, on_spark, ratings, tmp_path):
+    events = ratings.select(user=pl.format("u{}", "user"), item=pl.col("item").cast(pl.String))
+    spec = "knn:similarity=jaccard,weighting=none,keep=5"
+    with partitions_of(spark, len(events) // 7):
+        on_spark.fit(table(spark, events, tmp_path), spec).save(tmp_path / "model.corate")
+    ours, theirs = corate.load(tmp_path / "model.corate"), corate.fit(events, spec)
+    assert_same_data(ours.ratings, theirs.ratings)
+    assert_same_neighbours(ours, theirs)
+    assert_frame_equal(ours.recommend_all(), theirs.recommend_all())
+    assert_frame_equal(ours.similar(user="u1"), theirs.similar(user="u1"))
+
+
+def test_a_csv_file_is_read_as_on_one_machine(spark, on_spark, tmp_path, caplog):
+    rows = [f"{user};{item};{1 + (user * item) % 5},5;13/01/2024" for user in range(30) for item in range(10)]
+    rows += [f"{user};seen;0;14/01/2024" for user in range(200)]
+    rows += [
+        '007; "a;b" ;4;01/02/2024',
+        "1;1;2;20/01/2024",  # the later rating wins, wherever it stands
+        "1;1;5;19/01/2024",
+        "2;2;0;25/01/2024",  # seeing an item again does not undo its rating
+        "",
+        "lost;unrated;NA;13/01/2024",
+        "stray;strayed;99;13/01/2024",
+        "3;undated;3;",
+    ]
+    path = tmp_path / "ratings.csv"
+    path.write_text("Customer;Product;Stars;Date\n" + "\n".join(rows) + "\n")
+    spark.conf.set("spark.sql.files.maxPartitionBytes", 4000)  # so the first chunks see only integer ids
+    try:
+        with caplog.at_level(logging.WARNING, "corate"):
+            ours = on_spark.fit(path, "auto:head=20", like=4).ratings
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    assert_same_data(ours, corate.read(path, like=4))
+    assert ours.to_frame().filter(user="1", item="1")["rating"].item() == 2
+    assert [finding.partition(" row")[0] for finding in ours.findings] == [
+        "Left out 1",
+        "0 is taken as seen but not rated in 201",
+        "Left out 1",
+        "Merged or left out 3",
+    ]
+    assert set(ours.findings) <= set(caplog.messages)
+
+
+def test_counts_add_up_and_ids_may_have_any_type(spark, on_spark, tmp_path):
+    days = pl.date_range(pl.date(2024, 1, 1), pl.date(2024, 1, 3), eager=True)
+    frame = pl.DataFrame(
+        {
+            "plays": [3.0, 40, 5, -5, 1.25, 2],
+            "item.id": days.gather([0, 0, 1, 1, 2, 0]),
+            "user id": [b"\x01", b"\x01", b"\x02", b"\x02", b"\xff", b"\xff"],
+        }
+    )
+    ours = on_spark.fit(table(spark, frame, tmp_path), "popular", columns="user=user id,item=item.id").ratings
+    assert ours.to_frame().rows() == [("01", "2024-01-01", 43), ("ff", "2024-01-01", 2), ("ff", "2024-01-03", 1.25)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("user,item,rating\n1,2,3\n1,3,good\n", "line 3: the rating 'good' is not a number"),
+        ("user,item,rating,date\n1,2,3,01/02/2024\n", "Give --dates"),
+        ("Exported today\nuser,item,rating\n1,2,3\n", "not part of its table"),
+        ("user,item,rating\n", "no rows"),
+        (None, "Cannot read"),
+    ],
+)
+def test_bad_input_gets_a_short_error(spark, on_spark, tmp_path, text, message):
+    if text is not None:
+        (tmp_path / "bad.csv").write_text(text)
+    with pytest.raises(corate.CorateError, match=message) as caught:
+        on_spark.fit(tmp_path / "bad.csv", "popular")
+    assert "\n" not in str(caught.value)
+
+
+def test_lists_equal_one_machine(spark, on_spark, ratings, path, tmp_path):
+    titles = pl.DataFrame({"item": range(150), "title": [f"Film {item}" for item in range(150)]})
+    options = {"n": 4, "why": True, "exclude": ["Film 3"]}
+    theirs = corate.fit(corate.read(ratings, items=titles), "knn")
+    on_spark.recommend_all(path, "knn", items=titles, **options).write.parquet(str(tmp_path / "lists"))
+    files = sorted((tmp_path / "lists").glob("*.parquet"))
+    assert len(files) == 2
+    assert_frame_equal(pl.read_parquet(files), theirs.recommend_all(**options))
+    assert_frame_equal(
+        pl.DataFrame(on_spark.recommend_all(theirs, **options).toArrow()), theirs.recommend_all(**options)
+    )
+
+
+def test_a_fitted_model_lists_for_new_histories(spark, on_spark, ratings, tmp_path):
+    model = corate.fit(ratings, "factor:sweeps=2")
+    # As text, the items sort in another order than the model's.
+    new = {"ann": {"10": 5, "9": 1, "100": 4, "unknown": 5}, "bob": {"unknown": 3}}
+    found = on_spark.recommend_all(table(spark, samples.frame(new), tmp_path), model, 3, predicted=True)
+    found = pl.DataFrame(found.toArrow())
+    wanted = model.recommend(rated={10: 5, 9: 1, 100: 4}, n=3)
+    assert_frame_equal(found.filter(user="ann").drop("user"), wanted.drop("user"))
+    assert found.filter(user="bob")["source"].to_list() == ["popular"] * 3
+
+
+@pytest.mark.parametrize("spec", ["knn:keep=150", "factor:sweeps=1"])
+def test_a_model_without_histories_answers_for_profiles(learn, ratings, tmp_path, spec):
+    learn(spec).save(tmp_path / "model.corate")
+    ours, theirs = corate.load(tmp_path / "model.corate"), corate.fit(ratings, spec)
+    assert len(ours.ratings) == len(ours.ratings.users) == 0
+    rated = {3: 5, 11: 4, 40: 1, 41: 2.5}
+    same = partial(assert_frame_equal, abs_tol=1e-3)
+    same(ours.recommend(rated=rated, why=True), theirs.recommend(rated=rated, why=True))
+    same(ours.explain(rated=rated, item=5), theirs.explain(rated=rated, item=5))
+    same(ours.similar(3), theirs.similar(3))
+    assert ours.recommend(user=1)["source"].unique().to_list() == ["popular"]
+
+
+def test_ending_an_executor_in_the_middle_of_a_job_changes_nothing(
+    spark, on_spark, ratings, path, tmp_path, monkeypatch
+):
+    from corate.spark import knn
+
+    flag = str(tmp_path / "ended")
+
+    def find_or_end(*arguments):
+        """The first task to compare two blocks ends its own executor, with the partitions and shuffle files there."""
+        with suppress(FileExistsError), open(flag, "x") as file:
+            executor = next(each for each in psutil.Process().parents() if "--executor-id" in each.cmdline())
+            print(executor.pid, file=file, flush=True)
+            executor.kill()
+            os._exit(1)
+        return knn._find(*arguments)  # only the driver's is patched
+
+    with monkeypatch.context() as patch:
+        patch.setattr(knn, "_find", find_or_end)
+        ours = on_spark.fit(path, "knn")
+    assert not psutil.pid_exists(int(Path(flag).read_text()))
+    assert_frame_equal(ours.recommend_all(), corate.fit(ratings, "knn").recommend_all())
