@@ -8,7 +8,7 @@ from corate.arrays import Floats, Ints
 from corate.kernels import pool, simd
 from corate.kernels.jit import helper, inline, kernel
 from corate.kernels.rows import Rows, starts_of
-from corate.kernels.select import POSITIVE, Lists, index_of, offer, pack, sort_best_first, trim
+from corate.kernels.select import POSITIVE, Lists, index_of, offer, pack, score_of, sort_best_first, trim
 
 _BLOCK_ENTRIES = 1 << 15
 _BLOCK_ROWS = 64
@@ -67,7 +67,7 @@ def _clear(best: Lists) -> None:
 
 
 @inline
-def _consider(best: Lists, score: np.float32, index: int) -> None:
+def _consider(best: Lists, score: np.float32, index: Any) -> None:
     if score >= best.floors[0]:
         offer(best, 0, pack(score, index))
 
@@ -83,7 +83,7 @@ def _finish(best: Lists, chosen: Ints) -> int:
 
 
 @helper
-def _choose(row: Floats, scales: Floats, own: int, signed: bool, best: Lists, chosen: Ints) -> int:
+def _choose(row: Floats, scales: Floats, own: Any, signed: Any, best: Lists, chosen: Ints) -> int:
     """Choose the columns, other than `own`, with the largest positive row × scales, or its size if `signed`."""
     _clear(best)
     for column in range(len(row)):
@@ -175,21 +175,21 @@ def _regress(
 
 
 def closest(rows: Rows, first: int, keep: int, chance: Floats, scales: Floats, label: str = "") -> Rows:
-    """For each column i from `first` on, return its products with the `keep` closest other columns j.
+    """For each column i from `first` on, return the closeness of its `keep` closest other columns j.
 
     Closeness is (product − chance[i]·chance[j])·scales[j], and must be positive.
     """
     columns = rows.keep(rows.indices >= first).transpose()
-    chosen, products = np.zeros((rows.width, keep), np.int32), np.zeros((rows.width, keep), np.float32)
+    chosen, closeness = np.zeros((rows.width, keep), np.int32), np.zeros((rows.width, keep), np.float32)
 
     def work(start: int, stop: int, *scratch: Any) -> None:
-        _find_closest(columns, rows, chance, scales, start, stop, chosen, products, *scratch)
+        _find_closest(columns, rows, chance, scales, start, stop, chosen, closeness, *scratch)
 
     def scratch() -> tuple[Lists, Floats, Ints]:
         return _one_list(keep), np.zeros(rows.width, np.float32), np.empty(rows.width + 1, np.int32)
 
     pool.run(work, columns.blocks(_BLOCK_ENTRIES // 8), label, scratch)
-    return _ragged(chosen, products, rows.width)
+    return _ragged(chosen, closeness, rows.width)
 
 
 @kernel
@@ -201,7 +201,7 @@ def _find_closest(
     start: int,
     stop: int,
     chosen: Ints,
-    products: Floats,
+    closeness: Floats,
     best: Lists,
     sums: Floats,
     touched: Ints,
@@ -223,6 +223,6 @@ def _find_closest(
             if other != column:
                 _consider(best, (sums[other] - chance[column] * chance[other]) * scales[other], other)
         for place in range(_finish(best, chosen[column])):
-            products[column, place] = sums[chosen[column, place]]
+            closeness[column, place] = score_of(best.keys[place])
         for at in range(count):
             sums[np.uint32(touched[at])] = 0

@@ -123,7 +123,7 @@ class _Sides:
 
 
 def _squared_pulls(part: Feedback, confidence: float) -> Doubles:
-    def work(start: int, stop: int) -> Doubles:
+    def work(start: int, stop: int) -> np.ndarray:
         block = _weighted(part.by_user.slice(start, stop), part.scale, confidence)
         return np.bincount(block.indices, conjugate.pulls(block.values) ** 2, part.n_items)
 

@@ -1,5 +1,6 @@
 """What `auto` learns before it blends: item-to-item weights and a low-rank basis. Items go by place."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ _RECENT_SHARE = 0.15
 _TIMED_RATINGS = 200_000
 
 
-def taste(scale: Scale, values: Floats) -> Floats:
+def taste(scale: Scale, values: Floats) -> np.ndarray:
     """Say how much interest each value shows. Even a low rating shows some, since the user chose the item.
 
     Ratings: 0.35 + 0.65·tanh(0.8 + 0.4·(r − liked level) / spread); 0.6 if seen but not rated; 1 if all are equal.
@@ -44,7 +45,8 @@ def taste(scale: Scale, values: Floats) -> Floats:
     return tastes
 
 
-class Tastes(NamedTuple):
+@dataclass(frozen=True)
+class Tastes:
     """Encodes ratings as tastes by place. For learning, `weight` also scales each user by their activity.
 
     For scoring, a profile's tastes move towards its preferences by its `brevity`.
@@ -72,7 +74,7 @@ class Evidence(NamedTuple):
     into_tail: Rows
     basis: Floats  # the first places × RANK
     filters: Floats  # for each of RANKS, the gain of each direction
-    approval: Doubles  # each item's Σ max(taste, 0)
+    approval: Doubles  # each item's Σ max(taste, 0), by the tastes used in scoring
     n_users: int
 
     @property
@@ -118,7 +120,7 @@ def _low_rank(shards: Shards, tastes: Tastes, census: Census, products: Floats, 
     not cut off, so the last directions, which subspace iteration finds least well, hardly count.
     """
     head = len(products)
-    size = min(max(np.count_nonzero(census.counts > 1), head), max(_MOST_BASIS_ITEMS, head))
+    size = min(max(int(np.count_nonzero(census.counts > 1)), head), max(_MOST_BASIS_ITEMS, head))
     damping = _damping(census.counts[:size])
     # The head's products are at hand, so the first passes need no ratings.
     image = np.random.default_rng(seed).standard_normal((head, RANK), np.float32)
@@ -142,7 +144,7 @@ def gather(shards: Shards, most_head: int, seed: int) -> Evidence:
     census = Census.take(shards)
     head, tastes = census.head(most_head), Tastes(shards.scale, places_of(census.order))
     weight, approval = shards.total(_weight_and_approval, tastes)
-    tastes = tastes._replace(weight=shards.size / weight)  # the mean rating weighs 1
+    tastes = replace(tastes, weight=shards.size / weight)  # the mean rating weighs 1
     products = shards.total(lower_gram, tastes, head)
     gram.mirror(products)
     regressions = gram.regress(products, NEIGHBOURS, PENALTIES, _DESCENT_SWEEPS)

@@ -155,7 +155,7 @@ class Ranker:
         if place < len(self.basis):
             alike[: len(self.basis)] += np.maximum(self._directions @ self._directions[place], 0)
         alike[place] = 2
-        return alike[places] / 2
+        return alike[places] * np.float32(0.5)
 
     @cached_property
     def _directions(self) -> Floats:

@@ -1,6 +1,7 @@
 """How often items go together: exactly for the most rated items, the head, and as short lists for the tail."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,14 @@ from corate.arrays import Floats, Ints, Longs
 from corate.data.feedback import Feedback
 from corate.kernels import gram
 from corate.kernels.rows import Rows
-from corate.models.shards import Shards
+from corate.models.shards import Local, Shards
 from corate.progress import task
 
 # Turns ratings into a model's inputs. It is sent to other processes, so it is no closure.
 Encoder = Callable[[Rows], Rows]
 
 TAIL_NEIGHBOURS = 20
-# Lists of neighbours are not sums over users, so they are found in one process, from this many ratings at most.
+# One machine finds the tail's neighbours from this many ratings at most.
 MOST_TAIL_RATINGS = 32_000_000
 _SHORT_PROFILE = 10
 _CHANCE_SHARE = 0.95
@@ -84,6 +85,22 @@ def lower_gram(part: Feedback, encode: Encoder, size: int) -> Floats:
     return sums
 
 
+def _column_sums(part: Feedback, encode: Encoder) -> tuple[Floats, Floats, Longs]:
+    """Return each input's Σx², its products with all inputs together, and its number of entries."""
+    (squares, company), counts = np.zeros((2, part.n_items), np.float32), np.zeros(part.n_items, np.int64)
+    for chunk in chunks(part, encode):
+        squares += np.bincount(chunk.indices, chunk.values**2, part.n_items)
+        company += np.bincount(chunk.indices, chunk.values * chunk.sums()[0].repeat(chunk.lengths), part.n_items)
+        counts += chunk.column_lengths()
+    return squares, company, counts
+
+
+def _closeness(head: int, chance: Floats, scales: Floats, inputs: Rows, places: Ints) -> Rows:
+    """Link the tail among some places, by (G_tj − chance_t·chance_j)·scale_j."""
+    chance, scales, first = chance[places], scales[places], int(np.searchsorted(places, head))
+    return gram.closest(inputs, first, TAIL_NEIGHBOURS, chance, scales, "Linking rare items")
+
+
 def tail_weights(shards: Shards, encode: Encoder, head: int, penalty: float, seed: int) -> tuple[Rows, Rows]:
     """Link each tail item t to its closest items j. Return the weights from the tail to the head, and into the tail.
 
@@ -93,17 +110,16 @@ def tail_weights(shards: Shards, encode: Encoder, head: int, penalty: float, see
     """
     if head == shards.n_items:
         return Rows.empty(head, head), Rows.empty(head, head)
-    inputs = encode(sample_of(shards, MOST_TAIL_RATINGS, seed).by_user)
-    squares, company = np.zeros((2, inputs.width), np.float32)
-    for span in inputs.blocks(_CHUNK_ENTRIES):
-        chunk = inputs.slice(*span)
-        squares += np.bincount(chunk.indices, chunk.values**2, inputs.width)
-        company += np.bincount(chunk.indices, chunk.values * chunk.sums()[0].repeat(chunk.lengths), inputs.width)
+    if isinstance(shards, Local):
+        shards = Local(sample_of(shards, MOST_TAIL_RATINGS, seed))
+    squares, company, counts = shards.total(_column_sums, encode)
     # Products are measured against chance, or every rare item would be closest to the same few hits.
     chance = np.maximum(company, 0) * np.float32(_CHANCE_SHARE / max(company.sum(), 1)) ** 0.5
     scales = 1 / np.sqrt(squares + np.float32(penalty / 4))
-    links = gram.closest(inputs, head, TAIL_NEIGHBOURS, chance, scales, "Linking rare items")
+    find = partial(_closeness, head, chance, scales)
+    links = shards.links(lambda part: encode(part.by_user), find, counts, TAIL_NEIGHBOURS)
     tail, ridged = links.row_numbers(), squares + np.float32(penalty)
+    links = links.with_values(links.values / scales[links.indices] + chance[tail] * chance[links.indices])
     outward = links.with_values(links.values / ridged[tail]).keep(links.indices < head)
     alone = links.values / ridged[links.indices]
     overlap = 1 + np.bincount(tail, alone * links.values / squares[tail], links.height)

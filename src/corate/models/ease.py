@@ -1,9 +1,9 @@
 """`ease`: a ridge regression of each item on all the others, in closed form."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class EASE(Model):
         return FittedEASE(self, data, seed)
 
 
-class _Inputs(NamedTuple):
+@dataclass(frozen=True)
+class _Inputs:
     """Encodes ratings as the columns of X: each place has `count` in a row, with "liked" last."""
 
     scale: Scale
@@ -157,7 +158,7 @@ class FittedEASE(Fitted[EASE]):
             kept.append(gram.largest(block, keep))
         del inverse
         parts = [Rows.stack(kept)]
-        for tail in tail_weights(self.shards, encode._replace(count=1), head, self.penalty, self.seed):
+        for tail in tail_weights(self.shards, replace(encode, count=1), head, self.penalty, self.seed):
             lengths = np.zeros((tail.height, count), np.int64)
             lengths[:, -1] = tail.lengths
             parts.append(tail._replace(indptr=starts_of(lengths.ravel())))

@@ -6,10 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from corate.arrays import Ints, Longs
 from corate.data.feedback import Feedback
 from corate.data.scale import Scale
+from corate.kernels.rows import Rows
 
 Sum = TypeVar("Sum")
+# Takes users × some items, and those items' numbers, rising. Returns each one's best positive scores among the others.
+Find = Callable[[Rows, Ints], Rows]
 
 
 class Shards(ABC):
@@ -26,6 +30,13 @@ class Shards(ABC):
 
         It returns a number, an array or a tuple of those. It and its arguments may be sent to another
         process, so it lives at module level and they are no larger than the item side.
+        """
+
+    @abstractmethod
+    def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
+        """Return each item's best `keep` links, as `find` gives them for all the users' encoded rows.
+
+        A cluster shows `find` two blocks of items at a time, which it balances by their `counts` of entries.
         """
 
     @abstractmethod
@@ -46,6 +57,9 @@ class Local(Shards):
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
         return function(self.data, *arguments)
+
+    def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
+        return find(encode(self.data), np.arange(len(counts), dtype=np.int32))
 
     def sample(self, most_users: int, seed: int) -> Feedback:
         if self.n_users <= most_users:
