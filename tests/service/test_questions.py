@@ -1,5 +1,6 @@
 """The API gives the library's rows."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,7 @@ from service.running import get, history, listed, rate
 
 import corate
 from corate.recommender import History
-from corate.service.answers import as_json, plain_lists
+from corate.service.listing import Listing, Page
 
 
 def assert_same(rows, frame):
@@ -70,7 +71,7 @@ def test_requests_answered_together_each_get_their_own_list(connect, films):
     with ThreadPoolExecutor(len(asked)) as pool:
         together = list(pool.map(lambda each: get(client, "recommend", user=each[0], n=each[1]), asked))
     for (user, n), rows in zip(asked, together, strict=True):
-        assert_same(rows, pl.DataFrame(get(client, "recommend", user=user, n=n, offset=0)))
+        assert_same(rows, pl.DataFrame(get(client, "recommend", user=user, n=n, diversity=0)))
 
 
 @pytest.mark.parametrize("spec", ["auto", "knn", "knn:axis=user", "factor", "ease", "als", "svd", "popular"])
@@ -78,9 +79,23 @@ def test_a_list_does_not_depend_on_its_company(films, spec):
     recommender = corate.fit(films.ratings, spec)
     everything = History("all", np.arange(70, dtype=np.int32), np.full(70, 3, np.float32))
     people = [recommender.history(user) for user in ("1", "new\n", "2")] + [everything, recommender.history("3")]
-    for person, rows in zip(people, plain_lists(recommender, people, 60), strict=True):
-        alone = as_json(recommender.recommend(person, 60))
-        assert rows == alone or pl.read_json(rows)["item"].to_list() == pl.read_json(alone)["item"].to_list()
+    for person, rows in zip(people, Listing(recommender).pages(people, Page(60, why=True)), strict=True):
+        alone = recommender.recommend(person, 60, why=True)
+        if len(alone):
+            assert_same(json.loads(rows), alone.with_columns(user=pl.lit(person.user)))
+        else:
+            assert rows == b"[]"
+
+
+def test_pages_made_in_company_keep_one_order_among_twin_items(films):
+    frame = films.ratings.to_frame()
+    twins = pl.concat([frame.with_columns(pl.col("item") + 100 * copy) for copy in range(3)])
+    recommender = corate.fit(twins, "svd")
+    listing, people = Listing(recommender), [recommender.history(str(user)) for user in range(1, 14)]
+    whole = [[row["item"] for row in json.loads(listing.page(person, Page(30)))] for person in people]
+    for offset in range(30):
+        pages = listing.pages(people, Page(1, offset))
+        assert [json.loads(page)[0]["item"] for page in pages] == [items[offset] for items in whole]
 
 
 def test_search(connect):

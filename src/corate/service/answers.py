@@ -1,18 +1,15 @@
 """The rows that the API answers with."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
-from corate.data.feedback import Profiles
 from corate.errors import CorateError
-from corate.kernels.rows import Rows, starts_of
 from corate.recommender import History, Recommender
-from corate.recommender.audience import Audience, checked_value
+from corate.recommender.audience import checked_value, visitor
+from corate.service.listing import Page
 from corate.service.schemas import Info, ItemsQuery, ListBody, ListQuery, Rating
 from corate.service.view import View
 
@@ -23,39 +20,22 @@ class NotFound(CorateError):
     """The user or item that a question is about is unknown."""
 
 
-def _with_text_ids(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([each.cast(pl.String) if each.name in ("user", "item", "id") else each for each in frame])
-
-
 def as_json(frame: pl.DataFrame) -> bytes:
-    return _with_text_ids(frame).write_json().encode()
+    columns = [each.cast(pl.String) if each.name in ("user", "item", "id") else each for each in frame]
+    return pl.DataFrame(columns).write_json().encode()
 
 
-def plain_lists(recommender: Recommender, histories: Sequence[History], n: int) -> list[bytes]:
-    """Return each user's list as JSON. Listing many at once shares the reading of the model among them."""
-    ratings = recommender.ratings
-    users, items, values, times = zip(*histories, strict=True)
-    starts = starts_of(np.array([len(each) for each in items]))
-    rows = Rows.of(starts, np.concatenate(items), np.concatenate(values), len(ratings.items))
-    numbers = np.array([ratings.users.find(user) for user in users], np.int32)
-    profiles = Profiles(rows, numbers, None if times[0] is None else np.concatenate(times))
-    lines: list[str] = []
-    for frame in recommender.batches(Audience(pl.Series("user", users, pl.String), profiles), n, predicted=True):
-        lines += _with_text_ids(frame).write_ndjson().split("\n")[:-1]
-    # By the list contract, each list has n rows, or as many as the user has not rated.
-    ends = starts_of(np.minimum(n, rows.width - rows.lengths)).tolist()
-    return [f"[{','.join(lines[start:stop])}]".encode() for start, stop in pairwise(ends)]
-
-
-def recommend(view: View, history: History | None, asked: ListQuery | ListBody) -> pl.DataFrame:
+def recommend(view: View, history: History | None, asked: ListQuery | ListBody) -> bytes:
     """List for a user's history, or else for the visitor in the request."""
     recommender = view.recommender
-    options: dict[str, Any] = {name: getattr(asked, name) for name in ("why", "include_seen", "diversity")}
-    options["exclude"] = [item for given in asked.exclude if given.strip() for item in _split(recommender, given)]
-    options["where"] = list(filter(None, asked.where)) if isinstance(asked.where, list) else asked.where or None
-    if isinstance(asked, ListBody):
-        options |= {"rated": asked.rated, "only": asked.only}
-    return recommender.recommend(history, asked.offset + asked.n, **options).slice(asked.offset)
+    rated, only = (asked.rated, asked.only) if isinstance(asked, ListBody) else (None, None)
+    if (history is None) == (rated is None):
+        raise CorateError("Give either user, or a visitor's ratings as rated.")
+    history = history or visitor(rated, recommender.ratings.feedback, recommender.catalog)
+    exclude = [item for given in asked.exclude if given.strip() for item in _split(recommender, given)]
+    where = list(filter(None, asked.where)) if isinstance(asked.where, list) else asked.where or None
+    allowed, page = recommender.catalog.allowed(exclude, only, where), Page(asked.n, asked.offset, asked.why)
+    return view.listing.page(history, page, allowed, asked.include_seen, asked.diversity)
 
 
 def _split(recommender: Recommender, given: str) -> list[str]:
@@ -182,12 +162,11 @@ def warm(view: View) -> None:
     """Ask what the service will be asked, so that no request waits for a kernel to compile or load."""
     recommender = view.recommender
     item = str(recommender.ratings.items.values[int(recommender.popular.order[0])])
-    visitor = History("", np.array([recommender.catalog.require(item)], np.int32), np.ones(1, np.float32))
-    visitor.values[0] = checked_value(recommender.ratings.feedback, None, item)
-    plain_lists(recommender, [visitor, visitor._replace(items=visitor.items[:0], values=visitor.values[:0])], 10)
-    as_json(recommender.recommend(visitor, why=True, exclude=[item]))
-    explain(view, visitor, item)
+    fan = visitor([item], recommender.ratings.feedback, recommender.catalog)
+    recommend(view, None, ListBody(rated=[item], exclude=[item], why=True))
+    view.listing.pages([fan, fan._replace(items=fan.items[:0], values=fan.values[:0]), fan], Page(why=True))
+    as_json(explain(view, fan, item))
     items(view, ItemsQuery(q=item))
     similar_items(view, item, 10)
     if recommender.has_ratings:
-        recommender.prediction(visitor, item)
+        recommender.prediction(fan, item)

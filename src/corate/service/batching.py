@@ -3,13 +3,13 @@
 import asyncio
 from collections import defaultdict
 
-from corate.service.answers import plain_lists
+from corate.service.listing import Page
 from corate.service.live import Live
 
 _MOST_TOGETHER = 64
 _MOST_ROWS = 2000
 
-_Waiting = tuple[str, int, asyncio.Future[bytes]]
+_Waiting = tuple[str, Page, asyncio.Future[bytes]]
 
 
 class Batcher:
@@ -20,10 +20,10 @@ class Batcher:
         self._waiting: list[_Waiting] = []
         self._answering: asyncio.Task[None] | None = None
 
-    def ask(self, user: str, n: int) -> asyncio.Future[bytes]:
-        """Return the JSON of a user's first `n` rows."""
+    def ask(self, user: str, page: Page) -> asyncio.Future[bytes]:
+        """Return the JSON of a page of a user's list."""
         answer: asyncio.Future[bytes] = asyncio.Future()
-        self._waiting.append((user, n, answer))
+        self._waiting.append((user, page, answer))
         if self._answering is None:
             self._answering = asyncio.create_task(self._answer_all())
         return answer
@@ -42,14 +42,14 @@ class Batcher:
             self._answering = None
 
     async def _answer(self, batch: list[_Waiting]) -> None:
-        view, by_length = await self._live.current(), defaultdict(list)
-        for user, n, answer in batch:
-            by_length[n].append((view.history(user), answer))
-        for n, alike in by_length.items():
-            size = min(_MOST_TOGETHER, _MOST_ROWS // n)
+        view, by_page = await self._live.current(), defaultdict(list)
+        for user, page, answer in batch:
+            by_page[page].append((view.history(user), answer))
+        for page, alike in by_page.items():
+            size = min(_MOST_TOGETHER, _MOST_ROWS // (page.offset + page.n))
             for start in range(0, len(alike), size):
                 histories, answers = zip(*alike[start : start + size], strict=True)
-                for answer, body in zip(answers, plain_lists(view.recommender, histories, n), strict=True):
+                for answer, body in zip(answers, view.listing.pages(histories, page), strict=True):
                     if not answer.done():
                         answer.set_result(body)
                 if len(alike) < len(batch) or len(alike) > size:

@@ -10,12 +10,16 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from corate.service.batching import Batcher
 from corate.service.guard import TOO_LARGE, Guard, Refusal
 from corate.service.journal import journal
+from corate.service.listing import Page
 from corate.service.metrics import Metrics
 from corate.service.schemas import MOST_BYTES
 from corate.service.store import StoreError
 
 # Only a query that is sure to be valid takes the short way. The route deals with all others.
-_PLAIN = re.compile(rb"user=([\w.~@-](?:(?:[\w.~@+-]|%[2-7][0-9A-Fa-f]){0,250}[\w.~@-])?)(?:&n=([1-9]\d?|100))?")
+_PLAIN = re.compile(
+    rb"(?:&(?:user=(?P<user>[\w.~@-](?:(?:[\w.~@+-]|%[2-7][0-9A-Fa-f]){0,250}[\w.~@-])?)"
+    rb"|n=(?P<n>[1-9]\d?|100)|offset=(?P<offset>\d{1,3})|why=(?P<why>true|1))){1,4}"
+)
 _METHODS = ("GET", "HEAD", "POST", "DELETE")
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 _JSON = [(b"content-type", b"application/json"), *_HEADERS]
@@ -58,8 +62,10 @@ class Front:
         started, method, path = time.perf_counter(), scope["method"], scope["path"]
         try:
             self._guard.check(method, path, dict(scope["headers"]))
-            if path == "/api/recommend" and method == "GET" and (plain := _PLAIN.fullmatch(scope["query_string"])):
-                body = await self._batcher.ask(unquote_plus(plain[1].decode()), int(plain[2] or 10))
+            plain = path == "/api/recommend" and method == "GET" and _PLAIN.fullmatch(b"&" + scope["query_string"])
+            if plain and plain["user"]:
+                page = Page(int(plain["n"] or 10), int(plain["offset"] or 0), bool(plain["why"]))
+                body = await self._batcher.ask(unquote_plus(plain["user"].decode()), page)
                 status = await _send_json(send, 200, body)
             else:
                 status = await self._route(scope, receive, send)

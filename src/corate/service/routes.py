@@ -22,8 +22,12 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-async def _rows(work: Callable[..., pl.DataFrame], *arguments: Any) -> Response:
-    return Response(await asyncio.to_thread(lambda: answers.as_json(work(*arguments))), media_type="application/json")
+async def _rows(work: Callable[..., pl.DataFrame | bytes], *arguments: Any) -> Response:
+    def answer() -> bytes:
+        rows = work(*arguments)
+        return rows if isinstance(rows, bytes) else answers.as_json(rows)
+
+    return Response(await asyncio.to_thread(answer), media_type="application/json")
 
 
 def questions(live: Live) -> APIRouter:

@@ -8,6 +8,7 @@ import numpy as np
 
 from corate.arrays import Longs
 from corate.recommender import History, Recommender
+from corate.service.listing import Listing
 from corate.service.store import EVERYTHING, Change
 
 
@@ -26,6 +27,7 @@ class View:
         self.erased: frozenset[str] = frozenset()  # deleted users whom the model still holds
         self._users, self._data = recommender.ratings.users, recommender.ratings.feedback
         self._edits: dict[str, _Edits] = {}
+        self.listing = Listing(recommender)
 
     @cached_property
     def audiences(self) -> Longs:

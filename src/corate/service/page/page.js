@@ -194,12 +194,13 @@ function showList() {
 
 function drawTerms(terms) {
   const size = (term) => Math.abs(term.contribution);
-  const largest = terms.filter((term) => term.kind !== "offset").sort((a, b) => size(b) - size(a)).slice(0, MOST_TERMS);
+  const sorted = terms.filter((term) => term.kind !== "offset").sort((a, b) => size(b) - size(a));
+  const largest = sorted.slice(0, MOST_TERMS).filter((term) => size(term) >= size(sorted[0]) / 100);
   const rows = largest.map((term) => {
     const name = term.kind === "user" ? `User ${term.id}` : (term.title ?? term.id);
     const bar = element("div", { className: term.contribution < 0 ? "bar against" : "bar" });
     bar.style.width = `${(100 * size(term)) / size(largest[0])}%`;
-    const amount = `${term.contribution < 0 ? "−" : "+"}${size(term).toFixed(3)}`;
+    const amount = `${term.contribution < 0 ? "−" : "+"}${size(term).toPrecision(2)}`;
     return element("li", {}, element("span", { title: name }, name), bar, element("span", {}, amount));
   });
   byId("terms").replaceChildren(...rows);

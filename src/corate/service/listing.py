@@ -1,0 +1,112 @@
+"""Lists as JSON, made by number: for ten rows, a data frame would cost several times what the model does."""
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Mask
+from corate.data.feedback import Profiles
+from corate.kernels.rows import Rows, starts_of
+from corate.recommender import History, Recommender
+from corate.recommender.lists import Listed, Lister
+from corate.recommender.predictions import Pairs
+from corate.recommender.reasons import because
+
+_REMEMBERED_NAMES = 1 << 16
+_ROUNDING = 2e-5  # of a list's best score; many times what single precision loses
+_SOURCES = ("model", "popular")
+
+
+class Page(NamedTuple):
+    n: int = 10
+    offset: int = 0
+    why: bool = False
+
+
+class Listing:
+    """Gives the rows of `Recommender.recommend`, with ids as strings and numbers to seven digits."""
+
+    def __init__(self, recommender: Recommender) -> None:
+        self._recommender = recommender
+        ids, titles = recommender.ratings.items.values, recommender.catalog.titles
+
+        @lru_cache(_REMEMBERED_NAMES)
+        def name(item: int) -> str:
+            title = "" if titles is None else f',"title":{json.dumps(titles[item])}'
+            return f'"item":{json.dumps(str(ids[item]))}{title}'
+
+        self._name = name
+        predicted = ',"predicted":%.7g' * recommender.has_ratings
+        self._row = '{"user":%s,"rank":%d,%s,"score":%.7g' + predicted + ',"source":"%s"'
+
+    def _profiles(self, histories: Sequence[History]) -> Profiles:
+        ratings = self._recommender.ratings
+        users, items, values, times = zip(*histories, strict=True)
+        starts = starts_of(np.array([len(each) for each in items]))
+        rows = Rows(starts, np.concatenate(items), np.concatenate(values), len(ratings.items))
+        numbers = np.array([-1 if user is None else ratings.users.find(user) for user in users], np.int32)
+        return Profiles(rows, numbers, None if times[0] is None else np.concatenate(times))
+
+    def page(
+        self,
+        history: History,
+        page: Page,
+        allowed: Mask | None = None,
+        include_seen: bool = False,
+        diversity: float = 0.0,
+    ) -> bytes:
+        model, profiles = self._recommender, self._profiles([history])
+        options = (allowed, include_seen, diversity, model._diversifier)
+        listed = Lister(model.fitted, model.popular, page.offset + page.n, *options).lists(profiles)
+        return self._written([history], profiles, listed, page)[0]
+
+    def pages(self, histories: Sequence[History], page: Page) -> list[bytes]:
+        """Return the same page of each user's list. Listing many at once shares the overhead among them.
+
+        BLAS rounds a row differently in company. A list whose order could hang on that is made again
+        alone, so that all pages of it are cut from one order.
+        """
+        if len(histories) == 1:
+            return [self.page(histories[0], page)]
+        model, profiles = self._recommender, self._profiles(histories)
+        listed = Lister(model.fitted, model.popular, page.offset + page.n + 1).lists(profiles)
+        written = self._written(histories, profiles, listed, page)
+        for row in _near_ties(listed):
+            written[row] = self.page(histories[row], page)
+        return written
+
+    def _written(self, histories: Sequence[History], profiles: Profiles, listed: Listed, page: Page) -> list[bytes]:
+        model = self._recommender
+        if page.offset or len(histories) > 1:
+            shown = (listed.ranks > page.offset) & (listed.ranks <= page.offset + page.n)
+            listed = Listed(*(column[shown] for column in listed))
+        if not len(listed.items):
+            return [b"[]"] * len(histories)
+        users, whose = [json.dumps(each.user) for each in histories], listed.rows.tolist()
+        columns = [
+            [users[row] for row in whose],
+            listed.ranks.tolist(),
+            list(map(self._name, listed.items.tolist())),
+            listed.scores.tolist(),
+        ]
+        if model.has_ratings:
+            pairs = Pairs(profiles, listed.rows, listed.items, model.baseline)
+            columns.append(pairs.predict(model.fitted).values.tolist())
+        columns.append([_SOURCES[popular] for popular in listed.popular.tolist()])
+        if page.why:
+            columns.append(list(map(json.dumps, because(model.fitted, profiles, listed, model.catalog.labels))))
+        row = self._row + ',"because":%s' * page.why + "}"
+        rows = [row % values for values in zip(*columns, strict=True)]
+        ends = np.searchsorted(listed.rows, np.arange(len(histories) + 1)).tolist()
+        return [f"[{','.join(rows[start:stop])}]".encode() for start, stop in pairwise(ends)]
+
+
+def _near_ties(listed: Listed) -> set[int]:
+    """Return the lists in which two of the model's scores are within rounding of each other."""
+    best = listed.scores[np.arange(len(listed.ranks)) - listed.ranks + 1]
+    close = listed.scores[:-1] - listed.scores[1:] <= _ROUNDING * np.abs(best[1:])
+    return set(listed.rows[1:][close & (listed.ranks[1:] > 1) & ~(listed.popular[1:] & listed.popular[:-1])].tolist())
