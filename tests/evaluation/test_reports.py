@@ -123,12 +123,12 @@ def test_the_study_prints_its_tables_and_draws_without_overwriting(folder):
     assert not list(folder.glob("*.png"))
     Path("study.png").write_text("mine")
     for _ in range(2):
-        tables = run("study r.csv").stdout.split("\n\n")
+        tables = run("study r.csv").stdout.strip().split("\n\n")
     assert sorted(path.name for path in folder.glob("*.png")) == ["study-2.png", "study.png"]
     assert (Path("study.png").read_text(), Path("study-2.png").read_bytes()[1:4]) == ("mine", b"PNG")
     none, dice, _ = rows.filter(similarity="pearson", neighborhood="fixed", k=5)["mae"]
     assert len(tables) == 4
-    assert tables[1].splitlines()[3].split()[:4] == ["5", f"{none:.4f}", f"{dice:.4f}", f"{1 - dice / none:.1%}"]
+    assert tables[1].splitlines()[4].split()[:4] == ["5", f"{none:.4f}", f"{dice:.4f}", f"{1 - dice / none:.1%}"]
 
 
 def test_the_study_writes_its_report_and_figures():

@@ -158,14 +158,18 @@ def study(source: RatingsSource, testing: Testing, writing: Writing, running: Ru
     job = _Job(source, testing, writing, reading, testing.plan(running.seed))
 
     def show(done: Study) -> None:
-        print("\n\n".join(_laid_out(done.grid(similarity)) for similarity in SIMILARITIES), flush=True)
+        for similarity in SIMILARITIES:
+            writing.write([_laid_out(done.grid(similarity))])
 
     done = job.run(lambda: Study.run(*job.read()), show, job.command("study", []))
     if not (writing.format or writing.output or testing.report or testing.figures):
         _save_new(done.page("").picture("png"))
 
 
-def _laid_out(grid: "Grid") -> str:
+def _laid_out(grid: "Grid") -> "pl.DataFrame":
+    """Return a table with two rows of headings as one column of lines, named by its title."""
+    import polars as pl
+
     widths = [max(map(len, column)) + 1 for column in zip(grid.headings, *grid.rows, strict=True)]
     share = (len(widths) - 1) // len(grid.groups)
     groups = " " * widths[0]
@@ -173,7 +177,7 @@ def _laid_out(grid: "Grid") -> str:
         widths[start] += 2
         groups += f"   {f' {group} ':-^{sum(widths[start : start + share]) - 3}}"
     rows = ("".join(map(str.rjust, row, widths)) for row in [grid.headings, *grid.rows])
-    return "\n".join([grid.title, groups, *rows])
+    return pl.DataFrame({grid.title: [groups, *rows, ""]})
 
 
 def _save_new(picture: bytes) -> None:

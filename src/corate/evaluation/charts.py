@@ -27,6 +27,7 @@ _STYLE: Any = {
     "axes.formatter.useoffset": False,
     "grid.color": "#e6e6e6",
     "legend.fontsize": 8,
+    "legend.handlelength": 3,
     "legend.frameon": False,
     "svg.hashsalt": "corate",  # the same figure gives the same bytes
 }
@@ -73,7 +74,7 @@ def _add_legends(figure: Any) -> None:
     shared = all(labels == entries[0][1] for _, labels in entries)
     for axes, (handles, labels) in zip(figure.axes[:1] if shared else figure.axes, entries, strict=False):
         if len(labels) > 1:
-            fitting = max(64 // (max(map(len, labels)) + 8), 1)
+            fitting = max(64 // (max(map(len, labels)) + 10), 1)
             if shared:
                 wide = len(entries) > 1 and len(labels) <= 3 * fitting
                 figure.legend(handles, labels, loc="outside lower center", ncols=len(labels) if wide else fitting)
@@ -130,10 +131,10 @@ def standings(ranked: pl.DataFrame, metric: str) -> Chart:
         axes.set(xlabel=_axis_name(metric, rows), ylim=(len(rows) - 0.5, -0.5))
 
     shown = f"The best {len(rows)} of {len(ranked)}. " * (len(rows) < len(ranked))
-    caption = (
-        f"{shown}A bar is the {CONFIDENCE:.0%} interval of the gap: if it reaches the line, the gap may be chance."
+    caption = f"A bar is the {CONFIDENCE:.0%} interval of the gap: if it reaches the line, the gap may be chance."
+    return Chart(
+        "Lists" if metric == "ndcg" else "Predicted ratings", draw, shown + caption * (rows[f"{gap}_low"].count() > 1)
     )
-    return Chart("Lists" if metric == "ndcg" else "Predicted ratings", draw, caption * (len(rows) > 1))
 
 
 def _short_labels(specs: list[str]) -> list[str]:

@@ -11,6 +11,8 @@ from corate.arrays import Doubles, Ints
 from corate.data.feedback import Profiles, only_rated
 from corate.errors import CorateError
 from corate.evaluation.splits import Split, holds
+from corate.kernels import pool
+from corate.kernels.blas import serial_blas
 from corate.kernels.jit import kernel
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted
@@ -50,12 +52,13 @@ class RatingTest:
     def __init__(self, split: Split, baseline: FittedBaseline) -> None:
         self._truth, data = only_rated(split.test), split.train.feedback
         self.size, self.counts = self._truth.size, self._truth.lengths
-        rows = self._truth.row_numbers()
-        numbers = split.users[rows]
-        if numbers.min(initial=0) >= 0:
+        tested = np.flatnonzero(self.counts)
+        numbers = split.users[tested]
+        if numbers.min(initial=0) >= 0 and 2 * len(tested) > data.n_users:  # copying most profiles would not pay
             profiles, rows = data.profiles, numbers
         else:
-            profiles = stored_profiles(data, split.users)
+            profiles, rows = stored_profiles(data, numbers), np.arange(len(tested), dtype=np.int32)
+        rows = np.repeat(rows, self.counts[tested])
         self.pairs = Pairs(profiles, rows, split.items[self._truth.indices], baseline)
 
     def mark(self, predictions: Predictions) -> Marks:
@@ -146,14 +149,21 @@ class ListTest:
 
     def _hits(self, lister: Lister) -> tuple[Ints, Ints, np.ndarray]:
         """Return the user and rank of each hit, in order, and how often each item is listed."""
-        whose, ranks, shown = [], [], np.zeros(self._data.n_items, np.int64)
-        with task("Recommending", len(self.users)) as advance:
-            for start, stop in lister.batches(self._profiles):
-                listed = lister.lists(self._profiles.slice(start, stop))
-                rows = listed.rows + np.int32(start)
-                hit = holds(self._wanted, self.users[rows], self._columns[listed.items])
-                whose.append(rows[hit])
-                ranks.append(listed.ranks[hit])
-                np.add.at(shown, listed.items, 1)
-                advance(stop - start)
+        profiles, shown = self._profiles, np.zeros(self._data.n_items, np.int64)
+
+        def batch(start: int, stop: int) -> tuple[Ints, Ints, Ints]:
+            with serial_blas():
+                listed = lister.lists(profiles.slice(start, stop))
+            rows = listed.rows + np.int32(start)
+            hit = holds(self._wanted, self.users[rows], self._columns[listed.items])
+            return rows[hit], listed.ranks[hit], listed.items
+
+        batch(0, 1)  # whatever the model makes on first use is made once, before the threads take a batch each
+        whose, ranks, spans = [], [], lister.batches(profiles)
+        with task("Recommending", len(spans)) as advance:
+            for hit_rows, hit_ranks, items in pool.stream(batch, spans):
+                whose.append(hit_rows)
+                ranks.append(hit_ranks)
+                np.add.at(shown, items, 1)
+                advance(1)
         return np.concatenate(whose), np.concatenate(ranks), shown

@@ -29,6 +29,10 @@ _GRID: dict[str, tuple[Any, ...]] = {
 }
 _MEANINGS = {"fixed": "a user's k nearest overall", "rated": "the k nearest who rated the item"}
 CLAIMED_GAIN = 0.06
+_BACKGROUND = (
+    "For users with a and b ratings who share n items, dice multiplies their similarity by 2n / (a + b), and product "
+    "by (n / a)·(n / b). The gain is the share of the MAE that this removes; 6 to 10% is claimed for MovieLens-100K."
+)
 _MANY_USERS = 20_000
 
 
@@ -100,7 +104,8 @@ class Study:
 
     def page(self, command: str) -> Page:
         drawn, grids = list(map(self._chart, SIMILARITIES)), list(map(self.grid, SIMILARITIES))
-        return Page("What does overlap weighting gain?", self.ratings, self.verdict, self.method, drawn, grids, command)
+        method = [*self.method, _BACKGROUND]
+        return Page("What does overlap weighting gain?", self.ratings, self.verdict, method, drawn, grids, command)
 
 
 def study(
