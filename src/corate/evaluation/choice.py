@@ -12,7 +12,7 @@ from corate.models.base import Model
 from corate.progress import log
 
 _N = 10
-# Their lists follow from their estimates, so an estimate's error is the thing to judge.
+# Their settings shape the predicted rating, so its error is the thing to judge.
 _ESTIMATORS = ("factor", "svd", "textbook")
 
 
