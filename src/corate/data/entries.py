@@ -1,5 +1,6 @@
 """Collect a table's rows as numbers, a batch at a time, so that its text is never held whole."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,6 @@ class IdColumn:
         self._keys = _Growing(np.int32, table.expected_rows)
         self._dtype: pl.DataType = pl.Int64()
         self._dictionary: pl.Categories | None = None
-        self._low, self._high = 0, 0
 
     def add(self, batch: Batch, column: pl.Series) -> None:
         if column.dtype.is_nested():
@@ -81,11 +81,12 @@ class IdColumn:
     def _add_integers(self, column: pl.Series) -> None:
         if not self._table.textual:
             self._dtype = column.dtype
-        numbers = column.to_numpy()
-        self._low, self._high = min(self._low, int(numbers.min())), max(self._high, int(numbers.max()))
-        if self._keys.held.dtype == np.int32 and not -(2**31) <= self._low <= self._high < 2**31:
-            self._keys.widen()
-        self._keys.add(numbers)
+        if self._keys.held.dtype == np.int32:
+            narrow = column.cast(pl.Int32, strict=False) if column.dtype != pl.Int32 else column
+            if narrow.has_nulls():
+                self._keys.widen()
+        for chunk in column.get_chunks():
+            self._keys.add(chunk.to_numpy())
 
     def _add_text(self, column: pl.Series) -> None:
         if self._dictionary is None:
@@ -131,8 +132,10 @@ class IdColumn:
         del self._keys
         if self._dictionary is not None:
             return self._distinct_texts(self._dictionary, keys, lines), keys
-        if self._low >= 0 and self._high < max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4):
-            used = ingest.tally(keys, self._high + 1).any(axis=0)
+        # Seen as unsigned, a negative id is a large one.
+        size = int(keys.view(np.uint32).max(initial=0)) + 1 if keys.dtype == np.int32 else math.inf
+        if size <= max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4):
+            used = ingest.tally(keys, int(size)).any(axis=0)
             ingest.renumber(keys, np.cumsum(used, dtype=np.int32) - np.int32(1))
             return Ids(pl.Series(np.flatnonzero(used)).cast(self._dtype)), keys
         column = pl.Series(keys.view(np.uint64) if self._dtype == pl.UInt64 and keys.itemsize == 8 else keys)

@@ -103,12 +103,7 @@ class TimeColumn:
         if column.dtype in (pl.Date, pl.Datetime):
             seconds = column.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
         elif column.dtype.is_numeric() or column.dtype == pl.Null:
-            seconds = _from_numbers(
-                column.to_numpy().astype(np.float64)
-                if column.dtype == pl.Int64
-                else column.cast(pl.Float64).to_numpy(),
-                self._name,
-            )
+            seconds = _from_numbers(column.cast(pl.Float64).to_numpy(), self._name)
         elif column.dtype in TEXT_TYPES:
             self._add_text(batch, column.cast(pl.String).str.strip_chars())
             return

@@ -94,9 +94,9 @@ def survey(block: bytes, separator: int) -> tuple[int, bool, bool]:
 def _survey(text: np.ndarray, separator: np.uint8) -> tuple[int, bool, bool]:
     """Look at each byte from the third on, with the two before it."""
     lines, padded, respelled = 0, False, False
-    for start in range(2, len(text), 240):  # a byte can count so many lines, so all of the loop is in byte vectors
+    for start in range(2, len(text), 128):  # a byte can count so many lines, so all of the loop is in byte vectors
         count, pads, spellings = np.uint8(0), False, False
-        for at in range(np.uint64(start), np.uint64(min(start + 240, len(text)))):
+        for at in range(np.uint64(start), np.uint64(min(start + 128, len(text)))):
             far, near, here = text[at - np.uint64(2)], text[at - np.uint64(1)], text[at]
             far_ends = (far == separator) | (far == _NEWLINE) | (far == _QUOTE)
             near_ends = (near == separator) | (near == _NEWLINE) | (near == _QUOTE)
