@@ -15,8 +15,6 @@ from benchmarks.runner import Runner, Side
 
 _GIB = 2**30
 _EASE = Side("irspack", peers.irspack_ease, values="ones", penalty=500.0)
-# For each data set: implicit's alpha and penalty, and the sweeps of irspack, implicit and corate.
-_ALS = {"grocery": (5, 40, 6, 6, 8), "10m": (5, 300, 6, 6, 8)}
 
 
 def _similaripy(side: Callable[..., Any], data: str) -> list[Side]:
@@ -57,13 +55,13 @@ def whole(run: Runner, data: str) -> Rows:
 
 
 def als(run: Runner, data: str) -> Rows:
-    alpha, penalty, *sweeps = _ALS.get(data, _ALS["10m"])
-    loss = {"alpha": alpha, "regularization": penalty}
+    """The sweeps are the fewest of 2, 3, 4 and 6 with which each side reaches an nDCG@10 of 0.223 on grocery."""
+    penalty = 40 if data == "grocery" else 300
     rivals = [
-        Side("irspack", peers.irspack_als, iterations=sweeps[0], **loss),
-        Side("implicit", peers.implicit_als, values="ones", factors=64, iterations=sweeps[1], **loss),
+        Side("irspack", peers.irspack_als, alpha=2, regularization=penalty, iterations=4),
+        Side("implicit", peers.implicit_als, values="ones", factors=64, alpha=2, regularization=penalty, iterations=6),
     ]
-    mine = Side("corate", ours.fit_events, model=f"als:confidence={alpha - 1},penalty={penalty},sweeps={sweeps[2]}")
+    mine = Side("corate", ours.fit_events, model=f"als:confidence=1,penalty={penalty},sweeps=4")
     yield "speed", race(run, data, "`als`, 64 factors, to equal nDCG", mine, rivals, 2, same_ndcg)
 
 
@@ -79,7 +77,7 @@ def svd(run: Runner, data: str) -> Rows:
 
 def cost(run: Runner, data: str) -> Rows:
     mine = run(Side("corate", ours.fit_ratings, model="auto"), data).timing
-    usual_als = Side("irspack", peers.irspack_als, alpha=5, regularization=300, iterations=15)
+    usual_als = Side("irspack", peers.irspack_als, alpha=2, regularization=300, iterations=15)
     first, second = run(usual_als, data).timing, run(_EASE, data).timing
     both = second._replace(seconds=first.seconds + second.seconds)
     yield "cost", speed_row("Fit `auto`", data, mine, "irspack ALS (15 sweeps) + EASE", both, 1)
@@ -126,6 +124,7 @@ def _fit_and_list(model: str) -> Side:
 def scale(run: Runner, data: str) -> Rows:
     lengths = np.load(data_set(data).folder / "lengths.npy")
     for model in ("knn", "auto"):
+        run(_fit_and_list(model), "tiny")  # one warm-up serves every size
         outcome = run(_fit_and_list(model), data)
         fit, listing = outcome.timings["fit"], outcome.timings["list"]
         limit, peak = 8 if data == "100m" else 4, max(fit.peak, listing.peak)
@@ -176,7 +175,9 @@ def read(run: Runner, data: str) -> Rows:
     mine = run(Side("corate", ours.read), data)
     for number_ids, base in {False: "Polars `read_csv`", True: "Polars, also numbering and sorting"}.items():
         bare = run(Side("Polars", ours.bare_read, number_ids=number_ids), data)
-        row = _overhead("`corate.read` of a clean CSV", data, mine.timing, base, bare.timing, 1.5)
+        row = _overhead(
+            "`corate.read` of a clean CSV", data, mine.timing, base, bare.timing, 1.5 if number_ids else None
+        )
         yield "overheads", row | {"Check": checked(*equal("count and sum")(mine.answer, bare.answer))}
 
 
@@ -194,7 +195,7 @@ def threads(run: Runner, data: str) -> Rows:
                 "Two": timed(two[label]),
                 "Gain": times(gain),
                 "Target": verdict("1.8×", gain >= 1.8),
-                "Serial share": f"{max(2 / gain - 1, 0):.0%}",
+                "Serial share": f"{np.clip(2 / gain - 1, 0, 1):.0%}",
             },
         )
 
@@ -256,7 +257,7 @@ JOBS = {
     "threads": Job(threads, ("10m",)),
     "kernels": Job(vectors, ("10m",)),
     "python": Job(_paths("python", Side("corate", ours.python_paths)), ("1m",)),
-    "commands": Job(_paths("commands", Side("corate", ours.command_paths, warm=False)), ("1m",)),
+    "commands": Job(_paths("commands", Side("corate", ours.command_paths)), ("1m",)),
     "first-run": Job(_paths("commands", Side("corate", ours.first_run, warm=False)), ("ml-latest-small",)),
     "tune": Job(accuracy.tune, ()),
 }

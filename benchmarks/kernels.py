@@ -161,7 +161,8 @@ class _Enough(Exception):
     pass
 
 
-def _watch(watched: Watched, ratings: corate.Ratings) -> dict[str, Any]:
+def _watch(watched: Watched, ratings: corate.Ratings) -> dict[str, Any] | None:
+    """Return the kernel's figures, unless this data gives it no work."""
     module = import_module(f"corate.{watched.caller}")
     compiled, calls = getattr(module, watched.name), []
     names = list(inspect.signature(compiled.py_func).parameters)
@@ -179,6 +180,8 @@ def _watch(watched: Watched, ratings: corate.Ratings) -> dict[str, Any]:
 
     with mock.patch.object(module, watched.name, spy), contextlib.suppress(_Enough):
         corate.fit(ratings, watched.model).recommend_all()
+    if not calls:
+        return None
     seconds, values, cells = zip(*calls, strict=True)
     return {
         "packed": _packed_arithmetic(compiled),
@@ -192,4 +195,4 @@ def survey(data: Data, timed: Timer) -> tuple[float, dict[str, dict[str, Any]]]:
     """Return the core's operations a second, and the figures of each kernel."""
     ratings = corate.read(data.matrix())
     peak = 2 * _best_rate(_multiply_and_add, _LANES, simd.aligned(2 * _LANES, np.float32, fill=0.5))
-    return peak, {label: _watch(watched, ratings) for label, watched in WATCHED.items()}
+    return peak, {label: found for label, watched in WATCHED.items() if (found := _watch(watched, ratings))}

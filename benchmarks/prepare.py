@@ -62,8 +62,8 @@ def _generate(shape: synthetic.Shape, folder: Path) -> None:
     table.write_csv(folder / "ratings.csv")
     synthetic.catalogue(shape).write_csv(folder / "items.csv")
     np.save(folder / "lengths.npy", np.bincount(table["user"]))
-    if shape.ratings < 50_000_000:  # the largest is only ever read as a file
-        _write_matrices(table.with_columns(held=pl.int_range(pl.len()) % 5 == 0), folder)
+    if shape.ratings < 50_000_000:  # the largest is only ever read as a whole file
+        _write_parts(table.drop("timestamp").with_columns(held=pl.int_range(pl.len()) % 5 == 0), folder)
 
 
 def _renumber(source: Path, folder: Path) -> None:
@@ -71,15 +71,16 @@ def _renumber(source: Path, folder: Path) -> None:
         raise Skipped(f"{source} has no train.csv")
     parts = [pl.read_csv(source / f"{part}.csv").with_columns(held=part == "test") for part in ("train", "test")]
     table = pl.concat(parts).with_columns(pl.col("user", "item").rank("dense") - 1)
-    table.filter(~pl.col("held")).drop("held").write_csv(folder / "train.csv")
     if (source / "ratings.csv").exists():
         shutil.copyfile(source / "ratings.csv", folder / "ratings.csv")
     else:
         table.drop("held").write_csv(folder / "ratings.csv")
-    _write_matrices(table if "rating" in table else table.with_columns(rating=1), folder)
+    _write_parts(table, folder)
 
 
-def _write_matrices(table: pl.DataFrame, folder: Path) -> None:
+def _write_parts(table: pl.DataFrame, folder: Path) -> None:
+    table.filter(~pl.col("held")).drop("held").write_csv(folder / "train.csv")
+    table = table if "rating" in table else table.with_columns(rating=1)
     shape = table["user"].max() + 1, table["item"].max() + 1
     for name, part in {"all": table, "train": table.filter(~pl.col("held")), "test": table.filter("held")}.items():
         matrix = sparse.csr_matrix((part["rating"], (part["user"], part["item"])), shape, np.float32)
