@@ -166,7 +166,7 @@ def main() -> None:
     parser.add_argument("job", choices=[*JOBS, *ALONE])
     parser.add_argument("data", help="a data set's name, such as 10m, or a Parquet file")
     parser.add_argument("--master", default="local-cluster[2,1,2048]")
-    parser.add_argument("--heap", default="1g", help="of each executor")
+    parser.add_argument("--heap", default="1g", help="of the driver and of each executor")
     parser.add_argument("--cap", type=int, metavar="MiB", help="the most data memory that any one process may take")
     parser.add_argument("--limit", type=float, default=3600, help="seconds after which the job is stopped")
     given = parser.parse_args()
@@ -181,6 +181,9 @@ def main() -> None:
         else:
             settings = {"spark.eventLog.enabled": "true", "spark.eventLog.compress": "false"}
             settings |= {"spark.eventLog.dir": folder, "spark.executor.memory": given.heap}
+            settings["spark.driver.memory"] = given.heap
+            if given.job in ("als", "column-similarities"):  # they compute in Java, so they get its full compiler
+                settings["spark.executor.extraJavaOptions"] = os.environ["SPARK_SUBMIT_OPTS"] = "-Dpeer"
             with corate.spark.session(given.master, settings) as spark:
                 java = spark.sparkContext._jsc.sc()
                 while given.master.startswith("local-cluster") and java.getExecutorMemoryStatus().size() < 3:

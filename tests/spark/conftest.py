@@ -25,10 +25,7 @@ def on_spark():
         pytest.skip(lack)
     import corate.spark
 
-    # Short runs are over before Java's optimising compiler has paid for itself.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-        yield corate.spark
+    return corate.spark
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,7 @@ def learn(spark, path):
 
     with ExitStack() as stack:
         known, shards = fitting.partitioned(path, {}, True, stack)
-        yield lambda spec: fitting.learn(known, shards, fitting.supported(spec), 0)
+        yield lambda spec, predicts=True: fitting.learn(known, shards, fitting.supported(spec), 0, predicts)
 
 
 @contextmanager
@@ -80,7 +80,7 @@ SPECS = [
     "spec", [*SPECS, "knn:values=bm25,similarity=adjusted-cosine,keep=150", "knn:values=tfidf,min_overlap=9,keep=7"]
 )
 def test_knn_equals_one_machine(learn, ratings, spec):
-    assert_same_neighbours(learn(spec), corate.fit(ratings, spec))
+    assert_same_neighbours(learn(spec, predicts=False), corate.fit(ratings, spec))
 
 
 @pytest.mark.parametrize("spec", ["auto:head=100", "baseline", "popular", "ease:head=100", "als:sweeps=1,factors=8"])
@@ -102,6 +102,12 @@ def test_many_partitions_and_blocks_break_ties_by_id_and_save_an_ordinary_file(s
     assert_same_neighbours(ours, theirs)
     assert_frame_equal(ours.recommend_all(), theirs.recommend_all())
     assert_frame_equal(ours.similar(user="u1"), theirs.similar(user="u1"))
+
+
+def test_a_folder_that_spark_wrote_is_read_with_its_partition_column(spark, on_spark, ratings, path, tmp_path):
+    spark.read.parquet(str(path)).write.partitionBy("rating").parquet(str(tmp_path / "export"))
+    ours = on_spark.fit(tmp_path / "export", "popular").ratings
+    assert_same_data(ours, corate.read(ratings, times=False))
 
 
 def test_a_csv_file_is_read_as_on_one_machine(spark, on_spark, tmp_path, caplog):

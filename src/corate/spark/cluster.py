@@ -23,7 +23,10 @@ from corate.limits import available_memory
 from corate.progress import log
 
 _MASTERS = re.compile(r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|local-cluster\[\d+, *\d+, *\d+\]|yarn|(spark|k8s)://.+")
+# Java only schedules and moves bytes here, so its optimising compiler takes more time than it saves.
+_QUICK_JAVA = "-XX:TieredStopAtLevel=1"
 _DEFAULTS = {
+    "spark.executor.extraJavaOptions": _QUICK_JAVA,
     "spark.app.name": "corate",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -33,6 +36,7 @@ _DEFAULTS = {
     # Fetching a partition takes less time than waiting for its executor.
     "spark.locality.wait": "0",
     "spark.driver.maxResultSize": "0",
+    "spark.buffer.size": str(1 << 20),
 }
 _OWN_ERROR = re.compile(r"^corate\.errors\.CorateError: (.*)", re.MULTILINE)
 _CAUSE = re.compile(r"^(?:Caused by)?:? ?(?:\w+\.)*(\w*(?:Error|Exception): .*)", re.MULTILINE)
@@ -70,7 +74,7 @@ def plain_errors() -> Iterator[None]:
 
 def _environment(master: str, scratch: Path) -> dict[str, str]:
     """Return the variables that Spark needs and the user has not set."""
-    wanted = {"PYSPARK_PYTHON": sys.executable}
+    wanted = {"PYSPARK_PYTHON": sys.executable, "SPARK_SUBMIT_OPTS": _QUICK_JAVA}
     if master.startswith("local"):
         wanted["SPARK_LOCAL_IP"] = "127.0.0.1"
     if master.startswith("local-cluster"):
@@ -81,7 +85,7 @@ def _environment(master: str, scratch: Path) -> dict[str, str]:
         wanted["SPARK_HOME"] = str(scratch)
         for jar in (package / "jars").glob("scala-library-*"):
             wanted["SPARK_SCALA_VERSION"] = ".".join(jar.name.removeprefix("scala-library-").split(".")[:2])
-    elif master.startswith("local"):  # the driver is the only executor, and its default heap is 1 GiB
+    if re.match(r"local(?!-)", master):  # the driver is the only executor, and its default heap is 1 GiB
         wanted["SPARK_DRIVER_MEMORY"] = f"{max(available_memory() // 4 >> 20, 1024)}m"
     return {name: value for name, value in wanted.items() if name not in os.environ}
 

@@ -19,6 +19,7 @@ from corate.data.table import counted
 from corate.errors import CorateError, unknown
 from corate.kernels.rows import Rows
 from corate.models.base import Model
+from corate.models.baseline import Baseline
 from corate.models.knn import KNN, FittedKNN
 from corate.models.spec import parse
 from corate.output import plain
@@ -27,8 +28,8 @@ from corate.recommender import Recommender
 from corate.spark import knn
 from corate.spark.cluster import plain_errors
 from corate.spark.reading import deal
-from corate.spark.shards import Part, Partitions, cached
-from corate.spark.tasks import each, fold, per_partition
+from corate.spark.shards import Part, Partitions
+from corate.spark.tasks import cached, each, fold, per_partition
 from corate.storage import modelfile
 
 MODELS = ("auto", "knn", "factor", "ease", "als", "baseline", "popular")
@@ -58,7 +59,7 @@ def options_of(reading: dict[str, Any]) -> Options:
 
 
 def _rebound(recommender: Recommender, ratings: Ratings) -> Recommender:
-    parts = modelfile.rebind(recommender._parts(), ratings.feedback)
+    parts = modelfile.rebind(recommender.parts(), ratings.feedback)
     other = Recommender(ratings, parts["fitted"], recommender.notes)
     vars(other).update(parts)
     return other
@@ -101,7 +102,7 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     return read(ratings, items=reading.get("items"), encoding=reading.get("encoding")), shards
 
 
-def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int) -> Recommender:
+def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int, predicts: bool = True) -> Recommender:
     """Fit through the partitions. The result has no histories, and no further need of Spark."""
     if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
         raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
@@ -110,7 +111,12 @@ def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int) -> Reco
     if isinstance(fitted, FittedKNN):
         log.info("Comparing items.")
         fitted.neighbours = knn.neighbours(fitted, shards)
-    return without_histories(Recommender(ratings, fitted))
+    recommender = Recommender(ratings, fitted)
+    if not predicts:  # a baseline of no data takes no passes, and lists never consult it
+        recommender.baseline = Baseline().fit(ratings.feedback)
+        if isinstance(fitted, FittedKNN):
+            fitted.baseline = recommender.baseline
+    return without_histories(recommender)
 
 
 def fit(

@@ -5,7 +5,7 @@ overall are among its best within each pair of blocks, so the tasks' short lists
 """
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -17,11 +17,8 @@ from corate.arrays import Ints, Longs
 from corate.kernels.jit import kernel
 from corate.kernels.rows import Rows
 from corate.kernels.select import Lists, offer, pack, trim, unpack
-from corate.spark.shards import partition_ratings, task_slots
-from corate.spark.tasks import Packed, per_partition, regroup
-
-# Takes users × some items, and those items' numbers. Returns each one's best positive scores among the others.
-Find = Callable[[Rows, Ints], Rows]
+from corate.models.shards import Find
+from corate.spark.tasks import Packed, partition_ratings, per_partition, regroup, task_slots
 
 
 def balanced_blocks(counts: Longs, count: int) -> list[Ints]:

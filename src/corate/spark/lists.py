@@ -23,9 +23,9 @@ from corate.recommender.audience import Audience
 from corate.spark.cluster import plain_errors
 from corate.spark.fitting import READING, learn, options_of, partitioned, supported, without_histories
 from corate.spark.reading import deal
-from corate.spark.shards import Part, partition_count
+from corate.spark.shards import Part
 from corate.spark.source import active_session
-from corate.spark.tasks import each, per_partition
+from corate.spark.tasks import each, partition_count, per_partition
 from corate.storage.container import SUFFIX, is_model_file
 
 
@@ -102,7 +102,8 @@ def batches(ratings: Any, model: Any, seed: int, given: dict[str, Any], stack: E
     else:
         check(chosen := supported(model or "auto"), options)
         known, shards = partitioned(ratings, reading, chosen.uses_times, stack)
-        recommender, parts, users = learn(known, shards, chosen, seed), shards.parts, known.users.values
+        recommender = learn(known, shards, chosen, seed, predicts=bool(options.get("predicted")))
+        parts, users = shards.parts, known.users.values
     # Listing for nobody checks the options here, before any task can fail on them.
     empty = next(recommender.batches(Audience(users, recommender.ratings.feedback.profiles), **options))
     return per_partition(parts, partial(_list, _ship(recommender, parts.context), options)), empty

@@ -19,10 +19,10 @@ from corate.data.times import Times
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
 from corate.progress import log
-from corate.spark.shards import Part, cached, partition_count
+from corate.spark.shards import Part
 from corate.spark.source import open_source
 from corate.spark.survey import Chunk, Survey, parse
-from corate.spark.tasks import each, fold, per_partition, regroup
+from corate.spark.tasks import cached, each, fold, partition_count, per_partition, regroup
 
 
 class Plan(NamedTuple):

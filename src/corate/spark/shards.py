@@ -1,6 +1,7 @@
 """Ratings as cached partitions of users, behind the interface that models learn through."""
 
 import mmap
+import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from pyspark import RDD, SparkContext, StorageLevel
+from pyspark import RDD
 
 from corate.arrays import Ints, Longs
 from corate.data.feedback import Feedback, Profiles
@@ -17,33 +18,9 @@ from corate.data.ids import Ids
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels.rows import Rows, starts_of
-from corate.models.shards import Shards, Sum, sampled_users
-from corate.spark.tasks import Packed, each, fold, narrow, per_partition
-
-PARTITION_SETTING = "spark.corate.partitionRatings"
-_PARTITION_RATINGS = 5_000_000
-
-
-def partition_ratings(context: SparkContext) -> int:
-    given = context.getConf().get(PARTITION_SETTING) or str(_PARTITION_RATINGS)
-    if not given.isdecimal() or not int(given):
-        raise CorateError(f"{PARTITION_SETTING} must be a whole number of at least 1, not {given!r}.")
-    return int(given)
-
-
-def task_slots(context: SparkContext) -> int:
-    return max(int(context.defaultParallelism / float(context.getConf().get("spark.task.cpus") or 1)), 1)
-
-
-def partition_count(context: SparkContext, ratings: int) -> int:
-    """Return the fewest whole waves of tasks that hold the ratings, since each partition returns an item side."""
-    slots = task_slots(context)
-    return slots * max(-(-ratings // (slots * partition_ratings(context) * 21 // 20)), 1)
-
-
-def cached(rdd: RDD, stack: ExitStack) -> RDD:
-    stack.callback(rdd.unpersist)
-    return rdd.persist(StorageLevel.MEMORY_AND_DISK)
+from corate.models.shards import Find, Shards, Sum, sampled_users
+from corate.spark.links import best_links
+from corate.spark.tasks import Packed, fold, narrow, per_partition
 
 
 class Part(NamedTuple):
@@ -79,6 +56,20 @@ class Part(NamedTuple):
         return Part.of(self.users, rows, None if times is None else times[kept])
 
 
+# A worker keeps the partition of its last pass, unpacked and transposed. With one wave of tasks, it is also its next.
+_last: dict[tuple[str, int], Feedback] = {}
+
+
+def _apply(
+    name: str, scale: Scale, work: Callable[[Feedback], Any], index: int, parts: Iterator[Part]
+) -> Iterator[Any]:
+    for part in parts:
+        if (name, index) not in _last:
+            _last.clear()
+            _last[name, index] = part.feedback(scale)
+        yield work(_last[name, index])
+
+
 def _add(first: Any, second: Any) -> Any:
     return tuple(map(_add, first, second)) if isinstance(first, tuple) else first + second
 
@@ -88,11 +79,15 @@ class Partitions(Shards):
         """`parts` has at most one Part in each partition, and `heights` counts each partition's users."""
         self.parts, self.first_users, self.item_counts, self.scale = parts, starts_of(heights), item_counts, scale
         self.n_users, self.n_items, self.size = int(heights.sum()), len(item_counts), int(item_counts.sum())
+        self._name = secrets.token_hex(8)
+
+    def _map(self, work: Callable[[Feedback], Any]) -> RDD:
+        return per_partition(self.parts, partial(_apply, self._name, self.scale, work))
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
-        shared, scale = self.parts.context.broadcast(arguments), self.scale
+        shared = self.parts.context.broadcast(arguments)
         try:
-            return fold(each(self.parts, lambda part: function(part.feedback(scale), *shared.value)), _add)
+            return fold(self._map(lambda part: function(part, *shared.value)), _add)
         finally:
             shared.destroy()
 
@@ -102,11 +97,8 @@ class Partitions(Shards):
         times = None if taken[0].times is None else np.concatenate([each.times for each in taken])
         return Feedback(Rows.stack([each.rows for each in taken]), self.scale, times)
 
-    def links(self, encode: Callable[[Feedback], Rows], find: Any, counts: Longs, keep: int) -> Rows:
-        from corate.spark.links import best_links
-
-        scale = self.scale
-        return best_links(each(self.parts, lambda part: encode(part.feedback(scale))), find, counts, keep)
+    def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
+        return best_links(self._map(encode), find, counts, keep)
 
     def histories(self) -> tuple[Ids, Feedback]:
         """Stream every user's ratings, a partition at a time, into arrays that are backed by temporary files."""

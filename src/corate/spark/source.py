@@ -16,16 +16,19 @@ from pyspark.sql import functions as sql
 from corate.data import names
 from corate.data.columns import find_columns
 from corate.data.delimited import Delimited
-from corate.data.frames import Frame
+from corate.data.frames import Frame, reading
 from corate.data.layout import as_sheet
 from corate.data.options import Options
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, first_line
 from corate.data.times import TimeColumn
 from corate.errors import CorateError
+from corate.kernels import pool
 from corate.spark.cluster import require_arrow
+from corate.spark.tasks import each, partition_count, per_partition
 
 _CHUNK_BYTES = 16 << 20
+_CHUNK_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Layout:
     options: Options
     named: str | None  # the kind that the rating column's name promises
     header: bytes | None = None  # of delimited text: its first line, or b"" if that is data
+
+    def selected(self) -> "Layout":
+        """Return the layout of chunks that hold only the columns with a role."""
+        return replace(self, roles={role: at for at, role in enumerate(self.roles)})
 
     def table(self, frame: pl.DataFrame, partition: int, rows_before: int) -> Table | None:
         """Return a chunk's table, which names rows by their place in the partition. Blank lines give None."""
@@ -65,7 +72,7 @@ def _delimited(text: bytes, name: str, options: Options) -> Delimited:
 
 
 def _chunks(frame: DataFrame) -> RDD:
-    """Return the rows as Arrow streams of bounded size."""
+    """Return the rows as Polars frames of bounded size."""
 
     # Defined here so that it is sent whole: the process that runs it then never imports Numba.
     def pack(batches: Iterator[Any], most: int = _CHUNK_BYTES) -> Iterator[Any]:
@@ -79,7 +86,7 @@ def _chunks(frame: DataFrame) -> RDD:
                     writer.write_batch(batch)
             yield pa.record_batch({"chunk": pa.array([sink.getvalue().to_pybytes()])})
 
-    return frame.mapInArrow(pack, "chunk binary").rdd.map(lambda row: bytes(row[0]))
+    return each(frame.mapInArrow(pack, "chunk binary").rdd, lambda row: pl.read_ipc_stream(bytes(row[0])))
 
 
 def _order_of_dates(table: Table, column: int, options: Options) -> str:
@@ -115,10 +122,30 @@ def _layout(table: Table, options: Options) -> Layout:
 def _of_table(frame: DataFrame, name: str, options: Options) -> tuple[RDD, Layout]:
     header, numbered = frame.columns, frame.toDF(*map(str, range(len(frame.columns))))
     sample = pl.DataFrame(numbered.limit(SAMPLE_ROWS).toArrow()).get_columns()
-    unnamed = all(re.fullmatch(r"_c?\d+", each) for each in header)
+    unnamed = all(re.fullmatch(r"_c?\d+", name) for name in header)
     layout = _layout(Frame.of_columns(sample, name, "Spark", None if unnamed else header), options)
     used = numbered.select([sql.col(str(at)).alias(role) for role, at in layout.roles.items()])
-    return _chunks(used), replace(layout, roles={role: at for at, role in enumerate(layout.roles)})
+    return _chunks(used), layout.selected()
+
+
+def _of_parquet(spark: SparkSession, path: str, options: Options) -> tuple[RDD, Layout]:
+    """Executors read files on a shared disk themselves, since Java hands columns over one value at a time."""
+    context = spark.sparkContext
+    if not os.path.exists(path) or not context._jsc.hadoopConfiguration().get("fs.defaultFS").startswith("file:"):
+        return _of_table(_opened(spark.read.parquet, path), path, options)
+    with reading(path):
+        scan = pl.scan_parquet(os.path.abspath(path), glob=False, hidden_file_prefix=(".", "_"))
+    table = Frame.of(scan, path, "Parquet")
+    layout, rows = _layout(table, options), table.expected_rows
+    used = scan.select(pl.nth(list(layout.roles.values())))
+    spans = pool.blocks(rows, -(-rows // partition_count(context, rows)))
+
+    def read(index: int, _: Any) -> Iterator[pl.DataFrame]:
+        start, stop = spans[index]
+        with reading(path):
+            return used[start:stop].collect().iter_slices(_CHUNK_ROWS)
+
+    return per_partition(context.parallelize([], len(spans)), read), layout.selected()
 
 
 def _of_text(lines: DataFrame, head: list[bytes], name: str, options: Options) -> tuple[RDD, Layout]:
@@ -143,12 +170,12 @@ def open_source(source: Any, options: Options) -> tuple[RDD, Layout]:
         raise CorateError(f"Give a Spark DataFrame or a path, not a value of type {type(source).__name__}.")
     spark, path = active_session(), os.path.expanduser(source)
     if path.endswith(".parquet"):
-        return _of_table(_opened(spark.read.parquet, path), path, options)
+        return _of_parquet(spark, path, options)
     line = sql.concat(sql.col("value").cast("binary"), sql.lit(b"\n"))
     lines = _opened(spark.read.text, path).select(line.alias("line"))
     head = [bytes(row[0]) for row in lines.head(SAMPLE_ROWS)]
     if head and re.match(rb"PAR1\W", head[0]):
-        return _of_table(_opened(spark.read.parquet, path), path, options)
+        return _of_parquet(spark, path, options)
     return _of_text(lines, head, path, options)
 
 

@@ -28,18 +28,18 @@ class Chunk(NamedTuple):
     doubt: str  # why its times cannot be used
 
 
-def parse(layout: Layout, partition: int, chunks: Iterator[bytes]) -> Iterator[Chunk]:
+def parse(layout: Layout, partition: int, frames: Iterator[pl.DataFrame]) -> Iterator[Chunk]:
     rows = 0
-    for number, chunk in enumerate(chunks):
-        frame = pl.read_ipc_stream(chunk)
+    for number, frame in enumerate(frames):
         table, rows = layout.table(frame, partition, rows), rows + len(frame)
         if table is None:
             continue
         entries = collect(table, layout.roles, layout.options)
         if entries.lines.rows:
-            (users, items), places = entries.ids, map(narrow, entries.numbers)
+            users, items = (each.values for each in entries.ids)
+            user_places, item_places = map(narrow, entries.numbers)
             seconds, doubt = entries.times[:2] if entries.times else (None, "")
-            yield Chunk((partition, number), users.values, items.values, *places, entries.values, seconds, doubt)
+            yield Chunk((partition, number), users, items, user_places, item_places, entries.values, seconds, doubt)
 
 
 def _joined(ids: list[pl.Series]) -> pl.Series:

@@ -1,23 +1,49 @@
-"""What all work on executors shares: thread limits, compact arrays and a repeatable reduction."""
+"""What all work on executors shares: its size, thread limits, compact arrays and a repeatable reduction."""
 
 import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from pyspark import RDD, TaskContext
+from pyspark import RDD, SparkContext, StorageLevel, TaskContext
 
+from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.rows import Rows
 
+PARTITION_SETTING = "spark.corate.partitionRatings"
+_PARTITION_RATINGS = 5_000_000
 _FAN_IN = 8
 _MOST_COLLECTED = 4
 
 _modules_frozen = 0
+
+
+def partition_ratings(context: SparkContext) -> int:
+    given = context.getConf().get(PARTITION_SETTING) or str(_PARTITION_RATINGS)
+    if not given.isdecimal() or not int(given):
+        raise CorateError(f"{PARTITION_SETTING} must be a whole number of at least 1, not {given!r}.")
+    return int(given)
+
+
+def task_slots(context: SparkContext) -> int:
+    return max(int(context.defaultParallelism / float(context.getConf().get("spark.task.cpus") or 1)), 1)
+
+
+def partition_count(context: SparkContext, ratings: int) -> int:
+    """Return the fewest whole waves of tasks that hold the ratings, since each partition returns an item side."""
+    slots = task_slots(context)
+    return slots * max(-(-ratings // (slots * partition_ratings(context) * 21 // 20)), 1)
+
+
+def cached(rdd: RDD, stack: ExitStack) -> RDD:
+    stack.callback(rdd.unpersist)
+    return rdd.persist(StorageLevel.MEMORY_AND_DISK)
 
 
 def _task(work: Callable[[int, Iterator[Any]], Iterable[Any]], index: int, records: Iterator[Any]) -> Iterator[Any]:

@@ -1,0 +1,111 @@
+"""`--spark` on the command line."""
+
+import json
+import os
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+import samples
+from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
+
+import corate
+from corate.cli.app import app
+from corate.progress import log
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    samples.long(samples.matrix(60, 30, 0.3)).write_csv("ratings.csv")
+    yield tmp_path
+    log.handlers.clear()
+
+
+def command(words):
+    """Run as a user who has set none of Spark's variables."""
+    plain = {name: value for name, value in os.environ.items() if "SPARK" not in name}
+    done = subprocess.run([sys.executable, "-m", "corate", *words.split()], env=plain, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def refusal(words):
+    result = CliRunner().invoke(app, words.split())
+    assert result.exit_code == 2
+    [line] = result.stderr.splitlines()
+    return line
+
+
+def test_a_model_without_histories_serves_posted_profiles(on_spark, folder):
+    pytest.importorskip("fastapi")
+    from starlette.testclient import TestClient
+
+    from corate.service.app import build
+    from corate.service.live import Live
+    from corate.service.refit import install
+    from corate.service.store import Store
+
+    done = command("fit ratings.csv -o model.corate --model knn --no-histories --spark local-cluster[2,1,2048]")
+    assert done.stdout == ""
+    assert "WARN" not in done.stderr
+    (store := Store(str(folder / "store.db"))).create()
+    file = folder / "model.corate"
+    service = build(Live(store, install(corate.load(file), file, store, folder / "models")), None)
+    wanted = corate.fit("ratings.csv", "knn").recommend(rated={3: 5, 4: 2})
+    with TestClient(service, base_url="http://127.0.0.1") as client:
+        posted = client.post("/api/recommend", json={"rated": {"3": 5, "4": 2}}).json()
+        client.post(
+            "/api/ratings", json=[{"user": "9", "item": "3", "rating": 5}, {"user": "9", "item": "4", "rating": 2}]
+        )
+        stored = client.get("/api/recommend?user=9").json()
+    for rows in (posted, stored):
+        assert [int(row["item"]) for row in rows] == wanted["item"].to_list()
+        assert [row["predicted"] for row in rows] == pytest.approx(wanted["predicted"].to_list(), abs=1e-4)
+
+
+@pytest.mark.parametrize("output", ["-o lists.parquet", "--format json"])
+def test_a_saved_model_lists_for_everyone(on_spark, folder, output):
+    (model := corate.fit("ratings.csv", "knn")).save("model.corate")
+    done = command(f"recommend model.corate --all -n 3 --spark local[2] {output}")
+    found = pl.DataFrame(json.loads(done.stdout)) if done.stdout else pl.read_parquet("lists.parquet/*.parquet")
+    assert_frame_equal(found, model.recommend_all(3), check_dtypes=False)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit ratings.csv -o m.corate --spark local --model svd", "svd runs only on one machine"),
+        ("fit ratings.csv -o m.corate --spark local --model knn:axis=user", "axis=item"),
+        ("fit ratings.csv -o m.corate --spark local --model knn:rank_by=rating", "rank_by=score"),
+        ("fit ratings.csv -o m.corate --spark local --model knn:k=1/2", "is a sweep"),
+        (
+            "fit ratings.csv -o m.corate --spark local --model knn:predictor=zscore --no-histories",
+            "needs the histories",
+        ),
+        ("fit ratings.csv -o m.corate --spark locla", "not a Spark master"),
+        ("fit ratings.csv -o m.corate --no-histories", "goes with --spark"),
+        ("recommend ratings.csv --user 1 --spark local", "goes with --all"),
+        ("recommend ratings.csv --all --spark local --diversity 0.5", "diversity"),
+        ("recommend ratings.csv --all --spark local --model knn --predicted", "Leave predicted out"),
+        ("recommend ratings.csv --all --spark local -o .", "exists"),
+    ],
+)
+def test_what_spark_cannot_do_is_refused_before_it_starts(on_spark, folder, words, message):
+    assert message in refusal(words)
+    assert os.listdir(folder) == ["ratings.csv"]
+
+
+def test_without_java_one_line_says_what_to_install(on_spark, folder, monkeypatch):
+    monkeypatch.setenv("JAVA_HOME", str(folder))
+    assert "Java 17" in refusal("fit ratings.csv -o m.corate --spark local")
+
+
+def test_without_the_extra_one_line_says_what_to_install():
+    program = "import sys; sys.modules['pyspark'] = None; from corate.cli import main; main()"
+    words = ["fit", "ratings.csv", "-o", "m.corate", "--spark", "local"]
+    done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.splitlines() == ["Error: This needs pyspark. In corate's folder, run: pip install '.[spark]'"]
