@@ -43,6 +43,7 @@ class Feedback:
     def __init__(self, rows: Rows, scale: Scale, times: Longs | None = None, axis: Axis = "user") -> None:
         """`rows` holds one row per member of `axis`, with rising indices. `times` follow `by_user`."""
         self.scale, self.times, self.size = scale, times, rows.size
+        self.given: Axis = axis
         if axis == "user":
             self.by_user, self.n_users, self.n_items = rows, rows.height, rows.width
         else:
@@ -63,7 +64,7 @@ class Feedback:
     @cached_property
     def rated(self) -> "Feedback":
         """The same data without the entries that were seen but not rated."""
-        values = (self.by_user if "by_user" in vars(self) else self.by_item).values
+        values = self.along(self.given).values
         if not self.size or not np.isnan(values.min()):
             return self
         known = ~np.isnan(self.by_user.values)

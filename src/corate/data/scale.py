@@ -11,6 +11,7 @@ from corate.arrays import Floats, Mask
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.jit import kernel
+from corate.kernels.rows import for_kernel
 
 Kind = Literal["ratings", "counts", "events"]
 
@@ -65,14 +66,21 @@ class Scale:
         if self.kind != "ratings":
             return np.log2(values + np.float32(1))
         reach = self.high - self.neutral
-        taste = (values - np.float32(self.neutral)) / np.float32(reach) if reach else values * 0 + 1
-        taste[np.isnan(taste)] = _UNRATED_PREFERENCE
-        return taste
+        tastes = np.empty(len(values), np.float32)
+        _measure_from(for_kernel(values, np.float32), self.neutral, reach, tastes)
+        return tastes
 
 
 def _summary(values: Floats, bar: float | None = None) -> Any:
     """Call the kernels from a plain function: sent to another process, a kernel would be compiled again."""
     return _moments(values) if bar is None else _first_above(values, bar)
+
+
+@kernel
+def _measure_from(values: Floats, neutral: float, reach: float, tastes: Floats) -> None:
+    for at in range(len(values)):
+        taste = (values[at] - np.float32(neutral)) / np.float32(reach) if reach else np.float32(1)
+        tastes[at] = taste if values[at] == values[at] else np.float32(_UNRATED_PREFERENCE)
 
 
 @kernel

@@ -11,6 +11,12 @@ from corate.kernels.jit import kernel
 _BLOCK_ENTRIES = 1 << 18
 
 
+def for_kernel(values: Any, dtype: Any) -> np.ndarray:
+    """Return a contiguous, writable array of one type, copying only if need be."""
+    array = np.ascontiguousarray(values, dtype)
+    return array if array.flags.writeable else array.copy()
+
+
 class Rows(NamedTuple):
     """Compressed sparse rows. Every array is contiguous and writable, so each kernel compiles once."""
 
@@ -22,9 +28,9 @@ class Rows(NamedTuple):
     @staticmethod
     def of(indptr: Any, indices: Any, values: Any, width: int) -> "Rows":
         """Build rows from any arrays, copying only those of another type or layout."""
-        parts = ((indptr, np.int64), (indices, np.int32), (values, np.float32))
-        starts, columns, numbers = (np.require(part, dtype, "CWE") for part, dtype in parts)
-        return Rows(starts, columns, numbers, int(width))
+        return Rows(
+            for_kernel(indptr, np.int64), for_kernel(indices, np.int32), for_kernel(values, np.float32), int(width)
+        )
 
     @staticmethod
     def empty(height: int, width: int) -> "Rows":
@@ -55,7 +61,7 @@ class Rows(NamedTuple):
         return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
 
     def with_values(self, values: np.ndarray) -> "Rows":
-        return Rows(self.indptr, self.indices, np.require(values, np.float32, "CWE"), self.width)
+        return Rows(self.indptr, self.indices, for_kernel(values, np.float32), self.width)
 
     def slice(self, start: int, stop: int) -> "Rows":
         """Return consecutive rows as a view."""
@@ -82,9 +88,9 @@ class Rows(NamedTuple):
         """Return each row's Σd and Σd², where d is a value less its row's and its column's shift."""
         none = np.empty(0)
         shifts = (none if row_shift is None else row_shift, none if column_shift is None else column_shift)
-        plain, squared = np.empty(self.height), np.empty(self.height)
-        pool.run(lambda start, stop: _sum_rows(self, *shifts, start, stop, plain, squared), self.blocks())
-        return plain, squared
+        totals, squared = np.empty(self.height), np.empty(self.height)
+        pool.run(lambda start, stop: _sum_rows(self, *shifts, start, stop, totals, squared), self.blocks())
+        return totals, squared
 
     def column_lengths(self) -> Longs:
         every, spans = np.arange(self.height, dtype=np.int32), self.blocks(self._share(self.size))
@@ -135,7 +141,7 @@ def starts_of(lengths: np.ndarray) -> Longs:
 
 @kernel
 def _sum_rows(
-    rows: Rows, row_shift: Doubles, column_shift: Doubles, start: int, stop: int, plain: Doubles, squared: Doubles
+    rows: Rows, row_shift: Doubles, column_shift: Doubles, start: int, stop: int, totals: Doubles, squared: Doubles
 ) -> None:
     for row in range(start, stop):
         shift = row_shift[row] if len(row_shift) else 0.0
@@ -146,7 +152,7 @@ def _sum_rows(
                 gap -= column_shift[np.uint32(rows.indices[at])]
             total += gap
             squares += gap * gap
-        plain[row], squared[row] = total, squares
+        totals[row], squared[row] = total, squares
 
 
 @kernel

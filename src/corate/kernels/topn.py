@@ -7,7 +7,7 @@ import numpy as np
 from corate.arrays import Floats, Ints, Longs, Mask
 from corate.kernels import pool, simd
 from corate.kernels.jit import helper, inline, kernel
-from corate.kernels.rows import Rows, starts_of
+from corate.kernels.rows import Rows, for_kernel, starts_of
 from corate.kernels.select import NO_KEY, Lists, index_of, offer, pack, score_of, sort_best_first, trim
 
 _LANES = 2 * simd.WIDTH
@@ -41,7 +41,7 @@ def top_n(
     """
     top = Top(np.empty((seen.height, n), np.int32), np.empty((seen.height, n), np.float32))
     parts = (
-        _NO_DENSE if dense is None else np.require(dense, np.float32, "CWE"),
+        _NO_DENSE if dense is None else for_kernel(dense, np.float32),
         _NO_ITEMS if dense_items is None else dense_items,
         _NO_ROWS if inputs is None else inputs,
         _NO_ROWS if weights is None else weights,

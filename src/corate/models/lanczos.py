@@ -1,18 +1,21 @@
 """The leading singular vectors of the ratings matrix, accurate to single precision."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
+
 import numpy as np
 
 from corate.arrays import Doubles, Floats
-from corate.data.feedback import Feedback
+from corate.data.feedback import Axis, Feedback
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.products import multiply
+from corate.kernels.products import LINE, aligned, multiply, multiply_transposed
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
 from corate.progress import log, task
 
-_BLOCK = 16
+_BLOCK = LINE
 _TOLERANCE = 2e-5  # of a residual, relative to its eigenvalue
 _SMALL_SIDE = 1500  # always decomposed whole
 _MOST_DOUBLE_SIDE = 5000
@@ -22,14 +25,21 @@ _MOST_BASIS = 3000
 
 def right_singular_vectors(data: Feedback, rank: int | None, energy: float) -> Doubles:
     """Return V_k: k is `rank`, or else holds `energy` of Σr². No zero singular value is kept."""
-    wide = data.n_users < data.n_items
-    short, long = (data.by_user, data.by_item) if wide else (data.by_item, data.by_user)
-    wanted = energy * float(short.sums()[1].sum()) * (1 - 1e-9)
-    found = _iterate(short, long, rank, wanted) if short.height > _SMALL_SIDE else None
-    squares, vectors = found or _decompose(short, rank, wanted)
-    if wide:
-        return long.to_scipy() @ (vectors / np.sqrt(np.maximum(squares, 1e-300)))
-    return vectors
+    short: Axis = "user" if data.n_users < data.n_items else "item"
+    rows, side = data.along(data.given), min(data.n_users, data.n_items)
+    wanted = energy * float(rows.sums()[1].sum()) * (1 - 1e-9)
+
+    def gram_times(block: Floats) -> Floats:
+        if data.given == short:
+            return multiply(rows, multiply_transposed(rows, block))
+        return multiply_transposed(rows, multiply(rows, block))
+
+    found = _iterate(gram_times, side, rank, wanted) if side > _SMALL_SIDE else None
+    with serial_blas() if side <= _SMALL_SIDE else nullcontext():
+        squares, vectors = found or _decompose(data.along(short), rank, wanted)
+    if short == "item":
+        return vectors
+    return data.by_item.to_scipy() @ (vectors / np.sqrt(np.maximum(squares, 1e-300)))
 
 
 def _leading(squares: Doubles, rank: int | None, wanted: float) -> int:
@@ -68,9 +78,10 @@ def _decompose(short: Rows, rank: int | None, wanted: float) -> tuple[Doubles, D
     return _cut(squares[::-1], vectors[:, ::-1], _leading(squares[::-1].astype(np.float64), rank, wanted))
 
 
-def _iterate(short: Rows, long: Rows, rank: int | None, wanted: float) -> tuple[Doubles, Doubles] | None:
+def _iterate(
+    gram_times: Callable[[Floats], Floats], side: int, rank: int | None, wanted: float
+) -> tuple[Doubles, Doubles] | None:
     """Block Lanczos on the Gram matrix, with full reorthogonalisation. None if too many vectors are needed."""
-    side = short.height
     most = min(side // 2, _MOST_BASIS) // _BLOCK * _BLOCK
     if rank and 3 * rank > most:
         return None
@@ -81,7 +92,7 @@ def _iterate(short: Rows, long: Rows, rank: int | None, wanted: float) -> tuple[
     with task("Factoring", most // _BLOCK) as advance, serial_blas():
         for start, size in pool.blocks(most, _BLOCK):
             basis[start:size] = block.T
-            image = multiply(short, multiply(long, block))
+            image = gram_times(block)
             overlap = basis[:size] @ image
             projected[:size, start:size] = overlap
             image -= basis[:size].T @ overlap
@@ -104,4 +115,6 @@ def _iterate(short: Rows, long: Rows, rank: int | None, wanted: float) -> tuple[
 
 
 def _orthonormal(block: Floats) -> Floats:
-    return np.ascontiguousarray(np.linalg.qr(block)[0])
+    columns = aligned(*block.shape)
+    columns[:] = np.linalg.qr(block)[0]
+    return columns

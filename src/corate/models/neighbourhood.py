@@ -28,6 +28,7 @@ class Neighbourhood(Fitted[Settings]):
     axis: Axis = "item"
     predictor_name: PredictorName = "weighted"
     cut = Cut(ALL, False)
+    _rows_needed = 0
 
     @abstractmethod
     def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
@@ -130,7 +131,9 @@ class Neighbourhood(Fitted[Settings]):
         both = Rows.stack([residuals, rated.with_values(np.ones(rated.size))])
         width, used = rated.width, np.flatnonzero(rated.column_lengths()).astype(np.int32)
         plain = self.predictor_name == "mean"
-        if not plain and ("_matrix" in vars(self) or (4 * width**2 <= _MOST_MATRIX_BYTES and rated.height > 8)):
+        self._rows_needed += len(used)
+        # The whole matrix is kept once questions have cost half as much as it would.
+        if not plain and 4 * width**2 <= _MOST_MATRIX_BYTES and 2 * self._rows_needed > width:
             sums = multiply(both, self._matrix)
         else:
             sums, by_item = np.zeros((both.height, width), np.float32), both.transpose()

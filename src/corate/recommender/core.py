@@ -31,10 +31,10 @@ from corate.storage import modelfile
 from corate.storage.container import Location
 
 _SOURCES = pl.Series("source", ["model", "popular"])
-# Slices of these serve a short list without building a column.
-_SHORT = 1000
-_RANKS = pl.Series("rank", np.arange(1, _SHORT + 1, dtype=np.int32))
-_FROM_MODEL = _SOURCES.new_from_index(0, _SHORT)
+# Slices of these serve most batches, with no column to build or store.
+_SHARED_ROWS = 1 << 15
+_RANKS = pl.Series("rank", np.arange(1, _SHARED_ROWS + 1, dtype=np.int32))
+_FROM_MODEL = _SOURCES.new_from_index(0, _SHARED_ROWS)
 
 
 class Recommender:
@@ -49,7 +49,7 @@ class Recommender:
         self.model: Model = fitted.model
         self.catalog = Catalog(ratings)
         self.has_ratings = ratings.feedback.scale.kind == "ratings"
-        self._diversifier = Diversifier(fitted)
+        self.diversifier = Diversifier(fitted)
 
     def __repr__(self) -> str:
         return f"<Recommender {self.model} on {self.ratings!r}>"
@@ -135,7 +135,7 @@ class Recommender:
             raise unknown("option", next(iter(mistaken)), Recommender.batches.__kwdefaults__ or ())
         ids, everyone = who or (self.ratings.users.values, self.ratings.feedback.profiles)
         allowed = self.catalog.allowed(exclude, only, where)
-        lister = Lister(self.fitted, self.popular, n, allowed, include_seen, diversity, self._diversifier)
+        lister = Lister(self.fitted, self.popular, n, allowed, include_seen, diversity, self.diversifier)
         spans = lister.batches(everyone)
         if len(spans) == 1:
             yield self._frame(lister, ids, everyone, why, predicted)
@@ -156,7 +156,7 @@ class Recommender:
     def _frame(self, lister: Lister, ids: pl.Series, profiles: Profiles, why: bool, predicted: bool) -> pl.DataFrame:
         listed = lister.lists(profiles)
         size = len(listed.items)
-        short = len(ids) == 1 and size <= _SHORT
+        short = len(ids) == 1 and size <= _SHARED_ROWS
         columns = [
             (ids.new_from_index(0, size) if short else ids.gather(listed.rows)).alias("user"),
             _RANKS.slice(0, size) if short else pl.Series("rank", listed.ranks),
@@ -166,7 +166,7 @@ class Recommender:
         if predicted and self.has_ratings:
             pairs = Pairs(profiles, listed.rows, listed.items, self.baseline)
             columns.append(pl.Series("predicted", pairs.predict(self.fitted).values))
-        plain = short and not listed.popular.any()
+        plain = size <= _SHARED_ROWS and np.count_nonzero(listed.evidence) == size
         columns.append(_FROM_MODEL.slice(0, size) if plain else _SOURCES.gather(listed.popular.view(np.uint8)))
         if why:
             columns.append(because(self.fitted, profiles, listed, self.catalog.labels))
@@ -270,24 +270,25 @@ class Recommender:
         profile = audience.stored_profiles(self.ratings.feedback, np.array([self.ratings.users.find(user)], np.int32))
         return History(user, profile.rows.indices, profile.rows.values, profile.times)
 
-    def _parts(self) -> dict[str, Fitted[Any]]:
+    def parts(self) -> dict[str, Fitted[Any]]:
+        """Return the model and its fallbacks, by attribute name."""
         parts: dict[str, Fitted[Any]] = {"fitted": self.fitted, "popular": self.popular}
         return parts | {"baseline": self.baseline} if self.has_ratings else parts
 
     def prepare(self) -> None:
         """Learn now whatever a lazy fit has left for later."""
-        for part in self._parts().values():
+        for part in self.parts().values():
             part.prepare()
 
     def with_items(self, items: Any) -> "Recommender":
         """Return the same model with titles and other facts from another items file."""
         other = Recommender(read(self.ratings, items=items), self.fitted, self.notes)
-        vars(other).update(self._parts())
+        vars(other).update(self.parts())
         return other
 
     def save(self, path: Location) -> None:
         """Write one file with the model, ids, titles and histories. A failure leaves an old file whole."""
-        modelfile.save(path, self.ratings, self._parts(), self.notes)
+        modelfile.save(path, self.ratings, self.parts(), self.notes)
 
 
 def load(path: Location) -> Recommender:

@@ -1,5 +1,6 @@
 """Top-N lists for profiles, by number: the list contract, for every model."""
 
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -17,8 +18,9 @@ from corate.recommender.diversity import Diversifier
 
 MOST_N = 2**31 - 1
 _BATCH_SCORES = 1 << 21
-_BATCH_PLACES = 1 << 17
-_BATCH_ENTRIES = 1 << 19
+_BATCH_PLACES = 1 << 15
+_BATCH_ENTRIES = 1 << 18
+_FEW_PLACES = 2000
 
 
 def checked_n(n: Any) -> int:
@@ -34,8 +36,16 @@ class Listed(NamedTuple):
     ranks: Ints
     items: Ints
     scores: Floats
-    popular: Mask  # chosen by popularity, not by the model
-    against: Mask  # the model scores against it
+    evidence: Floats  # its sign says whether the model is for the item or against it
+
+    @property
+    def popular(self) -> Mask:
+        """The rows chosen by popularity, not by the model."""
+        return self.evidence == 0
+
+    @property
+    def against(self) -> Mask:
+        return self.evidence < 0
 
 
 class Lister:
@@ -73,41 +83,42 @@ class Lister:
     def _depth(self) -> int:
         return self._diversifier.depth(self._n) if self._diversifier else self._n
 
-    def _top(self, scores: Scores, profiles: Profiles) -> tuple[Top, Mask, Mask]:
+    def _top(self, scores: Scores, profiles: Profiles) -> tuple[Ints, Floats, Floats]:
+        """Return the items, their scores, and the evidence for each."""
         seen = Rows.empty(profiles.rows.height, profiles.rows.width) if self._include_seen else profiles.rows
         if scores.common:
             top = top_n(self._depth, seen, top_up=self._among_allowed(scores.common[0]))
-            top.scores[:] = scores.common[1][top.items]
+            top = Top(top.items, scores.common[1][top.items])
         else:
             top = top_n(self._depth, seen, *scores[:4], self._allowed, self._top_up)
         if self._diversifier:
             top = self._diversifier.rerank(top, self._n, self._diversity)
-        unflagged = np.zeros(top.items.shape, bool)
-        popular, against = (unflagged, unflagged.copy()) if scores.common else (top.scores == 0, top.scores < 0)
-        if scores.offset is not None:
-            top.scores[:] = top.scores + scores.offset[:, None]
-        return top, popular, against
+        evidence = np.ones_like(top.scores) if scores.common else top.scores
+        shown = top.scores if scores.offset is None else (top.scores + scores.offset[:, None]).astype(np.float32)
+        return top.items, shown, evidence
 
     def lists(self, profiles: Profiles) -> Listed:
         """List one batch. A profile with no history gets the popular list."""
-        rows, lengths = profiles.rows, profiles.rows.lengths
-        if rows.height and lengths.all():
-            top, popular, against = self._top(self._fitted.scores(profiles), profiles)
+        rows = profiles.rows
+        if rows.size and (rows.height == 1 or rows.lengths.all()):
+            items, scores, evidence = self._top(self._fitted.scores(profiles), profiles)
         else:
-            top, popular, against = self._top(self._popular.scores(profiles), profiles)
-            popular[:] = True
-            if (known := np.flatnonzero(lengths)).size:
+            items, scores, evidence = self._top(self._popular.scores(profiles), profiles)
+            evidence[:] = 0
+            if (known := np.flatnonzero(rows.lengths)).size:
                 some = profiles.take(known)
-                (top.items[known], top.scores[known]), popular[known], against[known] = self._top(
-                    self._fitted.scores(some), some
-                )
-        used = top.items >= 0
-        whose, places = used.nonzero()
-        return Listed(
-            whose.astype(np.int32),
-            places.astype(np.int32) + 1,
-            top.items[used],
-            top.scores[used],
-            popular[used],
-            against[used],
-        )
+                items[known], scores[known], evidence[known] = self._top(self._fitted.scores(some), some)
+        places = (_few_places if items.size <= _FEW_PLACES else _places)(*items.shape)
+        listed = Listed(*places, items.ravel(), scores.ravel(), evidence.ravel())
+        if -1 not in items[:, -1].tolist():
+            return listed
+        used = listed.items >= 0
+        return Listed(*(column[used] for column in listed))
+
+
+def _places(height: int, n: int) -> tuple[Ints, Ints]:
+    """Return the row and the rank of each place in full lists."""
+    return np.arange(height, dtype=np.int32).repeat(n), np.tile(np.arange(1, n + 1, dtype=np.int32), height)
+
+
+_few_places = lru_cache(256)(_places)

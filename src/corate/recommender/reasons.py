@@ -27,7 +27,7 @@ _POPULAR, _AGAINST, _GENERAL = "popular with other users", "little else is left 
 def because(fitted: Fitted[Any], profiles: Profiles, listed: Listed, labels: pl.Series) -> pl.Series:
     """Name the liked items that add most to each score; where there are none, say what stands behind it."""
     found = np.full((len(listed.items), 4), -1, np.int32)
-    asked = np.flatnonzero(~listed.popular & ~listed.against)
+    asked = np.flatnonzero(listed.evidence > 0)
     scale, values = fitted.data.scale, profiles.rows.values
     # 1 for a like, -1 for a dislike. A dislike can add to a score, but it is no reason that anyone would accept.
     liked = scale.liked(values).view(np.int8) - (scale.preference(values) < 0).view(np.int8)

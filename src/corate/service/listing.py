@@ -60,7 +60,7 @@ class Listing:
         diversity: float = 0.0,
     ) -> bytes:
         model, profiles = self._recommender, self._profiles([history])
-        options = (allowed, include_seen, diversity, model._diversifier)
+        options = (allowed, include_seen, diversity, model.diversifier)
         listed = Lister(model.fitted, model.popular, page.offset + page.n, *options).lists(profiles)
         return self._written([history], profiles, listed, page)[0]
 
@@ -83,7 +83,7 @@ class Listing:
         model = self._recommender
         if page.offset or len(histories) > 1:
             shown = (listed.ranks > page.offset) & (listed.ranks <= page.offset + page.n)
-            listed = Listed(*(column[shown] for column in listed))
+            listed = Listed._make(column[shown] for column in listed)
         if not len(listed.items):
             return [b"[]"] * len(histories)
         users, whose = [json.dumps(each.user) for each in histories], listed.rows.tolist()
