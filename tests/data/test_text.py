@@ -77,7 +77,7 @@ def test_an_encoding_is_found_however_late_it_shows(rows, small_blocks, caplog, 
 @pytest.mark.parametrize("between", [0, 300])
 def test_a_file_of_mixed_encodings_is_refused(read, small_blocks, between):
     with pytest.raises(CorateError, match=r"not all UTF-8 text: see .*L\\xe9on"):
-        read(("a,Léon,5\nb,Léon,4\n" + "c,Heat,3\n" * between).encode() + "d,Léon,3\n".encode("cp1252"))
+        read(("a,Léon,5\nb,Léon,4\n" * 10 + "c,Heat,3\n" * between).encode() + "d,Léon,3\n".encode("cp1252"))
 
 
 def test_a_given_encoding_overrides(rows):

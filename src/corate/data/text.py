@@ -1,11 +1,9 @@
 """Text files as blocks of whole UTF-8 lines, parsed side by side."""
 
 import codecs
-import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from io import TextIOWrapper
 from typing import IO, Any, TypeVar
 
@@ -19,16 +17,21 @@ from corate.progress import task
 
 BLOCK_BYTES = 4 << 20
 _HEAD = 1 << 16
+_TELLING_LINES = 20  # a later line in another encoding is then an error, not a reason to misread the rest
 _SHOWN_FROM = 256 << 20  # bytes that take long enough to show progress
-_NAMES = {"cp1252": "Windows-1252", "gb18030": "GBK", "iso8859-1": "Latin-1"}
+_COMMON = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
+_NAMES = {"utf-8-sig": "UTF-8", "cp1252": "Windows-1252", "gb18030": "GBK", "iso8859-1": "Latin-1"}
 
 Parsed = TypeVar("Parsed")
 
 
-def _is_utf8(data: bytes) -> bool:
-    with suppress(UnicodeDecodeError):
-        return bool(data.decode())
-    return False
+def _detect(data: bytes, name: str) -> str:
+    import chardet
+
+    found = chardet.detect(data, include_encodings=_COMMON)["encoding"]
+    if found is None:
+        raise CorateError(f"{name} is not text in a common encoding. If it is text, give --encoding.")
+    return codecs.lookup(found).name
 
 
 def _with_line_feeds(block: bytes) -> bytes:
@@ -39,26 +42,17 @@ def _with_line_feeds(block: bytes) -> bytes:
 
 
 class Text:
-    """A text file. It is taken as UTF-8 until its bytes say otherwise."""
+    """A text file. Its encoding is detected from its first lines that are not ASCII."""
 
     def __init__(self, stream: Stream, encoding: str | None) -> None:
         self.stream, self.encoding = stream, encoding
         head = stream.head(_HEAD)
-        wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or 4 * head.count(0) > len(head)
-        if encoding is None and wide:
-            self.encoding = self._detect(head, ["utf_16", "utf_16_le", "utf_16_be", "utf_32"])
+        if encoding is None and 0 in head:  # UTF-16 must be known before lines can be found
+            self.encoding = _detect(head, stream.name)
         # Bytes are cut at line feeds as they come, unless line ends are spelled another way. Latin-1 changes no byte.
         self._wrapped_as = None if b"\n" in head or b"\r" not in head else "latin-1"
         if self.encoding and "\n".encode(self.encoding) != b"\n":
             self._wrapped_as = self.encoding
-
-    def _detect(self, data: bytes, candidates: list[str]) -> str:
-        from charset_normalizer import from_bytes
-
-        found = from_bytes(data, cp_isolation=candidates, threshold=1.0, preemptive_behaviour=False).best()
-        if found is None:
-            raise CorateError(f"{self.stream.name} is not text in a common encoding. If it is text, give --encoding.")
-        return codecs.lookup(found.encoding).name
 
     @property
     def encoding_name(self) -> str:
@@ -74,18 +68,9 @@ class Text:
             return bytes((start + rest).encode())
         block: bytes = (start + rest).encode("latin-1") if self._wrapped_as else start + rest
         if self.encoding is None and not block.isascii():
-            self.encoding = "utf-8" if _is_utf8(block) else self._narrow_encoding(block)
+            telling = [line for line in block.split(b"\n") if not line.isascii()][:_TELLING_LINES]
+            self.encoding = _detect(b"\n".join(telling), self.stream.name)
         return block if self.encoding is None else block.decode(self.encoding).encode()
-
-    def _narrow_encoding(self, block: bytes) -> str:
-        """Judge by the words with bytes beyond ASCII, which the rest would drown."""
-        words = [word for word in re.split(rb"[\x00-\x2f]+", block) if not word.isascii()][:5000]
-        if 2 * sum(map(_is_utf8, words)) > len(words):
-            return "utf-8"  # with damage, which decoding reports
-        # Léon is also valid GBK, but Chinese has such bytes in runs, and accents mostly stand alone.
-        runs = re.findall(rb"[\x80-\xff]+", b" ".join(words))
-        chinese = 2 * sum(len(run) > 1 for run in runs) >= len(runs)
-        return self._detect(b" ".join(words), ["cp1252", "gb18030"] if chinese else ["cp1252"])
 
     def blocks(self, quoted: bool = False, size: int | None = None) -> Iterator[bytes]:
         """Yield whole lines that end in line feeds. With `quoted`, a block does not end between quotes."""
