@@ -5,10 +5,12 @@ files call, run `make clean`.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 from corate.progress import log
 
@@ -16,14 +18,28 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, so that loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}, "no_cfunc_wrapper": True}
+# The shortcut below relies on Numba's internals, so other versions take the usual way.
+_CHECKED_VERSIONS = {(0, 68)}
+
+
+class _QuickCache(caching.FunctionCache):
+    """Loads a kernel without first importing all that the compiler would need, which takes 0.2 s a process."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no writable cache folder: compile in each process
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no writable cache folder: compile in each process
+        if numba.version_info.short in _CHECKED_VERSIONS:
+            compiled._cache = _QuickCache(function)
+        else:
+            compiled.enable_caching()
+    return compiled
 
 
 def helper(function: Function) -> Function:
