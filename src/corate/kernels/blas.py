@@ -1,5 +1,6 @@
 """Keep BLAS's threads out of the pool's way."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -11,7 +12,8 @@ _holders = 0
 
 
 @cache
-def _libraries() -> Any:
+def _libraries(with_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, so the search is repeated once that is loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -26,7 +28,7 @@ def serial_blas() -> Iterator[None]:
     global _holders
     with _lock:
         if not _holders:
-            _limit.enter_context(_libraries().limit(limits=1))
+            _limit.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
         _holders += 1
     try:
         yield

@@ -102,10 +102,13 @@ class _Side:
 class _Sides:
     """Keeps each partition's side between passes. Another process gets it empty, and works the side out again."""
 
-    def __init__(self, confidence: float) -> None:
+    def __init__(self, confidence: float, scale: Scale) -> None:
         self.confidence = confidence
-        # The systems get harder with the confidence, and conjugate gradients slower with its root.
-        self.tolerance, self.item_steps = 0.3 / (1 + confidence) ** 0.5, max(2, round(confidence**0.5 / 1.5))
+        # Conjugate gradients slow down with the root of the weights, which counts can make large.
+        weight = confidence * (
+            float(scale.preference(np.array([scale.mean], np.float32))[0]) if scale.kind == "counts" else 1
+        )
+        self.tolerance, self.item_steps = 0.3 / (1 + weight) ** 0.5, max(1, round(weight**0.5 / 1.5))
         self.known: dict[Feedback, _Side] = {}
 
     def of(self, part: Feedback, items: Floats, turn: Doubles | None = None) -> _Side:
@@ -175,7 +178,7 @@ class FittedALS(Fitted[ALS]):
         width = -(-model.factors // conjugate.LANES) * conjugate.LANES
         users = self.data.n_users if self.data.size else 0  # on a cluster they are elsewhere
         ensure_memory(4 * width * (users + 5 * shards.n_items), "Fitting als", "Set fewer factors.")
-        items, sides = aligned(shards.n_items, width), _Sides(model.confidence)
+        items, sides = aligned(shards.n_items, width), _Sides(model.confidence, shards.scale)
         np.random.default_rng(self.seed).random(dtype=np.float32, out=items)
         items -= 0.5
         items[:, model.factors :] = 0

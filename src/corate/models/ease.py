@@ -1,6 +1,7 @@
 """`ease`: a ridge regression of each item on all the others, in closed form."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -12,6 +13,7 @@ from corate.data.feedback import Feedback, Profiles
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels import gram, pool
+from corate.kernels.blas import serial_blas
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows, starts_of
 from corate.kernels.topn import sparse_terms, top_n
@@ -76,7 +78,9 @@ def _invert(products: Floats, penalty: float) -> None:
     from scipy.linalg import lapack
 
     products[np.diag_indices(len(products))] += penalty
-    with task("Solving for the weights" if len(products) > 2 * _TUNING_INPUTS else "", 3) as advance:
+    # LAPACK's rounding depends on its threads, and only a large solve gains from them.
+    large = len(products) > 2 * _TUNING_INPUTS
+    with nullcontext() if large else serial_blas(), task("Solving for the weights" if large else "", 3) as advance:
         factor, failed = lapack.spotrf(products.T, overwrite_a=True, clean=False)
         if failed:
             raise CorateError(f"A penalty of {penalty:g} is too small to solve ease on this data. Try a larger one.")

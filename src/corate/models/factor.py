@@ -11,6 +11,7 @@ from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback, Profiles
 from corate.errors import CorateError
 from corate.kernels import pool
+from corate.kernels.blas import serial_blas
 from corate.kernels.factor import Lens, fold_in, table_width
 from corate.kernels.factor_residuals import estimate
 from corate.kernels.products import aligned, multiply, whole_lines
@@ -71,6 +72,7 @@ class FittedFactor(Fitted[Factor]):
         return rank, sweeps
 
     @cached_property
+    @serial_blas()  # BLAS's rounding depends on its threads, and a rerun must be identical
     def state(self) -> dict[str, Any]:
         """The items' posteriors and places, and the users' prior."""
         n_items, (rank, sweeps) = self.shards.n_items, self._effort()
@@ -102,6 +104,7 @@ class FittedFactor(Fitted[Factor]):
         }
 
     @cached_property
+    @serial_blas()
     def neighbor_weight(self) -> float:
         """The least-squares weight of the neighbours' errors, on ratings hidden from a sample of users."""
         if self.model.neighbor_weight != "auto":
