@@ -87,10 +87,19 @@ def test_a_list_does_not_depend_on_its_company(films, spec):
             assert rows == b"[]"
 
 
-def test_pages_made_in_company_keep_one_order_among_twin_items(films):
+def test_pages_made_in_company_keep_one_order_among_twin_items(films, monkeypatch):
     frame = films.ratings.to_frame()
     twins = pl.concat([frame.with_columns(pl.col("item") + 100 * copy) for copy in range(3)])
-    recommender = corate.fit(twins, "svd")
+    recommender, rng = corate.fit(twins, "svd"), np.random.default_rng(0)
+    exact = recommender.fitted.scores
+
+    def rounded_otherwise_in_company(profiles):
+        scores = exact(profiles)
+        if profiles.rows.height > 1:
+            scores.dense[:] *= rng.uniform(1 - 1e-6, 1 + 1e-6, scores.dense.shape)
+        return scores
+
+    monkeypatch.setattr(recommender.fitted, "scores", rounded_otherwise_in_company)
     listing, people = Listing(recommender), [recommender.history(str(user)) for user in range(1, 14)]
     whole = [[row["item"] for row in json.loads(listing.page(person, Page(30)))] for person in people]
     for offset in range(30):

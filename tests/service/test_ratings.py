@@ -69,6 +69,15 @@ def test_a_new_item_is_stored_and_waits_for_a_refit(connect, tmp_path):
     assert {change.item for change in Store(str(tmp_path / "store.db")).changes(0)} == {"900", "sku-1", "33"}
 
 
+def test_a_new_id_is_not_taken_for_a_title(connect, films):
+    titles = {1: "300", 2: "Sku-1 (2001)", 3: "Twin", 4: "Twin"}
+    client = connect(recommender=corate.fit(corate.read(films.ratings, items=titles), "popular"))
+    assert rate(client, "new", {300: 5, "sku-1": 4, "Sku-1 (2001)": 3}) == {"stored": 3, "new_items": 2}
+    assert history(client, "new") == {"2": 3}
+    answer = client.post("/api/ratings", json=[{"user": "new", "item": "Twin", "rating": 3}])
+    assert "give its id: 3, 4" in answer.json()["error"]
+
+
 def test_a_deleted_user_leaves_every_answer_at_once(connect, films):
     client = connect(recommender=corate.fit(films.ratings, "knn:axis=user"))
     [best] = get(client, "recommend", user=1, n=1)

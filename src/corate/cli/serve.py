@@ -36,6 +36,7 @@ def serve(
     from platformdirs import user_cache_path
 
     from corate.service import server
+    from corate.service.folding import NO_HISTORIES
     from corate.service.refit import install
     from corate.service.store import Store
     from corate.storage.container import is_model_file
@@ -45,6 +46,10 @@ def serve(
         raise CorateError("Ratings from standard input have no place for a store beside them. Give --store.")
     with server.bind(host, port, key) as listener:
         opened = reading.recommender(source, model, running.seed)
+        if not len(opened.ratings):
+            if every:
+                raise CorateError(NO_HISTORIES)
+            log.warning("This model holds no histories, so a user is known only by the ratings that are posted.")
         kept = Store(store or str(_default_store(source, reading)))
         try:
             kept.create()

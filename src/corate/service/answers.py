@@ -8,9 +8,9 @@ import polars as pl
 from corate.arrays import Ints
 from corate.errors import CorateError
 from corate.recommender import History, Recommender
-from corate.recommender.audience import checked_value, visitor
+from corate.recommender.audience import visitor
 from corate.service.listing import Page
-from corate.service.schemas import Info, ItemsQuery, ListBody, ListQuery, Rating
+from corate.service.schemas import Info, ItemsQuery, ListBody, ListQuery
 from corate.service.view import View
 
 _MOST_FILTER_VALUES = 200
@@ -129,35 +129,6 @@ def info(view: View) -> Info:
     )
 
 
-def item_id(recommender: Recommender, given: str) -> str:
-    """Return the id that a title stands for. Anything else is an id, known or new."""
-    table = recommender.catalog.table
-    if table is None or recommender.ratings.items.find(given) >= 0:
-        return given
-    number = recommender.catalog.find(given)
-    return given if number < 0 else table["item"][number]
-
-
-def checked_rows(recommender: Recommender, rows: list[Rating]) -> dict[tuple[str, str], float | None]:
-    """Return the value of each pair in a batch; the last row of a pair counts."""
-    values: dict[tuple[str, str], float | None] = {}
-    ids: dict[str, str] = {}
-    for place, row in enumerate(rows):
-        try:
-            if row.rating is None and recommender.has_ratings:
-                raise CorateError("It has no rating.")
-            if row.item not in ids:
-                ids[row.item] = item_id(recommender, row.item)
-            values[row.user, ids[row.item]] = checked_value(recommender.ratings.feedback, row.rating, row.item)
-        except CorateError as error:
-            raise CorateError(f"{row_name(place)}: {error} Nothing was stored.") from None
-    return values
-
-
-def row_name(place: int) -> str:
-    return f"Row {place + 1} (index {place})"
-
-
 def warm(view: View) -> None:
     """Ask what the service will be asked, so that no request waits for a kernel to compile or load."""
     recommender = view.recommender
@@ -168,5 +139,6 @@ def warm(view: View) -> None:
     as_json(explain(view, fan, item))
     items(view, ItemsQuery(q=item))
     similar_items(view, item, 10)
+    similar_users(view, fan, 10)
     if recommender.has_ratings:
         recommender.prediction(fan, item)

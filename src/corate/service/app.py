@@ -15,12 +15,13 @@ from starlette.exceptions import HTTPException
 import corate
 from corate.errors import CorateError
 from corate.service import routes
-from corate.service.answers import NotFound, row_name
+from corate.service.answers import NotFound
 from corate.service.batching import Batcher
 from corate.service.front import Front
 from corate.service.guard import Guard
 from corate.service.live import Live
 from corate.service.metrics import Metrics
+from corate.service.posts import row_name
 from corate.service.store import StoreError
 
 _PAGE = {

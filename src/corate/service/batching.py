@@ -13,7 +13,7 @@ _Waiting = tuple[str, Page, asyncio.Future[bytes]]
 
 
 class Batcher:
-    """It never waits for company: a batch is whatever came in while the one before was being answered."""
+    """It sets no timer to wait for company: a batch is whatever has come in by the time that the loop is idle."""
 
     def __init__(self, live: Live) -> None:
         self._live = live
@@ -31,6 +31,10 @@ class Batcher:
     async def _answer_all(self) -> None:
         try:
             while self._waiting:
+                gathered = 0
+                while gathered < len(self._waiting) < _MOST_TOGETHER:  # take in what is already on the sockets
+                    gathered = len(self._waiting)
+                    await asyncio.sleep(0)
                 batch, self._waiting = self._waiting, []
                 try:
                     await self._answer(batch)

@@ -14,6 +14,7 @@ from corate.recommender import Recommender
 from corate.recommender.audience import typed_like
 from corate.service.store import EVERYTHING, Change, State, Store
 
+NO_HISTORIES = "This model was saved without its users' histories, so it cannot be refitted from its file."
 _SCHEMA = {"user": pl.String, "item": pl.String, "rating": pl.Float32, "time": pl.Int64, "sequence": pl.Int64}
 
 
@@ -52,6 +53,8 @@ def fit_with_store(
     ratings: Ratings, model: str | Model, seed: int, store: Store, after: int = 0, until: int | None = None
 ) -> Recommender:
     """Fit with the changes numbered above `after` and up to `until`, which defaults to the latest."""
+    if not len(ratings):
+        raise CorateError(NO_HISTORIES)
     state = store.state()
     until = state.sequence if until is None else until
     changes = [change for change in store.changes(after) if change.sequence <= until]

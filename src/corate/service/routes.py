@@ -9,7 +9,8 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from corate.errors import CorateError
-from corate.service import answers, schemas
+from corate.service import answers, posts, schemas
+from corate.service.folding import NO_HISTORIES
 from corate.service.guard import Refusal
 from corate.service.live import Live
 from corate.service.metrics import Metrics
@@ -99,9 +100,9 @@ def ratings(live: Live, metrics: Metrics) -> APIRouter:
         """Set ratings, all or none. They are durable when this answers, and a retry is harmless."""
         recommender = (await live.model()).recommender
         if len(rows) == 1:  # not worth a thread
-            values = answers.checked_rows(recommender, rows)
+            values = posts.checked_rows(recommender, rows)
         else:
-            values = await asyncio.to_thread(answers.checked_rows, recommender, rows)
+            values = await asyncio.to_thread(posts.checked_rows, recommender, rows)
         if values:
             await live.write(live.store.write, values)
         metrics.stored.inc(len(values))
@@ -113,7 +114,7 @@ def ratings(live: Live, metrics: Metrics) -> APIRouter:
         """Delete one rating, or a user with all of theirs, whether posted or from the source."""
         if len(request.query_params.multi_items()) > len(request.query_params):
             raise CorateError("Give one user and at most one item.")
-        item = asked.item and answers.item_id((await live.model()).recommender, asked.item)
+        item = asked.item and posts.Titles((await live.model()).recommender, [asked.item]).id_of(asked.item)
         await live.write(live.store.write, {(asked.user, item or EVERYTHING): None})
         return schemas.Deleted(user=asked.user, item=item)
 
@@ -135,10 +136,11 @@ def operations(live: Live, metrics: Metrics) -> APIRouter:
     async def refit() -> schemas.Refit:
         """Start a refit in the background, with everything stored so far."""
         if not len((await live.model()).recommender.ratings):
-            raise Refusal(409, "This model was saved without its ratings, so it cannot be refitted here.")
+            raise Refusal(409, NO_HISTORIES)
         await live.write(live.store.request_refit, live.shelf.source)
         return await refit_status()
 
+    @router.head("/health", include_in_schema=False)
     @router.get("/health")
     async def health() -> schemas.Health:
         """Answer 200 if the model is loaded and the store answers."""

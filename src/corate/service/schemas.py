@@ -30,6 +30,7 @@ Id = Annotated[
 Text = Annotated[str, Field(max_length=4096), BeforeValidator(_as_text)]
 Value = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=MOST_LISTED, description="How many to list.")]
+_Conditions = Annotated[list[Text], Field(max_length=20, description="COLUMN=VALUE conditions, which must all hold.")]
 Rated = Annotated[
     dict[Id, Value | None], Field(max_length=MOST_ROWS, description="A visitor's ratings; null is a like.")
 ]
@@ -42,25 +43,23 @@ class _Request(BaseModel):
 
 class _Listing(_Request):
     n: Count = 10
-    offset: int = Field(0, ge=0, le=MOST_SKIPPED, description="How many rows to skip.")
-    exclude: list[Text] = Field([], max_length=MOST_ROWS, description="Items to leave out.")
-    where: list[Text] = Field([], max_length=20, description="COLUMN=VALUE conditions, which must all hold.")
-    why: bool = Field(False, description="Add the column `because`.")
+    offset: int = Field(default=0, ge=0, le=MOST_SKIPPED, description="How many rows to skip.")
+    exclude: list[Text] = Field(default=[], max_length=MOST_ROWS, description="Items to leave out.")
+    why: bool = Field(default=False, description="Add the column `because`.")
     include_seen: bool = False
-    diversity: float = Field(0, ge=0, le=1)
+    diversity: float = Field(default=0, ge=0, le=1)
 
 
 class ListQuery(_Listing):
     user: Id
+    where: _Conditions = []
 
 
 class ListBody(_Listing):
     user: Id | None = None
     rated: Rated | Annotated[list[Id], Field(max_length=MOST_ROWS)] | None = None
-    only: list[Text] | None = Field(None, max_length=10 * MOST_ROWS, description="List only these items.")
-    where: (  # type: ignore[assignment]
-        Annotated[list[Text], Field(max_length=20)] | Text | Annotated[dict[str, Text], Field(max_length=20)]
-    ) = []
+    only: list[Text] | None = Field(default=None, max_length=10 * MOST_ROWS, description="List only these items.")
+    where: _Conditions | Text | Annotated[dict[str, Text], Field(max_length=20)] = []
 
 
 class PairQuery(_Request):
@@ -80,26 +79,30 @@ class SimilarQuery(_Request):
 
 
 class ItemsQuery(_Request):
-    q: str = Field("", max_length=LONGEST_ID, description="Words of a title, or an id. Blank lists the most rated.")
-    item: list[Id] = Field([], max_length=MOST_LISTED, description="Describe these items, in place of a search.")
+    q: str = Field(
+        default="", max_length=LONGEST_ID, description="Words of a title, or an id. Blank lists the most rated."
+    )
+    item: list[Id] = Field(
+        default=[], max_length=MOST_LISTED, description="Describe these items, in place of a search."
+    )
     n: Count = 20
 
 
 class HistoryQuery(_Request):
     user: Id
     n: Count = MOST_LISTED
-    offset: int = Field(0, ge=0, le=2**31)
+    offset: int = Field(default=0, ge=0, le=2**31)
 
 
 class DeleteQuery(_Request):
     user: Id
-    item: Id | None = Field(None, description="Without it, the user is deleted.")
+    item: Id | None = Field(default=None, description="Without it, the user is deleted.")
 
 
 class Rating(_Request):
     user: Id
     item: Id
-    rating: Value | None = Field(None, description="Required where the data holds ratings; else 1 by default.")
+    rating: Value | None = Field(default=None, description="Required where the data holds ratings; else 1 by default.")
 
 
 class Recommendation(BaseModel):
@@ -139,7 +142,7 @@ class Item(BaseModel):
     item: str
     title: str | None = None
     users: int
-    facts: dict[str, str | None] | None = Field(None, description="The other columns of the items file.")
+    facts: dict[str, str | None] | None = Field(default=None, description="The other columns of the items file.")
 
 
 class Entry(BaseModel):

@@ -22,6 +22,16 @@ from corate.service.store import Store
 
 KEY_VARIABLE = "CORATE_API_KEY"
 
+_UVICORN: dict[str, Any] = {
+    "log_config": None,
+    "access_log": False,  # it would write out queries, which hold ids
+    "server_header": False,
+    "proxy_headers": False,
+    "ws": "none",
+    "timeout_graceful_shutdown": 10,
+    "timeout_worker_healthcheck": 60,  # on a busy machine, a worker's imports alone can outlast the default
+}
+
 
 def read_key() -> str | None:
     key = os.environ.get(KEY_VARIABLE, "").strip()
@@ -84,8 +94,7 @@ def run(
     worker = _Worker(store, shelf, key, access_log, Live(store, shelf))
     if workers > 1:
         worker.ready = None  # it has compiled every kernel, so the workers only load them
-    settings: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
-    config = uvicorn.Config(worker, factory=True, workers=workers, ws="none", timeout_graceful_shutdown=10, **settings)
+    config = uvicorn.Config(worker, factory=True, workers=workers, **_UVICORN)
     refitter = Refitter(store, shelf, refit_every, pool.threads())
     journal.attach()
     if workers == 1:

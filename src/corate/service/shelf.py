@@ -30,7 +30,7 @@ def fingerprint(recommender: Recommender, file: Path | None) -> str:
             digest.update(b"" if array is None else array.data)
         return digest.hexdigest()
     with file.open("rb") as content:
-        return hashlib.file_digest(content, lambda: digest).hexdigest()  # type: ignore[arg-type,return-value]
+        return hashlib.file_digest(content, lambda: digest).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class Shelf:
 
     def record_failure(self, generation: int, cause: str) -> None:
         with suppress(OSError):  # on a full disk, the empty file still says that it failed
+            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._failure(generation).touch()
         with suppress(corate.CorateError), atomic(self._failure(generation)) as draft:
             draft.write_text(cause, encoding="utf-8")

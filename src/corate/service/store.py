@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,6 +110,9 @@ class Store:
 
     def create(self) -> None:
         """Make the tables, unless they are there."""
+        if self.path:
+            with suppress(OSError):  # connecting will name any cause but that it exists
+                self.path.touch(0o600, exist_ok=False)
         with self._failures(), self._engine.begin() as connection:
             # Either lock makes servers that start together take turns.
             if self.path:
