@@ -10,7 +10,7 @@ import samples
 import corate
 from corate.kernels.neighbours import Comparer
 from corate.models.comparison import SIMILARITIES, WEIGHTINGS
-from corate.models.knn import estimate_together
+from corate.models.knn import estimate_together, learn_together
 from corate.models.predictors import PredictorName
 from corate.models.spec import expand
 
@@ -93,6 +93,15 @@ def test_a_sweep_equals_its_settings_one_by_one():
     assert len(together) == 128
     for each in fitted:
         np.testing.assert_allclose(together[each].values, each.estimates(*pairs).values, atol=1e-5)
+
+
+def test_neighbours_found_together_equal_those_found_alone():
+    models = expand("knn:similarity=msd/pearson/jaccard/adjusted-cosine,weighting=none/dice,keep=4")
+    batches = list(learn_together([model.fit(data().feedback) for model in models]))
+    assert sorted(map(len, batches)) == [2, 6]
+    for each in max(batches, key=len):
+        alone = each.model.fit(data().feedback).neighbours
+        np.testing.assert_allclose(vars(each)["neighbours"].to_dense(), alone.to_dense(), atol=1e-6)
 
 
 @pytest.mark.parametrize("axis", ["item", "user"])

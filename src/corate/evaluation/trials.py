@@ -18,7 +18,7 @@ from corate.kernels import pool
 from corate.limits import ensure_memory
 from corate.models.base import Fitted, Model
 from corate.models.baseline import Baseline
-from corate.models.knn import FittedKNN, estimate_together
+from corate.models.knn import FittedKNN, estimate_together, learn_together
 from corate.models.popular import Popular
 from corate.progress import log
 
@@ -83,9 +83,17 @@ class Trials:
         groups: dict[Model, list[Model]] = defaultdict(list)
         for model in fitted:
             groups[same_lists(model) if self._lists else model].append(model)
-        for group in groups.values():
-            # Popping frees what one model has learned before the next starts.
-            self._test(fitted.pop(group[0]), group)
+        alike = {group[0]: group for group in groups.values()}
+        if self._lists:
+            start = perf_counter()
+            for few in learn_together([fitted.pop(model) for model in alike if isinstance(fitted[model], FittedKNN)]):
+                self._charge([m for each in few for m in alike[each.model]], "fit_seconds", perf_counter() - start)
+                for each in few:
+                    self._test(each, alike.pop(each.model))
+                    vars(each).clear()  # frees what it has learned before the next starts
+                start = perf_counter()
+        for model, group in alike.items():
+            self._test(fitted.pop(model), group)
 
     def _count(self, split: Split) -> None:
         self.test_rows += split.test.size

@@ -136,11 +136,22 @@ class Comparer:
 
         pool.run(work, spans, label, lambda: self._scratch(height, dtype))
 
+    def nearest_each(self, targets: Rows | None, names: Ints, keep: int, label: str = "") -> list[Rows]:
+        """Return each target's best `keep` neighbours, in no order, under each measure."""
+        bounds = np.minimum(self._targets(targets, names)[2], min(keep, self.rows.height))
+        results = [_Result(bounds, self.rows.height) for _ in self.measures.codes]
+
+        def use(some: Ints, lists: Lists) -> None:
+            for measure, result in enumerate(results):
+                first = measure * len(some)
+                result.add(some, lists._replace(starts=lists.starts[first:], ends=lists.ends[first:]))
+
+        self.compare(targets, names, keep, use, label)
+        return [result.rows() for result in results]
+
     def nearest_to(self, targets: Rows | None, names: Ints, keep: int) -> Rows:
-        """Return each target's best `keep` neighbours under the first measure, in no order."""
-        result = _Result(np.minimum(self._targets(targets, names)[2], min(keep, self.rows.height)), self.rows.height)
-        self.compare(targets, names, keep, result.add)
-        return result.rows()
+        """Return the same under the one measure."""
+        return self.nearest_each(targets, names, keep)[0]
 
     def nearest(self, keep: int, label: str = "") -> Rows:
         """Return every row's best `keep` neighbours under the one measure, in no order.

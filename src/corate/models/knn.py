@@ -20,6 +20,8 @@ from corate.models.comparison import SIMILARITIES, WEIGHTINGS, Centre, Compariso
 from corate.models.neighbourhood import ALL, Neighbourhood
 from corate.models.predictors import Cut, Estimator, PredictorName, UseNeighbours
 
+_MOST_NEIGHBOURS_TOGETHER = 1 << 25
+
 
 @dataclass(frozen=True, kw_only=True)
 class KNN(Model):
@@ -179,3 +181,23 @@ def estimate_together(
         wanted = [(measures.index(m.measure), list(predictors).index(m.predictor_name), m.cut) for m in group]
         find = partial(_find_neighbours, group[0].compare_on(axis, measures), axis)
         yield from zip(group, estimator.estimate(find, wanted, profiles, rows, items), strict=True)
+
+
+def learn_together(models: Sequence[FittedKNN]) -> Iterator[list[FittedKNN]]:
+    """Yield the models a few at a time. Where they can, each few have found their neighbours in one scan."""
+    groups: dict[tuple[Centre, Values, int], list[FittedKNN]] = defaultdict(list)
+    for model in models:
+        if "neighbours" in model.learned:
+            groups[model.centre, model.values, model.settings.keep].append(model)
+        else:
+            yield [model]
+    for (_, _, keep), group in groups.items():
+        items = np.arange(group[0].data.n_items, dtype=np.int32)
+        while group:
+            size = max(_MOST_NEIGHBOURS_TOGETHER // (len(items) * min(keep, len(items))), 1)
+            few, group[:size] = group[:size], []
+            if len(few) > 2:  # a measure alone computes each pair once, and a shared scan twice
+                comparer = few[0].compare_on("item", [model.measure for model in few]).comparer
+                for model, found in zip(few, comparer.nearest_each(None, items, keep, "Comparing items"), strict=True):
+                    model.neighbours = found
+            yield few
