@@ -104,6 +104,14 @@ def test_many_partitions_and_blocks_break_ties_by_id_and_save_an_ordinary_file(s
     assert_frame_equal(ours.similar(user="u1"), theirs.similar(user="u1"))
 
 
+@pytest.mark.parametrize("nested", [samples.B, {"a": {"x": 4}}])
+def test_data_with_fewer_users_and_items_than_tasks(spark, on_spark, tmp_path, nested):
+    samples.frame(nested).write_parquet(tmp_path / "few.parquet")
+    with partitions_of(spark, 1):
+        found = on_spark.recommend_all(tmp_path / "few.parquet", "knn", include_seen=True).toArrow()
+    assert_frame_equal(pl.DataFrame(found), corate.fit(samples.frame(nested), "knn").recommend_all(include_seen=True))
+
+
 def test_a_folder_that_spark_wrote_is_read_with_its_partition_column(spark, on_spark, ratings, path, tmp_path):
     spark.read.parquet(str(path)).write.partitionBy("rating").parquet(str(tmp_path / "export"))
     ours = on_spark.fit(tmp_path / "export", "popular").ratings
@@ -162,6 +170,7 @@ def test_counts_add_up_and_ids_may_have_any_type(spark, on_spark, tmp_path):
         ("user,item,rating,date\n1,2,3,01/02/2024\n", "Give --dates"),
         ("Exported today\nuser,item,rating\n1,2,3\n", "not part of its table"),
         ("user,item,rating\n", "no rows"),
+        ('{"user": 1, "item": 2}\n', "as lines of CSV"),
         (None, "Cannot read"),
     ],
 )

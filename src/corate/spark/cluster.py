@@ -18,6 +18,7 @@ from pyspark.errors import PySparkException
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
+from corate.data.table import first_line
 from corate.errors import CorateError, require
 from corate.limits import available_memory
 from corate.progress import log
@@ -40,6 +41,10 @@ _DEFAULTS = {
 }
 _OWN_ERROR = re.compile(r"^corate\.errors\.CorateError: (.*)", re.MULTILINE)
 _CAUSE = re.compile(r"^(?:Caused by)?:? ?(?:\w+\.)*(\w*(?:Error|Exception): .*)", re.MULTILINE)
+
+
+class SparkFailure(CorateError):
+    """Spark itself gave up."""
 
 
 def java() -> str:
@@ -68,8 +73,8 @@ def plain_errors() -> Iterator[None]:
         if "No module named 'corate'" in text:
             advice = "Install it there, or set PYSPARK_PYTHON to a Python that has it."
             raise CorateError(f"The executors cannot import corate. {advice}") from error
-        cause = (_CAUSE.findall(text) or text.splitlines() or [type(error).__name__])[-1 if _CAUSE.search(text) else 0]
-        raise CorateError(f"Spark failed: {cause[:400]}") from error
+        cause = causes[-1] if (causes := _CAUSE.findall(text)) else first_line(error)
+        raise SparkFailure(f"Spark failed: {cause[:400]}") from error
 
 
 def _environment(master: str, scratch: Path) -> dict[str, str]:
@@ -114,7 +119,9 @@ def session(master: str, settings: Mapping[str, str] | None = None) -> Iterator[
             os.environ[name] = value
             stack.callback(os.environ.pop, name)
         output = stack.enter_context(tempfile.NamedTemporaryFile(prefix="corate-spark-", suffix=".log", delete=False))
-        log.info("Starting Spark on %s.", master)
+        cleanup = stack.enter_context(ExitStack())
+        cleanup.callback(os.unlink, output.name)
+        log.info("Starting Spark on %s, with its log in %s.", master, output.name)
         try:
             with plain_errors():
                 given = SparkConf(loadDefaults=False).setMaster(master).setAll(list((settings or {}).items()))
@@ -125,9 +132,6 @@ def session(master: str, settings: Mapping[str, str] | None = None) -> Iterator[
                 for key, value in _DEFAULTS.items():
                     conf.setIfMissing(key, value)
                 yield stack.enter_context(SparkSession.builder.config(conf=conf).getOrCreate())
-        except CorateError as error:
-            if str(error).startswith("Spark failed"):
-                raise CorateError(f"{error}\nSpark's log is in {output.name}.") from error
-            stack.callback(os.unlink, output.name)
+        except SparkFailure:
+            cleanup.pop_all()  # the log says more
             raise
-        stack.callback(os.unlink, output.name)

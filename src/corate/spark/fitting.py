@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Integral, Real
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from corate.arrays import Longs
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids
 from corate.data.options import Options
@@ -22,7 +24,6 @@ from corate.models.base import Model
 from corate.models.baseline import Baseline
 from corate.models.knn import KNN, FittedKNN
 from corate.models.spec import parse
-from corate.output import plain
 from corate.progress import log
 from corate.recommender import Recommender
 from corate.spark import knn
@@ -71,7 +72,7 @@ def without_histories(recommender: Recommender) -> Recommender:
     return _rebound(recommender, replace(ratings, users=Ids(ratings.users.values.clear()), feedback=nobody))
 
 
-def _sizes(index: int, parts: Any) -> Any:
+def _sizes(index: int, parts: Iterator[Part]) -> Iterator[tuple[dict[int, int], Longs]]:
     return (({index: len(part.users)}, part.packed.rows().column_lengths()) for part in parts)
 
 
@@ -87,14 +88,13 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     used, kind, like = counts > 0, plan.meaning.kind, reading.get("like")
     if not used.all():
         numbers, width = np.cumsum(used, dtype=np.int32) - np.int32(1), int(used.sum())
-        parts = cached(each(parts, lambda part: Part.renumbered(part, numbers, width)), stack)
+        parts = cached(each(parts, lambda part: part.renumbered(numbers, width)), stack)
     scale = Scale.over(kind, lambda look: each(parts, lambda part: look(part.packed.rows().values)).collect(), like)
     shards = Partitions(parts, heights, counts[used], scale)
     if merged := dealt.rows - shards.size:
         what = "repeat a user and item" + ", or add up to no count" * (kind == "counts")
         findings.append(f"Merged or left out {counted(merged, 'row')} that {what}.")
-    for finding in findings:
-        log.warning(plain(finding))
+        log.warning(findings[-1])
     told = [counted(shards.size, kind[:-1]), counted(shards.n_users, "user"), counted(shards.n_items, "item")]
     log.info("Read %s, in %s.", ", ".join(told), counted(len(heights), "partition"))
     nobody, items = Feedback(Rows.empty(0, shards.n_items), scale), Ids(plan.items.values.filter(used))

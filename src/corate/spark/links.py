@@ -86,8 +86,8 @@ def _offer_all(rows: Rows, lists: Lists) -> None:
 
 
 def _block_count(encoded: RDD, counts: Longs) -> int:
-    """Blocks hold two partitions' worth of ratings at most. There are enough pairs of them for every task slot."""
-    count = max(-(-int(counts.sum()) // (2 * partition_ratings(encoded.context))), 2)
+    """Blocks hold three partitions' worth of ratings at most. There are enough pairs of them for every task slot."""
+    count = max(-(-int(counts.sum()) // (3 * partition_ratings(encoded.context))), 2)
     while count * (count - 1) // 2 < task_slots(encoded.context):
         count += 1
     return max(min(count, len(counts)), 2)

@@ -15,9 +15,11 @@ from pyspark import RDD, SparkContext, SparkFiles
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from corate.data.table import counted
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.models.base import Model
+from corate.progress import log
 from corate.recommender import Recommender, load
 from corate.recommender.audience import Audience
 from corate.spark.cluster import plain_errors
@@ -70,6 +72,8 @@ def _current_parts(recommender: Recommender, source: Any, reading: dict[str, Any
     numbers, width = known.items.find_all(dealt.plan.items.values), len(known.items)
     if (numbers < 0).all():
         raise CorateError(f"The model knows none of the items in {dealt.plan.name}.")
+    if unknown := int((numbers < 0).sum()):
+        log.warning("Left out the ratings of %s that the model does not know.", counted(unknown, "item"))
     return each(dealt.parts, lambda part: part.renumbered(numbers, width)), dealt.plan.cuts.clear()
 
 

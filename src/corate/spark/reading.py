@@ -18,6 +18,7 @@ from corate.data.table import counted
 from corate.data.times import Times
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
+from corate.output import plain
 from corate.progress import log
 from corate.spark.shards import Part
 from corate.spark.source import open_source
@@ -76,6 +77,8 @@ def _settle(plan: Plan, _: int, pieces: list[pl.DataFrame]) -> Iterator[Part]:
     work.settle_repeats(kind)
     if kind == "counts":
         work.drop_empty_counts()
+    if not work.rows.size:
+        return
     sources, times = work.rows.values.view(np.int32), None
     if seconds is not None and plan.earliest is not None:
         times = np.floor(np.nan_to_num(seconds[sources], copy=False, nan=plan.earliest)).astype(np.int64)
@@ -116,4 +119,6 @@ def deal(source: Any, options: Options, times: bool, stack: ExitStack) -> Dealt:
     plan = Plan(layout.name, meaning, Ids(survey.items.sort()), cuts, survey.doubt, earliest)
     parts = regroup(per_partition(chunks, partial(_deal, plan)), len(cuts) + 1, partial(_settle, plan))
     findings, rows = _findings(survey, meaning)
+    for finding in findings:
+        log.warning(plain(finding))
     return Dealt(parts, plan, rows, findings)

@@ -29,6 +29,7 @@ from corate.spark.tasks import each, partition_count, per_partition
 
 _CHUNK_BYTES = 16 << 20
 _CHUNK_ROWS = 1 << 20
+_JSON = re.compile(rb'\s*[{\[]\s*["{\[]')
 
 
 @dataclass(frozen=True)
@@ -150,8 +151,11 @@ def _of_parquet(spark: SparkSession, path: str, options: Options) -> tuple[RDD, 
 
 def _of_text(lines: DataFrame, head: list[bytes], name: str, options: Options) -> tuple[RDD, Layout]:
     """Spark only splits the file into lines, so that fields mean what they do on one machine."""
-    options = replace(options, encoding=options.encoding or "utf-8")
-    table = _delimited(b"".join(head), name, options)
+    encoding, text = options.encoding or "utf-8", b"".join(head)
+    if encoding.startswith(("utf-16", "utf-32")) or _JSON.match(text):
+        raise CorateError(f"Spark cannot read {name} as lines of CSV. Convert it to Parquet, or pass a DataFrame.")
+    options = replace(options, encoding=encoding)
+    table = _delimited(text, name, options)
     layout = _layout(table, options)
     fixed = replace(layout.options, separator=table.separator, header="yes" if table.header else "no")
     return _chunks(lines), replace(layout, options=fixed, header=head[table.header_line - 1] if table.header else b"")
