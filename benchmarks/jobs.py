@@ -29,13 +29,13 @@ def cosine(run: Runner, data: str) -> Rows:
 
 
 def predict(run: Runner, data: str) -> Rows:
-    """Surprise has the same formula as our first model. LensKit's damps small overlaps, as our defaults do."""
+    """Surprise has the same formula as our first model. LensKit's damps small overlaps, as dice does."""
     job = "Item Pearson kNN, k=40: fit, predict 20%"
     plain = Side("corate", ours.predict, model="knn:similarity=pearson,weighting=none,predictor=centered,k=40")
     options = {"name": "pearson", "user_based": False}
     surprise = Side("Surprise", peers.surprise_predict, algorithm="KNNWithMeans", k=40, sim_options=options)
     yield "speed", race(run, data, job, plain, [surprise], 100 if data == "1m" else 10, error_within("RMSE", 0.002))
-    damped = Side("corate", ours.predict, model="knn:similarity=pearson,k=40")
+    damped = Side("corate", ours.predict, model="knn:similarity=pearson,weighting=dice,predictor=centered,k=40")
     lenskit = Side("LensKit", peer_lenskit.predict, algorithm="knn", max_nbrs=40)
     yield "speed", race(run, data, job, damped, [lenskit], 10, error_within("RMSE", 0.005))
 
