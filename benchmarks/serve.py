@@ -18,6 +18,8 @@ import httpx
 from scipy import sparse
 
 import corate
+from benchmarks.prepare import data_set
+from benchmarks.synthetic import SHAPES
 from corate.storage.container import is_model_file
 
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
@@ -55,7 +57,7 @@ class Bench:
         self.folder, self.options, self.runs = folder, options, 0
 
     def prepare(self) -> None:
-        source = self.options.data
+        source = data_set(self.options.data).csv if self.options.data in SHAPES else self.options.data
         recommender = corate.load(source) if is_model_file(source) else corate.fit(source)
         recommender.save(self.folder / "model.corate")
         ratings = recommender.ratings
@@ -116,6 +118,7 @@ class Bench:
             self.load(lists, seconds=1)
             found = {"lists": self.load(lists), "one connection": self.load(lists, 1, 2)}
             found["with why"] = self.load(f"{lists}&why=true", seconds=2)
+            found["with a filter"] = self.load(f"{lists}&exclude=1", seconds=2)
             posting = self.start(f"{url}/api/ratings", "write.lua", 1, self.options.seconds)
             found |= {"while ratings are posted": self.load(lists), "the posts": _figures(posting)}
             httpx.post(f"{url}/api/refit", trust_env=False).raise_for_status()
@@ -138,12 +141,12 @@ def _figures(wrk: subprocess.Popen[str]) -> Figures:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="a ratings file, or a model fitted on one")
+    parser.add_argument("--data", default="10m", help="a synthetic set's name, a ratings file or a model")
     parser.add_argument("--peers", help="a Python that has implicit, fastapi and uvicorn[standard]")
     parser.add_argument("--store", help="the URL of an empty PostgreSQL database, in place of SQLite")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--connections", type=int, default=32)
-    parser.add_argument("--seconds", type=int, default=5, help="of each main run")
+    parser.add_argument("--seconds", type=int, default=3, help="of each main run")
     parser.add_argument("-o", "--output", type=Path, help="also save the JSON here")
     options = parser.parse_args()
     found: Figures = {name: getattr(options, name) for name in ("workers", "connections", "seconds")}

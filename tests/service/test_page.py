@@ -79,6 +79,19 @@ def test_a_users_history_and_filtered_list(page, site, films):
     expect(page.locator("#list .title")).to_have_text(films.recommend(7, where="genres=Western")["title"].to_list())
 
 
+def test_purchases_are_added_not_rated(browser, serve, films, tmp_path):
+    films.ratings.to_frame().drop("rating").write_csv(tmp_path / "orders.csv")
+    server, page = serve("orders.csv", "--model", "knn"), browser.new_page()
+    page.goto(server.url)
+    page.get_by_label("Search").fill("33")
+    page.locator("#found").get_by_label("Add 33").click()
+    expected = server.client.post("/api/recommend", json={"rated": [33]}).json()
+    expect(page.locator("#list .title")).to_have_text([row["item"] for row in expected])
+    expect(page.locator("#history .title")).to_have_text(["33"])
+    assert page.locator(".stars, #list .figure").count() == 0
+    page.close()
+
+
 def test_markup_stays_text_and_a_phone_needs_no_sideways_scrolling(page):
     page.set_viewport_size({"width": 340, "height": 700})
     search(page, "onerror")

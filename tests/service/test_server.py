@@ -43,6 +43,7 @@ def test_a_full_disk_gives_503_fails_a_refit_and_then_recovers(serve, tmp_path):
     server = serve("demo")
     client, process = server.client, psutil.Process(server.process.pid)
     assert str(tmp_path / "data" / "corate" / "demo.store.db") in server.log
+    assert client.head("/health", headers={"connection": "keep-alive"}).status_code == 200  # a head with no body
     before = listed(client, 1)
     process.rlimit(psutil.RLIMIT_FSIZE, (90_000, psutil.RLIM_INFINITY))
     status = refit(client)

@@ -16,6 +16,7 @@ from corate.kernels import pool
 from corate.service import journal
 from corate.service.guard import is_loopback
 from corate.service.live import Live
+from corate.service.protocol import Http
 from corate.service.refit import Refitter, die_with_parent
 from corate.service.shelf import Shelf
 from corate.service.store import Store
@@ -27,6 +28,7 @@ _UVICORN: dict[str, Any] = {
     "access_log": False,  # it would write out queries, which hold ids
     "server_header": False,
     "proxy_headers": False,
+    "http": Http,
     "ws": "none",
     "timeout_graceful_shutdown": 10,
     "timeout_worker_healthcheck": 60,  # on a busy machine, a worker's imports alone can outlast the default
