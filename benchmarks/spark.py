@@ -182,8 +182,9 @@ def main() -> None:
             settings = {"spark.eventLog.enabled": "true", "spark.eventLog.compress": "false"}
             settings |= {"spark.eventLog.dir": folder, "spark.executor.memory": given.heap}
             settings["spark.driver.memory"] = given.heap
-            if given.job in ("als", "column-similarities"):  # they compute in Java, so they get its full compiler
-                settings["spark.executor.extraJavaOptions"] = os.environ["SPARK_SUBMIT_OPTS"] = "-Dpeer"
+            if given.job not in ("knn", "auto"):
+                # MLlib computes in Java, so it gets the full compiler, and the deep stack that its lineage needs.
+                settings["spark.executor.extraJavaOptions"] = os.environ["SPARK_SUBMIT_OPTS"] = "-Xss16m"
             with corate.spark.session(given.master, settings) as spark:
                 java = spark.sparkContext._jsc.sc()
                 while given.master.startswith("local-cluster") and java.getExecutorMemoryStatus().size() < 3:

@@ -1,5 +1,6 @@
 """Start and stop Spark, and turn its failures into short messages."""
 
+import logging
 import os
 import re
 import shutil
@@ -8,11 +9,11 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pyspark
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError, Py4JNetworkError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.java_gateway import launch_gateway
@@ -30,7 +31,6 @@ _DEFAULTS = {
     "spark.executor.extraJavaOptions": _QUICK_JAVA,
     "spark.app.name": "corate",
     "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
     # Every pass reads the cached partitions and sends factors, and neither packs well.
     "spark.rdd.compress": "false",
     "spark.broadcast.compress": "false",
@@ -66,6 +66,8 @@ def plain_errors() -> Iterator[None]:
     """Raise an executor's CorateError as itself, and any other failure of Spark by its root cause."""
     try:
         yield
+    except (Py4JNetworkError, ConnectionRefusedError, ConnectionResetError) as error:
+        raise SparkFailure("Spark's Java process ended. It may have run out of memory.") from error
     except (Py4JError, PySparkException) as error:
         text = str(error)
         if own := _OWN_ERROR.search(text):
@@ -95,8 +97,18 @@ def _environment(master: str, scratch: Path) -> dict[str, str]:
     return {name: value for name, value in wanted.items() if name not in os.environ}
 
 
-def _stop_java(context: type[SparkContext]) -> None:
-    gateway, context._gateway, context._jvm = context._gateway, None, None
+def _stop(spark: SparkSession) -> None:
+    with suppress(Py4JError, ConnectionError):  # Java may have ended already
+        spark.stop()
+
+
+def _not_from_py4j(record: logging.LogRecord) -> bool:
+    """Py4J logs a traceback of each lost connection, as well as raising it."""
+    return "py4j" not in record.pathname
+
+
+def _stop_java() -> None:
+    gateway, SparkContext._gateway, SparkContext._jvm = SparkContext._gateway, None, None
     assert gateway is not None
     gateway.shutdown()
     gateway.proc.stdin.close()  # Java ends when its input does
@@ -118,6 +130,8 @@ def session(master: str, settings: Mapping[str, str] | None = None) -> Iterator[
         for name, value in _environment(master, scratch).items():
             os.environ[name] = value
             stack.callback(os.environ.pop, name)
+        logging.root.addFilter(_not_from_py4j)
+        stack.callback(logging.root.removeFilter, _not_from_py4j)
         output = stack.enter_context(tempfile.NamedTemporaryFile(prefix="corate-spark-", suffix=".log", delete=False))
         cleanup = stack.enter_context(ExitStack())
         cleanup.callback(os.unlink, output.name)
@@ -127,11 +141,13 @@ def session(master: str, settings: Mapping[str, str] | None = None) -> Iterator[
                 given = SparkConf(loadDefaults=False).setMaster(master).setAll(list((settings or {}).items()))
                 gateway = launch_gateway(given, {"stdout": output, "stderr": subprocess.STDOUT})
                 SparkContext._ensure_initialized(gateway=gateway)
-                stack.callback(_stop_java, SparkContext)
+                stack.callback(_stop_java)
                 conf = SparkConf()
                 for key, value in _DEFAULTS.items():
                     conf.setIfMissing(key, value)
-                yield stack.enter_context(SparkSession.builder.config(conf=conf).getOrCreate())
+                spark = SparkSession.builder.config(conf=conf).getOrCreate()
+                stack.callback(_stop, spark)
+                yield spark
         except SparkFailure:
             cleanup.pop_all()  # the log says more
             raise
