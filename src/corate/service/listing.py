@@ -17,6 +17,7 @@ from corate.recommender.predictions import Pairs
 from corate.recommender.reasons import because
 
 _REMEMBERED_NAMES = 1 << 16
+_RECENT_USERS = 256
 _ROUNDING = 2e-5  # of a list's best score; many times what single precision loses
 _SOURCES = ("model", "popular")
 
@@ -40,6 +41,8 @@ class Listing:
             return f'"item":{json.dumps(str(ids[item]))}{title}'
 
         self._name = name
+        # A request looks its user up twice in a row: for the history, and for the profile.
+        self.number_of = lru_cache(_RECENT_USERS)(recommender.ratings.users.find)
         predicted = ',"predicted":%.7g' * recommender.has_ratings
         self._row = '{"user":%s,"rank":%d,%s,"score":%.7g' + predicted + ',"source":"%s"'
 
@@ -48,7 +51,7 @@ class Listing:
         users, items, values, times = zip(*histories, strict=True)
         starts = starts_of(np.array([len(each) for each in items]))
         rows = Rows(starts, np.concatenate(items), np.concatenate(values), len(ratings.items))
-        numbers = np.array([-1 if user is None else ratings.users.find(user) for user in users], np.int32)
+        numbers = np.array([-1 if user is None else self.number_of(user) for user in users], np.int32)
         return Profiles(rows, numbers, None if times[0] is None else np.concatenate(times))
 
     def page(

@@ -25,7 +25,7 @@ class View:
     def __init__(self, recommender: Recommender, generation: int, sequence: int) -> None:
         self.recommender, self.generation, self.sequence = recommender, generation, sequence
         self.erased: frozenset[str] = frozenset()  # deleted users whom the model still holds
-        self._users, self._data = recommender.ratings.users, recommender.ratings.feedback
+        self._data = recommender.ratings.feedback
         self._edits: dict[str, _Edits] = {}
         self.listing = Listing(recommender)
 
@@ -39,7 +39,7 @@ class View:
         for user, item, rating, time, self.sequence in changes:
             if item == EVERYTHING:
                 self._edits[user] = _Edits(erased=True)
-                erased += [user] * (self._users.find(user) >= 0)
+                erased += [user] * (self.listing.number_of(user) >= 0)
             elif (number := self.recommender.ratings.items.find(item)) >= 0:  # a new item waits for a refit
                 edits = self._edits.setdefault(user, _Edits())
                 edits.items[number], edits.history = (rating, time), None
@@ -50,9 +50,9 @@ class View:
         """Return what a user has rated, as of now."""
         edits = self._edits.get(user)
         if edits is None:
-            return self._stored(user, self._users.find(user))
+            return self._stored(user, self.listing.number_of(user))
         if edits.history is None:
-            edits.history = _edited(self._stored(user, -1 if edits.erased else self._users.find(user)), edits)
+            edits.history = _edited(self._stored(user, -1 if edits.erased else self.listing.number_of(user)), edits)
         return edits.history
 
     def _stored(self, user: str, number: int) -> History:
