@@ -160,6 +160,8 @@ def test_svd_equals_the_oracle(similarity, size):
     rec = corate.fit(data(), corate.SVD(similarity=similarity, **size))
     assert rec.fitted.choices() == {"rank": rank}
     np.testing.assert_allclose(predictions(rec), weighted_over_all(similar), atol=1e-4)
+    lists = rec.recommend_all(n=100, include_seen=True).filter(source="model")
+    np.testing.assert_allclose(lists["score"], weighted_over_all(similar)[lists["user"], lists["item"]], atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(900, 700), (700, 900)])

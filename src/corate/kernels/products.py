@@ -8,7 +8,7 @@ import numpy as np
 from corate.arrays import Floats
 from corate.kernels import pool, simd
 from corate.kernels.jit import inline, kernel
-from corate.kernels.rows import Rows
+from corate.kernels.rows import Rows, for_kernel
 
 # Values in a cache line. Dense rows that are a whole number of lines are read fastest.
 LINE = 16
@@ -36,7 +36,7 @@ def multiply(rows: Rows, dense: np.ndarray, pattern: bool = False) -> Floats:
         raise ValueError(f"cannot multiply {rows.width} columns by {height} rows")
     lines = whole_lines(width)
     if lines == width:
-        padded = np.require(dense, np.float32, ["C", "W", "E"])
+        padded = for_kernel(dense, np.float32)
     else:
         padded = aligned(height, lines)
         padded[:, :width] = dense

@@ -103,7 +103,7 @@ class Rows(NamedTuple):
         return max(entries // pool.threads() + 1, _BLOCK_ENTRIES, self.width)
 
     def blocks(self, entries: int = _BLOCK_ENTRIES) -> list[pool.Block]:
-        return pool.balanced(self.indptr, entries)
+        return [(0, 1)] if len(self.indptr) == 2 else pool.balanced(self.indptr, entries)
 
     def transpose(self, rows: Ints | None = None) -> "Rows":
         """Swap the axes. Given `rows`, only they are taken, numbered by their place in it."""

@@ -137,7 +137,7 @@ class FittedFactor(Fitted[Factor]):
         state = self.state
         known = self._lens, state["table"], (state["regression"], state["precision"]), state["newcomer"]
         users = np.empty((rows.height, len(state["newcomer"])), np.float32)
-        spans = [(0, 1)] if len(users) == 1 else rows.blocks(_ENTRIES_AT_ONCE)
+        spans = rows.blocks(_ENTRIES_AT_ONCE)
         pool.run(lambda start, stop: fold_in(rows, start, *known, users[start:stop]), spans)
         return users
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from corate.arrays import Floats, Ints, Longs
 from corate.data.feedback import Axis, Profiles, only_rated
 from corate.errors import CorateError
 from corate.kernels import pool
-from corate.kernels.products import multiply
+from corate.kernels.products import aligned, multiply, whole_lines
 from corate.kernels.rows import Rows, starts_of
+from corate.kernels.scan import LANES
 from corate.kernels.select import POSITIVE, unpack
 from corate.models.base import Estimates, Fitted, Scores, Settings, Terms
 from corate.models.baseline import Baseline, FittedBaseline
@@ -54,6 +56,11 @@ class Neighbourhood(Fitted[Settings]):
     def _remembered(self) -> dict[int, Longs]:
         return {}
 
+    @cached_property
+    def _most_rated(self) -> list[int]:
+        room = _MOST_REMEMBERED_BYTES // (16 * self.data.n_items)
+        return np.argsort(-self.data.by_item.lengths, kind="stable")[:room].tolist()
+
     def _neighbour_lists(self, profiles: Profiles, targets: Ints) -> list[Longs]:
         lists: list[Longs] = [np.empty(0, np.int64)] * len(targets)
 
@@ -69,11 +76,14 @@ class Neighbourhood(Fitted[Settings]):
             return self.find_neighbours(profiles, targets, use)
         known = {item: self._remembered.get(item) for item in targets.tolist()}
         if missing := [item for item, keys in known.items() if keys is None]:
+            if self._remembered:  # a scan takes a panel of items at once, and popular ones are sure to come up
+                likely = (item for item in self._most_rated if item not in self._remembered and item not in known)
+                missing += islice(likely, -len(missing) % LANES)
             found = dict(zip(missing, self._neighbour_lists(profiles, np.array(missing, np.int32)), strict=True))
             if sum(keys.nbytes for keys in list(self._remembered.values())) > _MOST_REMEMBERED_BYTES:
                 self._remembered.clear()
             self._remembered.update(found)
-            known.update(found)
+            known.update((item, found[item]) for item in known.keys() & found.keys())
         lists = [keys for keys in known.values() if keys is not None]
         starts = starts_of(np.array([len(keys) for keys in lists]))
         return use(np.arange(len(lists), dtype=np.int32), np.concatenate(lists), starts, starts[1:])
@@ -119,29 +129,34 @@ class Neighbourhood(Fitted[Settings]):
     @cached_property
     def _matrix(self) -> Floats:
         width = self.data.n_items
-        matrix = np.empty((width, width), np.float32)
+        matrix = aligned(width, whole_lines(width))  # in any other layout, each product would copy it
+        matrix[:, width:] = 0
         for start, stop in pool.blocks(width, max(_BLOCK_CELLS // width, 1)):
-            matrix[start:stop] = self.similarity_rows(np.arange(start, stop, dtype=np.int32))
+            matrix[start:stop, :width] = self.similarity_rows(np.arange(start, stop, dtype=np.int32))
         return matrix
 
-    def _mean_over_all(self, rated: Rows) -> Floats:
+    def _mean_over_all(self, rated: Rows) -> np.ndarray:
         """With no cut, the weighted means of all items are two matrix products. NaN where Σw is 0."""
         centres, scales = self.predictor.members
         residuals = rated.with_values((rated.values - centres[rated.indices]) / scales[rated.indices])
         both = Rows.stack([residuals, rated.with_values(np.ones(rated.size))])
-        width, used = rated.width, np.flatnonzero(rated.column_lengths()).astype(np.int32)
+        sums = self.similarity_sums(both)
+        with np.errstate(invalid="ignore"):
+            return sums[: rated.height] / sums[rated.height :]
+
+    def similarity_sums(self, rows: Rows) -> np.ndarray:
+        """Return rows · the matrix of the predictor's weights."""
+        width, used = rows.width, np.flatnonzero(rows.column_lengths()).astype(np.int32)
         plain = self.predictor_name == "mean"
         self._rows_needed += len(used)
         # The whole matrix is kept once questions have cost half as much as it would.
         if not plain and 4 * width**2 <= _MOST_MATRIX_BYTES and 2 * self._rows_needed > width:
-            sums = multiply(both, self._matrix)
-        else:
-            sums, by_item = np.zeros((both.height, width), np.float32), both.transpose()
-            for start, stop in pool.blocks(len(used), max(_BLOCK_CELLS // width, 1)):
-                weights = self.similarity_rows(used[start:stop])
-                sums += multiply(by_item.transpose(used[start:stop]), np.sign(weights) if plain else weights)
-        with np.errstate(invalid="ignore"):
-            return sums[: rated.height] / sums[rated.height :]
+            return multiply(rows, self._matrix)[:, :width]
+        sums, by_item = np.zeros((rows.height, width), np.float32), rows.transpose()
+        for start, stop in pool.blocks(len(used), max(_BLOCK_CELLS // width, 1)):
+            weights = self.similarity_rows(used[start:stop])
+            sums += multiply(by_item.transpose(used[start:stop]), np.sign(weights) if plain else weights)
+        return sums
 
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
         """Each neighbour's share of the estimate."""

@@ -11,7 +11,7 @@ from corate.data.feedback import Feedback, Profiles
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.rows import starts_of
+from corate.kernels.rows import Rows, starts_of
 from corate.kernels.select import pack_positive
 from corate.kernels.similarity import NOISE
 from corate.models.base import Model, setting
@@ -20,6 +20,9 @@ from corate.models.neighbourhood import Neighbourhood
 from corate.models.predictors import UseNeighbours
 
 _DEFAULT_ENERGY = 0.9
+_NO_LENGTH = 1e-20
+# Below these, similarities are often exactly 0 and must stay so; above them, the sparse product is quicker.
+_LOW_RANKS = (3, 256)
 _BLOCK_CELLS = 1 << 22
 
 
@@ -73,7 +76,7 @@ class FittedSVD(Neighbourhood[SVD]):
             points -= points.mean(axis=1, keepdims=True)
         squares = np.einsum("ij,ij->i", points, points)
         if self.model.similarity != "euclidean":
-            points /= np.sqrt(np.where(squares > 1e-20, squares, np.inf))[:, None]
+            points /= np.sqrt(np.where(squares > _NO_LENGTH, squares, np.inf))[:, None]
         return points, squares
 
     def similarity_rows(self, items: Ints) -> Floats:
@@ -86,6 +89,20 @@ class FittedSVD(Neighbourhood[SVD]):
         found[found < NOISE] = 0
         found[np.arange(len(items)), items] = 0
         return found.astype(np.float32)
+
+    def similarity_sums(self, rows: Rows) -> np.ndarray:
+        """0.5 + 0.5·s is itself of low rank, so the items × items matrix is not needed."""
+        points, squares = self._points
+        if self.model.similarity == "euclidean" or not _LOW_RANKS[0] <= points.shape[1] <= _LOW_RANKS[1]:
+            return super().similarity_sums(rows)
+        halves = rows.with_values(rows.values / 2)
+        sums = (halves.to_scipy() @ points) @ points.T
+        sums += halves.sums()[0][:, None]
+        own = halves.values * (1 + (squares[rows.indices] > _NO_LENGTH))
+        sums[rows.row_numbers(), rows.indices] -= own  # an item is not its own neighbour
+        lone = np.flatnonzero(rows.lengths == 1)
+        sums[lone, rows.indices[rows.indptr[lone]]] = 0
+        return sums
 
     def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
         def work(start: int, stop: int) -> None:

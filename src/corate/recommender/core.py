@@ -170,7 +170,7 @@ class Recommender:
         columns.append(_FROM_MODEL.slice(0, size) if plain else _SOURCES.gather(listed.popular.view(np.uint8)))
         if why:
             columns.append(because(self.fitted, profiles, listed, self.catalog.labels))
-        return pl.DataFrame(columns)
+        return columns[0].to_frame().hstack(columns[1:], in_place=True)  # several times quicker than the constructor
 
     def _require_ratings(self) -> None:
         if not self.has_ratings:

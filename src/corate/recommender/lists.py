@@ -19,7 +19,7 @@ from corate.recommender.diversity import Diversifier
 MOST_N = 2**31 - 1
 _BATCH_SCORES = 1 << 21
 _BATCH_PLACES = 1 << 15
-_BATCH_ENTRIES = 1 << 18
+_BATCH_ENTRIES = 3 << 16
 _FEW_PLACES = 2000
 
 
