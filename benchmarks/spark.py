@@ -47,14 +47,14 @@ def column_similarities(spark: Any, path: str, scratch: Path) -> None:
     from pyspark.mllib.common import callMLlibFunc
     from pyspark.mllib.linalg.distributed import CoordinateMatrix
 
-    entries = spark.read.parquet(path).selectExpr("long(user)", "long(item)", "double(rating)")
+    entries = spark.read.parquet(path).selectExpr("bigint(user)", "bigint(item)", "double(rating)")
     rows = CoordinateMatrix(callMLlibFunc("createCoordinateMatrix", entries, 0, 0)).toRowMatrix()
     rows._java_matrix_wrapper._java_model.rows().cache()
     rows._java_matrix_wrapper._java_model.columnSimilarities().entries().count()
 
 
 def auto(spark: Any, path: str, scratch: Path) -> None:
-    corate.spark.recommend_all(path, "auto").write.parquet(str(scratch / "lists"))
+    corate.spark.write_all(path, "auto", to=scratch / "lists")
 
 
 def auto_alone(spark: None, path: str, scratch: Path) -> None:

@@ -182,11 +182,14 @@ def test_bad_input_gets_a_short_error(spark, on_spark, tmp_path, text, message):
     assert "\n" not in str(caught.value)
 
 
-def test_lists_equal_one_machine(spark, on_spark, ratings, path, tmp_path):
+@pytest.mark.parametrize("scheme", ["", "file://"])  # Python reads and writes a plain path, and Java a URL
+def test_lists_equal_one_machine(spark, on_spark, ratings, path, tmp_path, scheme):
     titles = pl.DataFrame({"item": range(150), "title": [f"Film {item}" for item in range(150)]})
     options = {"n": 4, "why": True, "exclude": ["Film 3"]}
     theirs = corate.fit(corate.read(ratings, items=titles), "knn")
-    on_spark.recommend_all(path, "knn", items=titles, **options).write.parquet(str(tmp_path / "lists"))
+    on_spark.write_all(f"{scheme}{path}", "knn", to=f"{scheme}{tmp_path}/lists", items=titles, **options)
+    with pytest.raises(corate.CorateError, match="exists"):
+        on_spark.write_all(theirs, to=f"{scheme}{tmp_path}/lists")
     files = sorted((tmp_path / "lists").glob("*.parquet"))
     assert len(files) == 2
     assert_frame_equal(pl.read_parquet(files), theirs.recommend_all(**options))

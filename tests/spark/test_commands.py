@@ -108,4 +108,4 @@ def test_without_the_extra_one_line_says_what_to_install():
     words = ["fit", "ratings.csv", "-o", "m.corate", "--spark", "local"]
     done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
     assert done.returncode == 2
-    assert done.stderr.splitlines() == ["Error: This needs pyspark. In corate's folder, run: pip install '.[spark]'"]
+    assert done.stderr.splitlines() == ["Error: This needs pyspark. Add it with: pip install 'corate[spark]'"]

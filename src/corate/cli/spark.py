@@ -30,8 +30,7 @@ def _folder(output: Path | None) -> str | None:
     """Return the address of the Parquet folder that `-o` asks for, if it does."""
     if output is None or output.suffix.lower() not in ("", ".parquet") or str(output) == "-" or output.is_char_device():
         return None
-    if output.expanduser().exists():
-        raise CorateError(f"{output} exists. Spark writes a new folder, so remove it or choose another name.")
+    lists.ensure_new(str(output.expanduser()))
     return re.sub(r"^(?!file:)(\w\w+):/", r"\1://", str(output.expanduser()))  # a Path keeps only one of the slashes
 
 
@@ -58,5 +57,5 @@ def recommend_all(
         writing.write(frames(), inputs=(source, spec, reading.items))
         return
     with spark.session(master):
-        spark.recommend_all(ratings, model, seed=seed, **given).write.parquet(folder)
+        spark.write_all(ratings, model, to=folder, seed=seed, **given)
     log.info("Wrote the lists to %s.", folder)

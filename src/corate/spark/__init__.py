@@ -6,6 +6,6 @@ require("pyspark", "spark")
 
 from corate.spark.cluster import session  # noqa: E402
 from corate.spark.fitting import fit  # noqa: E402
-from corate.spark.lists import recommend_all  # noqa: E402
+from corate.spark.lists import recommend_all, write_all  # noqa: E402
 
-__all__ = ["fit", "recommend_all", "session"]
+__all__ = ["fit", "recommend_all", "session", "write_all"]

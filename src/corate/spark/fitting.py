@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from numbers import Integral, Real
@@ -20,7 +21,8 @@ from corate.data.scale import Scale
 from corate.data.table import counted
 from corate.errors import CorateError, unknown
 from corate.kernels.rows import Rows
-from corate.models.base import Model
+from corate.models.auto import FittedAuto
+from corate.models.base import Fitted, Model
 from corate.models.baseline import Baseline
 from corate.models.knn import KNN, FittedKNN
 from corate.models.spec import parse
@@ -102,6 +104,19 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     return read(ratings, items=reading.get("items"), encoding=reading.get("encoding")), shards
 
 
+def _learn_both_heads(auto: FittedAuto, rating: Fitted[Any]) -> None:
+    """Fit the heads side by side, so that executors work for one while the driver works for the other."""
+
+    def learn_rating() -> None:
+        # Not `prepare`: before Python 3.12 a cached property locks all instances, and tuning fits this model too.
+        for name in rating.learned:
+            setattr(rating, name, getattr(type(rating), name).func(rating))
+
+    beside = ThreadPoolExecutor(1).submit(learn_rating)
+    auto.ranking  # noqa: B018
+    beside.result()
+
+
 def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int, predicts: bool = True) -> Recommender:
     """Fit through the partitions. The result has no histories, and no further need of Spark."""
     if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
@@ -111,6 +126,8 @@ def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int, predict
     if isinstance(fitted, FittedKNN):
         log.info("Comparing items.")
         fitted.neighbours = knn.neighbours(fitted, shards)
+    if isinstance(fitted, FittedAuto) and fitted.rating:
+        _learn_both_heads(fitted, fitted.rating)
     recommender = Recommender(ratings, fitted)
     if not predicts:  # a baseline of no data takes no passes, and lists never consult it
         recommender.baseline = Baseline().fit(ratings.feedback)

@@ -1,12 +1,14 @@
 """Every user's list, made by the ordinary recommender on each partition."""
 
 import atexit
+import os
 import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from pyspark import RDD, SparkContext, SparkFiles
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from corate import output
 from corate.data.table import counted
 from corate.errors import CorateError
 from corate.kernels import pool
@@ -26,9 +29,9 @@ from corate.spark.cluster import plain_errors
 from corate.spark.fitting import READING, learn, options_of, partitioned, supported, without_histories
 from corate.spark.reading import deal
 from corate.spark.shards import Part
-from corate.spark.source import active_session
+from corate.spark.source import active_session, on_shared_disk
 from corate.spark.tasks import each, partition_count, per_partition
-from corate.storage.container import SUFFIX, is_model_file
+from corate.storage.container import SUFFIX, Location, is_model_file
 
 
 @cache
@@ -130,6 +133,47 @@ def as_table(frames: RDD, empty: pl.DataFrame) -> DataFrame:
                 yield from pa.ipc.open_stream(stream.as_buffer()).read_all().cast(to_arrow_schema(schema)).to_batches()
 
     return active_session().createDataFrame(frames.map(encode), "stream binary").mapInArrow(decode, schema)
+
+
+def _write_part(folder: Path, index: int, frames: Iterator[pl.DataFrame]) -> list[None]:
+    if (first := next(frames, None)) is not None:
+        output.write(chain([first], frames), folder / f"part-{index:05}.parquet")
+    return []
+
+
+def _write(frames: RDD, target: Path) -> None:
+    """Write a file for each partition into a draft folder, which gets its name once they are all whole."""
+    draft = target.with_name(f".corate-{secrets.token_hex(6)}")
+    try:
+        draft.mkdir()
+        per_partition(frames, partial(_write_part, draft)).collect()
+        for unfinished in draft.glob(".*"):  # left by an executor that was lost
+            unfinished.unlink()
+        draft.rename(target)
+    except OSError as error:
+        raise CorateError(f"Cannot write {target}: {error.strerror}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def ensure_new(folder: str) -> None:
+    if os.path.lexists(folder):
+        raise CorateError(f"{folder} exists. Spark writes a new folder, so remove it or choose another name.")
+
+
+def write_all(ratings: Any, model: Any = None, n: int = 10, *, to: Location, seed: int = 0, **options: Any) -> None:
+    """Write the lists of `recommend_all` to a new folder of Parquet files. On a shared disk they bypass Java."""
+    folder = os.path.expanduser(to)
+    with plain_errors(), ExitStack() as stack:
+        if direct := on_shared_disk(folder):
+            ensure_new(folder)
+            if not os.path.isdir(os.path.dirname(os.path.abspath(folder))):
+                raise CorateError(f"Cannot write {folder}: its folder does not exist.")
+        frames, empty = batches(ratings, model, seed, {"n": n, **options}, stack)
+        if direct:
+            _write(frames, Path(folder).absolute())
+        else:
+            as_table(frames, empty).write.parquet(folder)
 
 
 def recommend_all(ratings: Any, model: Any = None, n: int = 10, *, seed: int = 0, **options: Any) -> DataFrame:

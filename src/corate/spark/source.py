@@ -132,7 +132,7 @@ def _of_table(frame: DataFrame, name: str, options: Options) -> tuple[RDD, Layou
 def _of_parquet(spark: SparkSession, path: str, options: Options) -> tuple[RDD, Layout]:
     """Executors read files on a shared disk themselves, since Java hands columns over one value at a time."""
     context = spark.sparkContext
-    if not os.path.exists(path) or not context._jsc.hadoopConfiguration().get("fs.defaultFS").startswith("file:"):
+    if not os.path.exists(path) or not on_shared_disk(path):
         return _of_table(_opened(spark.read.parquet, path), path, options)
     with reading(path):
         scan = pl.scan_parquet(os.path.abspath(path), glob=False, hidden_file_prefix=(".", "_"))
@@ -188,6 +188,12 @@ def _opened(read: Callable[[str], DataFrame], path: str) -> DataFrame:
         return read(path)
     except AnalysisException as error:
         raise CorateError(f"Cannot read {path} on Spark, which takes Parquet and CSV: {first_line(error)}") from error
+
+
+def on_shared_disk(path: str) -> bool:
+    """Whether Spark takes a path as an ordinary file's, which all machines must then see alike."""
+    default = active_session().sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS")
+    return default.startswith("file:") and not re.match(r"\w\w+:/", path)
 
 
 def active_session() -> SparkSession:
