@@ -69,8 +69,10 @@ def test_each_scan_finds_the_oracles_neighbours(similarity, step, scan, monkeypa
 def test_lists_sum_similarity_times_preference(axis):
     similar = oracle.similarities(oriented(RATINGS, axis), "full-cosine")
     kept, taste = oracle.nearest(similar, 5), np.nan_to_num((RATINGS - 2.5) / 2.5)
-    right = taste @ kept if axis == "item" else kept @ taste
-    rec = corate.fit(corate.read(data(), like=4), corate.KNN(axis=axis, weighting="none", keep=5))
+    right = taste @ kept if axis == "item" else (kept * (taste @ taste.T > -1e-5)) @ taste
+    rec = corate.fit(
+        corate.read(data(), like=4), corate.KNN(axis=axis, similarity="full-cosine", weighting="none", keep=5)
+    )
     found = rec.recommend_all(n=100)
     assert len(found) == np.isnan(RATINGS).sum()
     np.testing.assert_allclose(found["score"], right[found["user"], found["item"]], atol=1e-5)
@@ -207,8 +209,9 @@ def test_pearson_centres_on_the_shared_columns_only(similarity, right):
     assert found["similarity"].to_list() == pytest.approx([right], abs=1e-4)
 
 
-def test_one_opposite_rating_does_not_make_perfect_neighbours():
-    found = corate.fit(samples.frame({"a": {"x": 1}, "b": {"x": 5}}), "knn").similar(user="a")
+@pytest.mark.parametrize("spec", ["knn", "knn:axis=user"])
+def test_one_opposite_rating_does_not_make_perfect_neighbours(spec):
+    found = corate.fit(samples.frame({"a": {"x": 1}, "b": {"x": 5}}), spec).similar(user="a")
     assert found["similarity"].sum() < 0.1
 
 
@@ -219,8 +222,8 @@ def test_constant_rows_have_no_correlation_on_any_scale():
 
 
 def test_axis_auto_takes_the_smaller_side():
-    assert corate.fit(data(), "knn:axis=auto").fitted.choices() == {"axis": "item"}
-    assert corate.fit(samples.long(RATINGS.T), "knn:axis=auto").fitted.choices() == {"axis": "user"}
+    assert corate.fit(data(), "knn:axis=auto").fitted.choices()["axis"] == "item"
+    assert corate.fit(samples.long(RATINGS.T), "knn:axis=auto").fitted.choices()["axis"] == "user"
 
 
 def test_a_fallback_is_named():

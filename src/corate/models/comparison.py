@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from corate.arrays import Doubles, Ints
+from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Axis, Feedback, Profiles, only_rated
 from corate.kernels import pool
 from corate.kernels import similarity as codes
@@ -69,7 +69,7 @@ def row_means(rows: Rows, empty: float = 0.0) -> Doubles:
     return np.where(lengths > 0, rows.sums()[0] / np.maximum(lengths, 1), empty)
 
 
-def weigh(rows: Rows, values: Values, column_lengths: np.ndarray, height: int, relative_lengths: Doubles) -> Rows:
+def weigh(rows: Rows, values: Values, column_lengths: np.ndarray, height: int, relative_lengths: np.ndarray) -> Rows:
     """Turn values c into strengths, with idf = ln(1 + all rows / the rows that have the column).
 
     `log` is log₂(1 + c), `tfidf` is √c·idf, and `bm25` is idf·c·(k₁ + 1) / (c + k₁·(1 − b + b·L/mean L)),
@@ -155,3 +155,27 @@ class Comparison:
         if self._centre == "row":
             return np.zeros(stored.width)
         return row_means(self._data.along(across) if self._values == "raw" else self._weigh(stored).transpose())
+
+
+def silence_opponents(neighbours: Rows, own: Rows, everyone: Rows) -> None:
+    """Set to 0 the similarity of each neighbour whose preferences, on balance, oppose the profile's: Σp·q < 0."""
+
+    def work(start: int, stop: int, tastes: Floats) -> None:
+        _silence_opponents(neighbours, own, everyone, start, stop, tastes)
+
+    pool.run(work, neighbours.blocks(1 << 13), scratch=lambda: (np.zeros(own.width, np.float32),))
+
+
+@kernel
+def _silence_opponents(neighbours: Rows, own: Rows, everyone: Rows, start: int, stop: int, tastes: Floats) -> None:
+    for row in range(start, stop):
+        for at in range(own.indptr[row], own.indptr[row + 1]):
+            tastes[own.indices[at]] = own.values[at]
+        for entry in range(neighbours.indptr[row], neighbours.indptr[row + 1]):
+            other, agreement = neighbours.indices[entry], np.float32(0)
+            for at in range(np.uint64(everyone.indptr[other]), np.uint64(everyone.indptr[other + 1])):
+                agreement += tastes[np.uint32(everyone.indices[at])] * everyone.values[at]
+            if agreement < -1e-5:
+                neighbours.values[entry] = 0
+        for at in range(own.indptr[row], own.indptr[row + 1]):
+            tastes[own.indices[at]] = 0

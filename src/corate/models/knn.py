@@ -16,10 +16,21 @@ from corate.kernels.select import Lists, pack_positive
 from corate.kernels.similarity import Measure
 from corate.kernels.topn import sparse_terms
 from corate.models.base import Estimates, Model, Scores, Terms, setting
-from corate.models.comparison import SIMILARITIES, WEIGHTINGS, Centre, Comparison, Similarity, Values, Weighting
+from corate.models.comparison import (
+    SIMILARITIES,
+    WEIGHTINGS,
+    Centre,
+    Comparison,
+    Similarity,
+    Values,
+    Weighting,
+    silence_opponents,
+)
 from corate.models.neighbourhood import ALL, Neighbourhood
 from corate.models.predictors import Cut, Estimator, PredictorName, UseNeighbours
 
+# A cosine ignores the level of a short profile: it would give someone who hates a film the neighbours of a fan.
+_USUAL: dict[Axis, tuple[Similarity, Weighting]] = {"item": ("full-cosine", "significance"), "user": ("msd", "dice")}
 _MOST_NEIGHBOURS_TOGETHER = 1 << 25
 
 
@@ -33,8 +44,8 @@ class KNN(Model):
     name: ClassVar[str] = "knn"
 
     axis: Literal["item", "user", "auto"] = "item"
-    similarity: Similarity = "full-cosine"
-    weighting: Weighting = "significance"
+    similarity: Similarity | Literal["auto"] = "auto"
+    weighting: Weighting | Literal["auto"] = "auto"
     predictor: PredictorName = "baseline"
     k: int | Literal["all"] = setting(30, 1, ALL)
     neighborhood: Literal["rated", "fixed"] = "rated"
@@ -74,10 +85,12 @@ class FittedKNN(Neighbourhood[KNN | Textbook]):
         self.cut = Cut(ALL if settings.k == "all" else settings.k, settings.neighborhood == "fixed")
         usual: Values = "log" if data.scale.kind == "counts" else "raw"
         self.values = usual if settings.values == "auto" else settings.values
-        self.centre, formula = SIMILARITIES[settings.similarity]
-        parameter = {"significance": settings.threshold, "shrink": settings.shrinkage}.get(settings.weighting, 0)
+        self.similarity = _USUAL[self.axis][0] if settings.similarity == "auto" else settings.similarity
+        self.weighting = _USUAL[self.axis][1] if settings.weighting == "auto" else settings.weighting
+        self.centre, formula = SIMILARITIES[self.similarity]
+        parameter = {"significance": settings.threshold, "shrink": settings.shrinkage}.get(self.weighting, 0)
         textbook = isinstance(model, Textbook)
-        self.measure = Measure(formula, WEIGHTINGS[settings.weighting], parameter, settings.min_overlap, textbook)
+        self.measure = Measure(formula, WEIGHTINGS[self.weighting], parameter, settings.min_overlap, textbook)
         self._sums = settings.rank_by == "score"
         self._comparisons: dict[Axis, Comparison] = {}
         if not self._sums:
@@ -92,7 +105,8 @@ class FittedKNN(Neighbourhood[KNN | Textbook]):
             self.learned += ("baseline",)
 
     def choices(self) -> dict[str, Any]:
-        return {"axis": self.axis} if self.settings.axis == "auto" else {}
+        keys = ("axis", "similarity", "weighting")
+        return {key: getattr(self, key) for key in keys if getattr(self.settings, key) == "auto"}
 
     def compare_on(self, axis: Axis, measures: list[Measure]) -> Comparison:
         return Comparison(self.data, axis, self.centre, self.values, measures, lambda: self.baseline)
@@ -142,6 +156,8 @@ class FittedKNN(Neighbourhood[KNN | Textbook]):
             return self._preferences(profiles.rows), self.neighbours
         comparison = self.comparison("user")
         nearest = comparison.comparer.nearest_to(*comparison.of_profiles(profiles), self.settings.keep)
+        if self.data.scale.kind == "ratings":  # a film's many fans must not outvote the few who also hated it
+            silence_opponents(nearest, self._preferences(profiles.rows), self._everyones_preferences)
         return nearest, self._everyones_preferences
 
     def scores(self, profiles: Profiles) -> Scores:
