@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import samples
@@ -52,7 +53,7 @@ def test_opposite_groups_get_different_lists_and_one_vote_does_not_lead(spec):
     assert fitted.recommend(users=[0, 5], n=1)["item"].to_list() == ["p0", "q0"]
 
 
-@pytest.mark.parametrize("spec", ["auto", "knn", "ease", "als", "factor"])
+@pytest.mark.parametrize("spec", PERSONAL)
 def test_a_visitors_love_draws_and_a_low_rating_repels(films, spec):
     fitted, seeds = corate.fit(films, spec), ["Android Summer", "The Mars Relay", "Planet of Glass"]
     assert genres(films, fitted.recommend(rated=seeds, n=5)) == ["Sci-Fi"] * 5
@@ -114,7 +115,15 @@ def test_top_n_equals_a_plain_sort(seed, n, width, with_dense, filtered):
 
 @pytest.mark.parametrize(
     ("name", "item"),
-    [("x", "x"), (" x ", "x"), ("Heat (1972)", "z"), ("the matrix", "x"), ("Matrix, The", "x"), ("SEVEN", "w")],
+    [
+        ("x", "x"),
+        (" x ", "x"),
+        ("Heat (1972)", "z"),
+        ("the matrix", "x"),
+        ("Matrix, The", "x"),
+        ("SEVEN", "w"),
+        ("matrix", "x"),
+    ],
 )
 def test_an_item_is_named_by_id_or_title(rec, name, item):
     assert rec.prediction("a", name)["item"][0] == item
@@ -149,6 +158,10 @@ def test_an_item_is_named_by_id_or_title(rec, name, item):
         (lambda rec: corate.fit(rec.ratings, "knn:k"), "key=value"),
         (lambda rec: corate.fit(rec.ratings, "svd:rank=2,energy=0.5"), "not both"),
         (lambda rec: corate.fit(rec.ratings, "knn", seed=-1), "seed"),
+        (lambda rec: corate.KNN("pearson"), "by name"),
+        (lambda rec: corate.set_threads("2"), "threads"),
+        (lambda rec: corate.load(None), "path"),
+        (lambda rec: rec.save(5), "path"),
         (lambda rec: corate.KNN(k=2.5), "whole number"),
         (lambda rec: corate.KNN(similarty="pearson"), "Did you mean 'similarity'"),
     ],
@@ -156,6 +169,22 @@ def test_an_item_is_named_by_id_or_title(rec, name, item):
 def test_mistakes_name_their_cause(rec, ask, message):
     with pytest.raises(CorateError, match=message):
         ask(rec)
+
+
+def test_a_visitors_ratings_may_come_in_any_usual_form(rec):
+    right = rec.recommend(rated={"x": 1, "y": 5})
+    for rated in (pd.Series({"x": 1, "y": 5}), [("x", 1), "y"]):
+        assert rec.recommend(rated=rated).equals(right)
+
+
+def test_a_mistyped_exclusion_is_reported_with_the_nearest_title(rec, caplog):
+    rec.recommend(user="a", exclude="the matrics")
+    assert "Matrix, The (1999)" in caplog.text
+
+
+def test_rounding_is_never_given_as_a_reason():
+    found = corate.fit([("a", "x"), ("b", "x"), ("b", "y"), ("c", "z")]).recommend("a", why=True)
+    assert found["because"].str.contains("liked x").to_list() == [True, False]
 
 
 def test_where_matches_whole_tags_and_all_conditions(rec):

@@ -24,4 +24,4 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise CorateError(f"This needs {module}. In corate's folder, run: pip install '.[{extra}]'") from error
+        raise CorateError(f"This needs {module}. Add it with: pip install 'corate[{extra}]'") from error

@@ -10,8 +10,8 @@ from corate.models.spec import expand
 from corate.recommender import Recommender
 
 
-def fit(ratings: Any, model: str | Model = "auto", *, seed: int = 0, lazy: bool = False) -> Recommender:
-    """Fit a model, given as a spec or an object, to `Ratings` or to anything that `corate.read` takes.
+def fit(ratings: Any, model: str | Model = "auto", *, seed: int = 0, lazy: bool = False, **reading: Any) -> Recommender:
+    """Fit a model, given as a spec or an object, to `Ratings` or to anything that `corate.read` takes, with its keywords.
 
     Given a sweep, it picks the best setting on a validation split and refits on everything.
     A `lazy` fit learns each part when a question first needs it, so that unasked ones cost nothing.
@@ -19,7 +19,7 @@ def fit(ratings: Any, model: str | Model = "auto", *, seed: int = 0, lazy: bool 
     candidates = expand(model)
     if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
         raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
-    data, chosen = read(ratings), candidates[0]
+    data, chosen = read(ratings, **reading), candidates[0]
     if len(candidates) > 1:
         from corate.evaluation import choose
 

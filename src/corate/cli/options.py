@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from corate.errors import CorateError
+from corate.progress import log
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,12 +47,14 @@ class Reading:
 
     items: Annotated[str | None, text("FILE", "A file of titles and other facts about the items.")] = None
     columns: Annotated[
-        str | None, text("ROLES", "Which column is which, by name or number: user=A,item=B,rating=C,time=D.")
+        str | None,
+        text("ROLES", "Which column is which, by name or number: user=A,item=B,rating=C,time=D; title=E in --items."),
     ] = None
     kind: Annotated[str | None, text("ratings|counts|events", "What the values are.")] = None
     like: Annotated[float | None, text("RATING", "The lowest rating that counts as liked.")] = None
     zero: Annotated[str | None, text("rating|unrated", "What 0 means.")] = None
     strays: Annotated[str | None, text("drop|keep", "What to do with ratings far off the scale.")] = None
+    blank_ids: Annotated[str | None, text("error|drop", "What to do with rows that lack a user or an item.")] = None
     missing: Annotated[str | None, text("MARKER", "The marker of a missing rating, such as 99 or ?.")] = None
     layout: Annotated[str | None, text("long|wide|wide-items", "A row per rating, per user or per item.")] = None
     header: Annotated[str | None, text("yes|no", "Whether the first row names the columns.")] = None
@@ -82,6 +85,7 @@ class Reading:
 
     def recommender(self, source: str, spec: str | None, seed: int) -> "Recommender":
         """Open a saved model, or fit one lazily, so that only what the command asks for is learned."""
+        from corate.data.reader import read_catalog
         from corate.fitting import fit
         from corate.models.spec import expand
         from corate.recommender import load
@@ -90,10 +94,13 @@ class Reading:
         if not is_model_file(source):
             uses_times = expand(spec or "auto")[0].uses_times
             return fit(self.read(source, uses_times), spec or "auto", seed=seed, lazy=True)
-        if fixed := ["model"] * (spec is not None) + [key for key in self.given() if key != "items"]:
+        about_items = ("items", "columns") if self.items and (self.columns or "").startswith("title=") else ("items",)
+        flags = [key.replace("_", "-") for key in self.given() if key not in about_items]
+        if fixed := ["model"] * (spec is not None) + flags:
             raise CorateError(f"--{fixed[0]} applies to ratings, and {source} is a fitted model. Use corate fit.")
         saved = load(source)
-        return saved.with_items(self.items) if self.items else saved
+        items = read_catalog(self.items, columns=self.columns) if self.columns else self.items
+        return saved if items is None else saved.with_items(items)
 
 
 @dataclass
@@ -147,7 +154,18 @@ def parse_rated(entries: list[str] | None, recommender: "Recommender") -> dict[s
             rated[entry] = None
         else:
             rated[item] = rating
+    for item in rated:
+        announce(item, recommender)
     return rated
+
+
+def announce(item: str | None, recommender: "Recommender") -> str | None:
+    """Say which item some text was taken for, unless it is the very title: 300 is an id before it is a film."""
+    titles = recommender.catalog.titles
+    number = -1 if item is None or titles is None else recommender.catalog.find(item)
+    if titles is not None and number >= 0 and titles[number] not in (None, item):
+        log.info("Item %r is %s.", item, titles[number].replace("\n", " "))
+    return item
 
 
 def exactly_one(**given: object) -> None:

@@ -3,7 +3,19 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
-from corate.cli.options import Count, Rated, Reading, Running, Source, Spec, Writing, exactly_one, parse_rated, text
+from corate.cli.options import (
+    Count,
+    Rated,
+    Reading,
+    Running,
+    Source,
+    Spec,
+    Writing,
+    announce,
+    exactly_one,
+    parse_rated,
+    text,
+)
 from corate.errors import CorateError
 from corate.progress import log
 
@@ -36,7 +48,7 @@ def predict(
         wanted = None if pairs is None else read_pairs(pairs)
         recommender = reading.recommender(source, model, running.seed)
         if wanted is None:
-            yield recommender.prediction(user, item, rated=parse_rated(rated, recommender))
+            yield recommender.prediction(user, announce(item, recommender), rated=parse_rated(rated, recommender))
         else:
             yield recommender.predict_pairs(wanted)
 
@@ -57,7 +69,8 @@ def similar(
     exactly_one(item=item, user=user)
 
     def rows() -> "Iterator[pl.DataFrame]":
-        found = reading.recommender(source, model, running.seed).similar(item, n, user=user)
+        recommender = reading.recommender(source, model, running.seed)
+        found = recommender.similar(announce(item, recommender), n, user=user)
         if not len(found):
             log.warning("Nothing has a positive similarity to %r.", item or user)
         yield found
@@ -80,7 +93,7 @@ def explain(
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed)
-        terms = recommender.explain(user, item, rated=parse_rated(rated, recommender))
+        terms = recommender.explain(user, announce(item, recommender), rated=parse_rated(rated, recommender))
         log.info("The score is %.4f, the sum of these contributions.", terms["contribution"].sum())
         yield terms
 

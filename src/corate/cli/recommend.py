@@ -74,11 +74,12 @@ def recommend(
             yield from recommender.batches(**options)
         else:
             found = recommender.recommend(users=user or None, rated=parse_rated(rated, recommender), **options)
-            yield for_reading(found) if writing.is_table and len(user or ()) < 2 else found
+            yield for_reading(found) if writing.is_table else found
 
     writing.write(lists(), inputs=(source, reading.items, only))
 
 
 def for_reading(found: "pl.DataFrame") -> "pl.DataFrame":
-    """Drop the columns that say the same in every row of one person's list, to leave room for titles."""
-    return found.drop("user", *["source"] * bool((found["source"] == "model").all()))
+    """Drop the columns that say the same in every row, to leave room for titles."""
+    alike = {"user": found["user"].n_unique() < 2, "source": (found["source"] == "model").all()}
+    return found.drop(name for name, same in alike.items() if same)

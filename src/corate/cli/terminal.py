@@ -5,6 +5,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from shutil import get_terminal_size
+from textwrap import TextWrapper
 from threading import Lock
 from typing import Any
 
@@ -19,7 +21,12 @@ def say(message: str) -> None:
     """Print on standard error. Messages quote users' text, so control characters are spelled out."""
     from corate.output import plain
 
-    print("\n".join(map(plain, message.split("\n"))), file=sys.stderr, flush=True)
+    lines = map(plain, message.split("\n"))
+    if sys.stderr.isatty():  # the terminal itself would break a line inside a number
+        lines = map(
+            TextWrapper(get_terminal_size().columns, break_long_words=False, break_on_hyphens=False).fill, lines
+        )
+    print("\n".join(lines), file=sys.stderr, flush=True)
 
 
 class _Notices(logging.Handler):

@@ -32,8 +32,8 @@ def set_threads(count: int) -> None:
     from threadpoolctl import threadpool_limits
 
     global _threads
-    if not 1 <= count <= MOST_THREADS:
-        raise CorateError(f"threads must be from 1 to {MOST_THREADS}, not {count}.")
+    if not isinstance(count, int) or not 1 <= count <= MOST_THREADS:
+        raise CorateError(f"threads must be from 1 to {MOST_THREADS}, not {count!r}.")
     _threads = count
     threadpool_limits(count)
 

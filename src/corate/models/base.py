@@ -53,7 +53,9 @@ def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any
 
 
 class _Settings(ABCMeta):
-    def __call__(cls, **settings: Any) -> Any:
+    def __call__(cls, *unnamed: Any, **settings: Any) -> Any:
+        if unnamed:
+            raise CorateError(f"Give {cls.__name__}'s settings by name, as in KNN(k=40), not as {unnamed[0]!r}.")
         keys = [each.name for each in fields(cls)]  # type: ignore[arg-type]
         for key in settings:
             if key not in keys:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,8 +58,9 @@ def checked_value(data: Feedback, value: Any, item: Any) -> float:
 
 
 def visitor(rated: Any, data: Feedback, catalog: Catalog) -> History:
-    """Build the history of someone given as {item: rating}, or as items that they liked."""
-    pairs = rated.items() if isinstance(rated, Mapping) else [(item, None) for item in as_list(rated)]
+    """Build the history of someone given as {item: rating}, as (item, rating) pairs, or as items that they liked."""
+    entries = rated.items() if hasattr(rated, "items") else as_list(rated)  # a pandas Series is no Mapping
+    pairs = [entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None) for entry in entries]
     values = {catalog.require(item): checked_value(data, value, item) for item, value in pairs}
     items = sorted(values)
     return History(None, np.array(items, np.int32), np.array([values[item] for item in items], np.float32))

@@ -49,10 +49,11 @@ class Catalog:
 
     @cached_property
     def _spellings(self) -> list[pl.Series]:
-        """Ever looser forms of each title: whole, without its year, without any brackets."""
+        """Ever looser forms of each title: whole, without its year, without any brackets, without its article."""
         assert self.titles is not None
         whole = _spoken(self.titles)
-        return [whole, whole.str.replace(_YEAR, ""), whole.str.replace_all(_ALIASES, "")]
+        bare = whole.str.replace_all(_ALIASES, "")
+        return [whole, whole.str.replace(_YEAR, ""), bare, bare.str.replace("^(the|an?) ", "")]
 
     def search(self, text: str) -> Ints:
         """Return the items whose title, or else id, holds every word of `text`."""
@@ -132,9 +133,7 @@ class Catalog:
         for place in np.flatnonzero(numbers < 0)[: 100 if self.titles is not None else 0].tolist():
             numbers[place] = self.find(wanted[place])
         if (lost := np.flatnonzero(numbers < 0)).size:
-            log.warning(
-                "%s unknown item(s) in %s, the first being %r.", f"{len(lost):,}", purpose, wanted[int(lost[0])]
-            )
+            log.warning("Ignored %s of %s. %s", f"{len(lost):,}", purpose, self.missing(wanted[int(lost[0])]))
         return numbers[(numbers >= 0) & (numbers < len(self.ids))]
 
     def tags(self, column: str) -> pl.DataFrame:

@@ -113,7 +113,7 @@ class Lister:
         if -1 not in items[:, -1].tolist():
             return listed
         used = listed.items >= 0
-        return Listed(*(column[used] for column in listed))
+        return Listed._make(column[used] for column in listed)
 
 
 def _places(height: int, n: int) -> tuple[Ints, Ints]:

@@ -19,6 +19,7 @@ Signs = NDArray[np.int8]
 _BATCH_TERMS = 1 << 22
 # A second reason is named only if it carries this share of the first.
 _WORTH_NAMING = 0.25
+_ROUNDING = 1e-5  # a term below this share of its score is no reason
 _LIKED, _LIKED_TOO, _RATED, _SUPPORTERS = range(4)
 
 _POPULAR, _AGAINST, _GENERAL = "popular with other users", "little else is left to suggest", "well liked by other users"
@@ -39,6 +40,8 @@ def because(fitted: Fitted[Any], profiles: Profiles, listed: Listed, labels: pl.
         if terms.axis == "user":
             found[pairs, _SUPPORTERS] = terms.contributions.with_values(terms.contributions.values > 0).sums()[0]
         else:
+            shares, least = terms.contributions.values, _ROUNDING * np.abs(listed.evidence[pairs])
+            shares[shares < least.repeat(terms.contributions.lengths)] = 0
             found[pairs, :_SUPPORTERS] = _strongest(
                 terms.contributions, profiles.rows, liked, rows, listed.items[pairs]
             )

@@ -39,6 +39,12 @@ def is_model_file(source: object) -> bool:
         return file.read(8 + len(_MARK))[8:] == _MARK
 
 
+def _checked(path: Location) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise CorateError(f"A model file is named by a path, not {path!r}.")
+    return Path(path).expanduser()
+
+
 def _checksum(description: Any, arrays: Arrays) -> str:
     digest = xxh3_64(json.dumps(description).encode())
     pieces: list[np.ndarray] = []
@@ -56,7 +62,7 @@ def write(path: Location, description: Any, arrays: Arrays) -> None:
 
     arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     label = {"format": FORMAT, "checksum": _checksum(description, arrays), "content": description}
-    with atomic(path) as draft:
+    with atomic(_checked(path)) as draft:
         try:
             save_file(arrays, draft, metadata={"corate": json.dumps(label)})
         except SafetensorError as error:
@@ -70,7 +76,7 @@ def damaged(path: Location) -> CorateError:
 def read(path: Location) -> tuple[Any, Arrays]:
     """Map a file's arrays. The mapping is copy-on-write: processes share its pages, and kernels see plain arrays."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with _checked(path).open("rb") as file:
             if file.read(8 + len(_MARK))[8:] != _MARK:
                 raise CorateError(f"{path} is not a corate model file, or its start is damaged.")
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
