@@ -86,7 +86,7 @@ class Trials:
         alike = {group[0]: group for group in groups.values()}
         if self._lists:
             start = perf_counter()
-            for few in learn_together([fitted.pop(model) for model in alike if isinstance(fitted[model], FittedKNN)]):
+            for few in learn_together([each for each in map(fitted.get, alike) if isinstance(each, FittedKNN)]):
                 self._charge([m for each in few for m in alike[each.model]], "fit_seconds", perf_counter() - start)
                 for each in few:
                     self._test(each, alike.pop(each.model))

@@ -107,7 +107,7 @@ def _survey(text: np.ndarray, separator: np.uint8) -> tuple[int, bool, bool]:
             pads |= (near_ends & here_blank) | (near_blank & here_ends)
             padded_number = ((near == _ZERO) & (here >= _ZERO) & (here <= _NINE)) | ((near == _MINUS) & (here == _ZERO))
             spellings |= (far_ends & padded_number) | (near_ends & (here == _PLUS))
-        lines, padded, respelled = lines + np.int64(count), padded | pads, respelled | spellings
+        lines, padded, respelled = lines + np.int64(count), padded | pads, respelled | spellings  # type: ignore[assignment]
     return lines, padded, respelled
 
 

@@ -5,7 +5,7 @@ target's sums with one vector instruction, in registers: best where the targets 
 A *scatter* walks one target's columns and adds to the sums of the rows found there: best where it is sparse.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Members(NamedTuple):
 
 
 @inline
-def _column(panel: Floats, rows: Rows, at: np.uint64) -> simd.Vector:
+def _column(panel: Floats, rows: Rows, at: Any) -> simd.Vector:
     if at + np.uint64(_AHEAD) < np.uint64(len(rows.indices)):
         ahead = np.int64(rows.indices[at + np.uint64(_AHEAD)]) * LANES
         for line in range(0, LANES, 16):
@@ -196,7 +196,8 @@ def scan_panel(
 @helper
 def _scatter_sums(rows: Rows, row: int, columns: Rows, needs: int, sums: Floats, touched: Ints) -> int:
     """Add up one row's sums with every member of `columns`; return how many of `touched` say where to look."""
-    count, last = 0, len(rows.indices) - 1
+    count: Any = 0
+    last = len(rows.indices) - 1
     one = sums.dtype.type(1)
     for entry in range(rows.indptr[row], rows.indptr[row + 1]):
         simd.prefetch(columns.indptr, rows.indices[min(entry + 12, last)])
@@ -242,7 +243,7 @@ def _scatter_sums(rows: Rows, row: int, columns: Rows, needs: int, sums: Floats,
 @helper
 def _gather_batch(
     others: Members, needs: int, sums: Floats, touched: Ints, start: int, stop: int, pairs: Floats, found: Ints
-) -> int:
+) -> Any:
     """Move the sums of the touched rows into a batch, leaving zeros, so that a row noted twice counts once."""
     count = np.uint64(0)
     if needs == PRODUCTS:

@@ -5,7 +5,7 @@ breaks ties by the lower index. A list gathers keys above a floor; when it is fu
 the best and raises the floor. That is several times cheaper than a heap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ POSITIVE = np.finfo(np.float32).tiny
 
 
 @inline
-def pack(score: np.float32, index: int) -> int:
+def pack(score: np.float32, index: int) -> Any:
     bits = np.int64(simd.float_bits(score))
     return ((bits ^ ((bits >> 31) & _INDEX)) << 32) | (_INDEX - np.int64(index))
 
@@ -64,10 +64,11 @@ def keep_best(keys: Longs, start: int, stop: int, keep: int) -> None:
             split += np.uint64(key > pivot)
         keys[high] = keys[split]
         keys[split] = pivot
-        if np.int64(split) >= wanted:
-            high = np.int64(split) - 1
-        if np.int64(split) <= wanted:
-            low = np.int64(split) + 1
+        place: Any = np.int64(split)
+        if place >= wanted:
+            high = place - 1
+        if place <= wanted:
+            low = place + 1
 
 
 @helper

@@ -72,8 +72,9 @@ def _add_scores(dense: Floats, dense_items: Ints, inputs: Rows, weights: Rows, r
             totals[at] += dense[row, at]
     if len(inputs.indptr) > 1:
         for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
-            ahead = weights.indptr[np.uint32(inputs.indices[min(entry + 2, len(inputs.indices) - 1)])]
-            for line in range(0, 96, 16):
+            simd.prefetch(weights.indptr, inputs.indices[min(entry + 8, len(inputs.indices) - 1)])
+            ahead = weights.indptr[np.uint32(inputs.indices[min(entry + 3, len(inputs.indices) - 1)])]
+            for line in range(0, 112, 16):
                 simd.prefetch(weights.indices, ahead + line)
                 simd.prefetch(weights.values, ahead + line)
             source, strength = inputs.indices[entry], inputs.values[entry]

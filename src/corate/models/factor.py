@@ -60,6 +60,7 @@ class Factor(Model):
 class FittedFactor(Fitted[Factor]):
     learned = ("state", "neighbor_weight")
     knows_newcomers = True
+    _latest: tuple[Rows, Floats] | None = None
 
     def _effort(self) -> tuple[int, int]:
         """Return the rank and the sweeps. More factors pay only where rows have the ratings to fix them."""
@@ -134,11 +135,14 @@ class FittedFactor(Fitted[Factor]):
         return (ratings - self._lens.mean) * self._lens.per_spread
 
     def _user_factors(self, rows: Rows) -> Floats:
+        if (latest := self._latest) and latest[0] is rows:  # a list is scored and then predicted
+            return latest[1]
         state = self.state
         known = self._lens, state["table"], (state["regression"], state["precision"]), state["newcomer"]
         users = np.empty((rows.height, len(state["newcomer"])), np.float32)
         spans = rows.blocks(_ENTRIES_AT_ONCE)
         pool.run(lambda start, stop: fold_in(rows, start, *known, users[start:stop]), spans)
+        self._latest = (rows, users) if rows.size <= _ENTRIES_AT_ONCE else None
         return users
 
     def user_vectors(self, profiles: Profiles) -> Floats:
