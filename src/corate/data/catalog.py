@@ -3,7 +3,7 @@
 import polars as pl
 
 from corate.data import movielens, names
-from corate.data.columns import share
+from corate.data.columns import given_column, share
 from corate.data.delimited import Delimited
 from corate.data.ids import as_ids
 from corate.data.options import Options
@@ -47,7 +47,7 @@ def catalog_of(table: Table, options: Options) -> tuple[pl.DataFrame, list[str]]
     if not parts:
         raise CorateError(f"{table.name} has no items.")
     frame, findings = pl.concat(parts), table.findings
-    known = movielens.name_columns(frame) if table.header is None else None
+    known = movielens.name_columns(frame) if table.header is None and not options.title else None
     frame = _name_columns(frame, table, options) if known is None else known
     if frame["item"].has_nulls():
         raise table.error(lines.of(frame["item"].is_null().arg_max() or 0), "the item id is empty.")
@@ -65,8 +65,10 @@ def _name_columns(frame: pl.DataFrame, table: Table, options: Options) -> pl.Dat
     item = filled[0] if item is None else item
     titles = [(rank, at) for at in filled if (rank := names.title_rank(header[at])) is not None]
     title = min(titles)[1] if titles else None
-    rest = [at for at in filled if at not in (item, title)]
-    if title is None and rest and not names.is_other_fact(header[rest[0]] or "?x"):
+    title = given_column(table, "title", options.title) if options.title else title
+    # A title chosen by hand may be a category too, so it also keeps its own name.
+    rest = [at for at in filled if at != item and (at != title or (options.title and header[at] != "title"))]
+    if title is None and not options.title and rest and not names.is_other_fact(header[rest[0]] or "?x"):
         column = frame.to_series(rest[0])
         if not table.header or (share(column, names.is_number) < 0.5 and column.n_unique() > 0.8 * len(column)):
             title = rest.pop(0)

@@ -10,6 +10,8 @@ from corate.data.options import ROLES, Options
 from corate.data.table import Table, shown
 from corate.errors import CorateError, unknown
 
+_TELLING_ROWS = 50  # enough for an item to come twice
+
 
 def share(column: pl.Series, test: Callable[[str], bool]) -> float:
     """Return the share of a sample's filled cells whose text passes a test."""
@@ -58,7 +60,7 @@ class _Chooser:
         same = same or [at for at, name in enumerate(header) if names.simplified(name) == names.simplified(given) != ""]
         if len(same) > 1:
             raise self.undecided(role, same)
-        if not same and given.lower() == "none" and role in ("rating", "time"):
+        if not same and given.lower() == "none" and role in ("rating", "time", "title"):
             self.found[role] = None
             return
         if not same and not (given.isdecimal() and len(given) < 9 and 1 <= int(given) <= width):
@@ -105,6 +107,12 @@ class _Chooser:
             unnumbered = [at for at in free if not names.numbers_rows(self.header[at])]
             serial = len(free) > len(lacking) and len(unnumbered) >= len(lacking)
             free = [at for at in free if at in unnumbered or not (serial and self._counts_up(at))]
+            if lacking == ["user"] and free:
+                self._refuse_items_file(self.found["item"], free[0])
+            if lacking == ["item"] and free and free[0] < (self.found["user"] or 0):  # not in its usual place
+                rivals = [at for at in free[1:] if share(self.table.sample[at], names.is_number) < 0.5]
+                if rivals := [at for at in rivals if not _holds_times(self.table.sample[at])]:
+                    raise self.undecided("item", [*rivals, free[0]])
             value = self.found.get("rating")
             if value is not None and len(before := [at for at in free if at < value]) > len(lacking):
                 raise self.undecided(lacking[0], before)
@@ -114,10 +122,20 @@ class _Chooser:
             raise CorateError(f"{self.table.name} needs a user and an item column, and has only: {held}. {advice}")
         self.found |= zip(lacking, free, strict=False)
 
+    def _refuse_items_file(self, item: int | None, other: int) -> None:
+        """With no user named, a table that lists each item once and then describes it holds no ratings."""
+        if item is None or item > other or not self._counts_up(item):
+            return
+        is_long = len(self.table.sample[item]) >= _TELLING_ROWS
+        describes = names.simplified(self.header[other]) in ("title", "genre", "genres", "description")
+        if describes or (is_long and ("rating" not in self.found or self._counts_up(other))):
+            problem = f"{self.table.name} looks like an items file: it names no user, and has each item once"
+            raise CorateError(f"{problem}. Give it as --items beside the ratings, or name --columns user=NAME.")
+
     def _counts_up(self, column: int) -> bool:
         return self.table.sample[column].n_unique() == len(self.table.sample[column])
 
-    def values_by_position(self) -> None:
+    def values_by_position(self, options: Options) -> None:
         sample = self.table.sample
         free = [at for at in self.free() if not _is_empty(sample[at])]
         if self.header:
@@ -138,6 +156,16 @@ class _Chooser:
             raise self.undecided("rating", numeric)
         elif numeric:
             self.found["rating"] = numeric[0]
+            if not options.kind and not names.match(self.header[numeric[0]], "rating"):
+                advice = "--columns rating=none ignores it, and --kind ratings or --kind counts says what it holds"
+                self.table.notes.append(f"Took {self.table.label(numeric[0])} as the rating, by its place; {advice}.")
+
+
+def given_column(table: Table, role: str, given: str) -> int | None:
+    """Return the column that the user gave by name or number, or None for `none`."""
+    chooser = _Chooser(table, {})
+    chooser.as_given(role, given)
+    return chooser.found[role]
 
 
 def find_columns(table: Table, options: Options, roles: tuple[str, ...] = ROLES) -> dict[str, int]:
@@ -158,5 +186,5 @@ def find_columns(table: Table, options: Options, roles: tuple[str, ...] = ROLES)
     chooser.ids_by_position()
     if "rating" not in roles and chooser.header:
         chooser.found.setdefault("rating", None)
-    chooser.values_by_position()
+    chooser.values_by_position(options)
     return {role: at for role in roles if (at := chooser.found.get(role)) is not None}

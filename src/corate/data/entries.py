@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from corate import limits
-from corate.arrays import Floats, Ints
+from corate.arrays import Floats, Ints, Mask
 from corate.data import names
 from corate.data.cells import check_points, read_values
 from corate.data.ids import Ids, as_ids, plain_integers
@@ -51,8 +51,8 @@ class _Growing:
 class IdColumn:
     """Holds integers as they are, and text as its place in a dictionary."""
 
-    def __init__(self, table: Table, role: str) -> None:
-        self._table, self._role = table, role
+    def __init__(self, table: Table, role: str, options: Options) -> None:
+        self._table, self._role, self._options = table, role, options
         self._keys = _Growing(np.int32, table.expected_rows)
         self._dtype: pl.DataType = pl.Int64()
         self._dictionary: pl.Categories | None = None
@@ -75,7 +75,8 @@ class IdColumn:
     def _empty(self, line: int) -> CorateError:
         named = any(names.match(name, "item") for name in self._table.names[:100])
         perhaps_wide = self._role == "item" and len(self._table.sample) > 3 and not named
-        advice = " If this is a sheet with a column for each item, give --layout wide." * perhaps_wide
+        wide = " If this is a sheet with a column for each item, give --layout wide, and --kind events for ticks."
+        advice = " --blank-ids drop leaves such rows out." * (self._options.blank_ids is None) + wide * perhaps_wide
         return self._table.error(line, f"the {self._role} id is empty.{advice}")
 
     def _add_integers(self, column: pl.Series) -> None:
@@ -173,17 +174,27 @@ def _number_types(table: Table, columns: dict[str, int], options: Options) -> di
     return types
 
 
+def _is_blank(column: pl.Series) -> Mask:
+    ids = as_ids(column)
+    return (ids.fill_null("") == "" if ids.dtype == pl.String else ids.is_null()).to_numpy()
+
+
 def collect(table: Table, columns: dict[str, int], options: Options) -> Entries:
     """Read the columns of any of the roles user, item, rating and time."""
     if "rating" in columns:
         check_points(table, table.sample[columns["rating"]], options)
     lines = Lines()
-    ids = {role: IdColumn(table, role) for role in ("user", "item") if role in columns}
+    ids = {role: IdColumn(table, role, options) for role in ("user", "item") if role in columns}
     values = _Growing(np.float32, table.expected_rows) if "rating" in columns else None
     times = TimeColumn(table, columns["time"], options) if "time" in columns else None
     advice = "" if table.header else " If the column holds no ratings, give --columns rating=none."
     row_bytes, checked = _BYTES_A_ROW + 8 * (times is not None), 0
     for batch in table.batches(list(columns.values()), _number_types(table, columns, options)):
+        if options.blank_ids == "drop":
+            blank = [_is_blank(column) for role, column in zip(columns, batch.columns, strict=True) if role in ids]
+            batch = table.skip(batch, np.logical_or.reduce(blank), "blank-id row")
+            if not len(batch.columns[0]):
+                continue
         lines.add(batch)
         if lines.rows > limits.MOST_ROWS:
             raise CorateError(f"{table.name} has more rows than the limit of {limits.MOST_ROWS:,}.")

@@ -15,7 +15,7 @@ from corate.data.meaning import interpret
 from corate.data.options import Options
 from corate.data.ratings import Ratings
 from corate.data.scale import Scale
-from corate.data.table import counted
+from corate.data.table import SAMPLE_ROWS, counted
 from corate.errors import CorateError
 from corate.kernels import ingest, pool
 from corate.kernels.rows import Rows
@@ -89,12 +89,23 @@ class _Matrix:
         self.rows = self.rows.keep(~entries)
 
 
+def _looks_long(source: Any) -> bool:
+    """Say whether a narrow array starts with two columns of ids: whole numbers, in pairs that hardly repeat."""
+    if not isinstance(source, np.ndarray) or not 2 <= source.shape[1] <= 4 or len(source) < 10:
+        return False
+    ids = np.asarray(source[:SAMPLE_ROWS, :2], float)
+    return bool((ids == np.abs(ids.round())).all() and ids.max() > 5 and len(np.unique(ids, axis=0)) > 0.9 * len(ids))
+
+
 def read_matrix(source: Any, options: Options, like: float | None) -> Ratings:
     if source.ndim != 2 or source.dtype.kind == "c" or not 0 < min(source.shape) <= max(source.shape) <= MOST_ROWS:
         given = f"this one has the shape {source.shape} and the type {source.dtype}"
         raise CorateError(f"A matrix needs real numbers, a row for each user and a column for each item; {given}.")
     ensure_memory(24 * sum(source.shape), "Numbering the matrix's rows and columns", "Leave out the empty ones.")
     matrix = _Matrix(source, options)
+    if not options.layout and _looks_long(source):
+        taken = f"The array is taken as a matrix of {len(source):,} users and {source.shape[1]} items"
+        matrix.findings.append(f'{taken}. If its rows are (user, item, rating), pass layout="long".')
     levels, values = matrix.histogram[0], matrix.rows.values
     all_ones = levels.tolist() == [1] and values.max() == 1
     kind = options.kind or ("events" if all_ones else None)

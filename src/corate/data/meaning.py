@@ -10,6 +10,8 @@ from corate.data.scale import Kind
 
 _FEWEST_FOR_STRAYS = 20
 _STRAY_SHARE = 0.01
+_FEWEST_FOR_GAPS = 100
+_MOST_STEPS = 24  # of a scale that is not continuous
 # 99, 999 and 9999 as the coarse histogram has them. Such a marker may be the commonest value of all.
 _MARKERS = (99, 996, 9984)
 
@@ -46,6 +48,23 @@ def _core(levels: Floats, counts: Longs) -> tuple[int, int]:
     return first, last
 
 
+def _within_gaps(levels: Floats, counts: Longs, first: int, last: int) -> tuple[int, int]:
+    """Narrow a scale of a few even steps, to leave out rare values that lie beyond a gap.
+
+    Ends that scales do have are kept: anything from 0 to 5, and 10 or 100 unless the rest stops at 5.
+    """
+    if counts.sum() < _FEWEST_FOR_GAPS or not 4 <= last - first <= _MOST_STEPS:
+        return first, last
+    steps, rare = np.diff(levels[first : last + 1]), _STRAY_SHARE * counts.sum()
+    for below in (first + np.flatnonzero(steps > 1.5 * np.median(steps))).tolist():
+        if levels[below] < 0 <= levels[below + 1] and counts[first : below + 1].sum() <= rare:
+            first = below + 1
+        may_end = levels[below] == 5 or (levels[below] > 5 and levels[last] not in (10, 100))
+        if may_end and below - first >= 3 and counts[below + 1 : last + 1].sum() <= min(rare, counts[below] / 10):
+            return first, below
+    return first, last
+
+
 def _are_counts(levels: Floats, counts: Longs, named: str | None) -> bool:
     """Counts are not negative, go beyond 10, and either pile up at the low end or go beyond any rating scale."""
     if counts[levels < 0].sum() > _STRAY_SHARE * counts.sum() or levels[-1] <= 10:
@@ -78,6 +97,7 @@ def interpret(histogram: tuple[Floats, Longs], options: Options, named: str | No
     if unrated and rest.any():
         levels, counts = levels[rest], counts[rest]
         first, last = _core(levels, counts)
+    first, last = _within_gaps(levels, counts, first, last)
     valid = None
     if options.strays != "keep" and last - first + 1 < len(levels):
         # Levels are cut to 8 bits, so the bounds lie in the middle of the gaps.

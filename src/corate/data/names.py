@@ -8,7 +8,7 @@ from typing import NamedTuple
 _STEMS = {
     "user": (
         "user usr uid customer cust client member reviewer rater buyer shopper visitor viewer reader listener household"
-        " usuario utilisateur benutzer nutzer kunde cliente 用户 用戶 客户 顾客 会员 ユーザー пользователь",
+        " usuario utilisateur benutzer nutzer kunde kunden cliente 用户 用戶 客户 顾客 会员 ユーザー пользователь",
         "person account player student subscriber critic profile login email",
         "session basket order invoice cart",
         "u author",
@@ -18,13 +18,13 @@ _STEMS = {
         " restaurant joke stockcode goods artikel produkt produit producto película pelicula 电影 電影 影片"
         " 商品 物品 产品 图书 歌曲 アイテム товар фильм",
         "app album show course content page post place hotel beer wine listing news repo mid pid",
-        "i title 片名 标题",
+        "i title lineitem 片名 标题",
     ),
     "rating": (
         "rating ratings bewertung 评分 評分 評価 оценка рейтинг",
-        "score stars star starrating rate overall grade vote 打分 分数 星级 得分",
+        "score stars star starrating rate overall grade vote sterne 打分 分数 星级 得分",
         "count counts plays playcount listens listencount quantity qty clicks views purchases visits frequency"
-        " 数量 次数 播放次数 购买数量",
+        " units menge anzahl cantidad quantité quantite quantidade 数量 次数 播放次数 购买数量",
         "r value weight preference pref strength label liked",
     ),
     "time": (
@@ -37,7 +37,23 @@ _RANKS = {
     (role, stem): rank for role, groups in _STEMS.items() for rank, stems in enumerate(groups) for stem in stems.split()
 }
 # What may follow a stem, from the surest to the least sure.
-_ID_ENDINGS = ("id", "ids", "uuid", "", "s", "key", "code", "no", "nr", "number", "idx", "index", "编号", "号")
+_ID_ENDINGS = (
+    "id",
+    "ids",
+    "uuid",
+    "",
+    "s",
+    "key",
+    "code",
+    "no",
+    "nr",
+    "number",
+    "nummer",
+    "idx",
+    "index",
+    "编号",
+    "号",
+)
 _NAME_ENDINGS = ("name", "title", "名称", "名")
 _TITLES = ("title", "name", "标题", "片名", "名称", "titel", "titre", "título", "titulo", "label", "description")
 _KNOWN = {*_TITLES, "id", "genres"}
@@ -80,7 +96,8 @@ def match(name: str, role: str) -> Match | None:
             for each in (stem, stem.removeprefix("id")):
                 if simple.endswith(ending) and (role, each) in _RANKS and (len(each) > 1 or each == simple):
                     return Match(_RANKS[role, each], place, each)
-        return None
+        last = _words(name)[-1]  # "Variant SKU"
+        return Match(1, 0, simple) if role == "item" and last in ("sku", "asin", "isbn") else None
     if (role, simple) in _RANKS:
         return Match(_RANKS[role, simple], 0, simple)
     *before, last = _words(name)
@@ -120,7 +137,9 @@ def numbers_rows(name: str) -> bool:
 
 def is_other_fact(name: str) -> bool:
     """Say whether a name is that of something other than a rating, such as a price or another id."""
-    return numbers_rows(name) or _words(name)[-1] in ("id", "key", "code", "no", *_FACTS.split())
+    last = _words(name)[-1]
+    is_serial = last in ("id", "key", "code", "no", "number") or last.endswith(("nr", "nummer"))
+    return numbers_rows(name) or is_serial or last in _FACTS.split()
 
 
 def is_number(text: str) -> bool:

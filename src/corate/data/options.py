@@ -12,6 +12,7 @@ _CHOICES = {
     "kind": ("ratings", "counts", "events"),
     "zero": ("rating", "unrated"),
     "strays": ("drop", "keep"),
+    "blank_ids": ("error", "drop"),
     "layout": ("long", "wide", "wide-items"),
     "header": ("yes", "no"),
     "decimal": ("point", "comma"),
@@ -28,6 +29,7 @@ class Options:
     kind: Any = None
     zero: str | None = None
     strays: str | None = None
+    blank_ids: str | None = None
     missing: str | None = None
     layout: str | None = None
     header: str | None = None
@@ -37,6 +39,7 @@ class Options:
     encoding: str | None = None
     sheet: str | None = None
     query: str | None = None
+    title: str | None = None  # the items file's column, given among `columns`
 
     @staticmethod
     def of(columns: str | Mapping[str, Any] | None = None, **given: Any) -> "Options":
@@ -50,7 +53,9 @@ class Options:
             texts["separator"] = _separator(texts["separator"])
         if "encoding" in texts:
             texts["encoding"] = _encoding(texts["encoding"])
-        return Options(_columns(columns), **texts)
+        roles = _columns(columns)
+        title = roles.pop("title", None)
+        return Options(roles, title=title, **texts)
 
 
 def _separator(given: str) -> str:
@@ -79,8 +84,8 @@ def _columns(given: str | Mapping[str, Any] | None) -> dict[str, str]:
         if len(pair) != 2 or not str(pair[1]).strip():
             raise CorateError(f"--columns takes the form user=A,item=B,rating=C,time=D, not {given!r}.")
         role = str(pair[0]).strip().lower()
-        if role not in ROLES:
-            raise unknown("--columns key", role, ROLES)
+        if role not in (*ROLES, "title"):
+            raise unknown("--columns key", role, (*ROLES, "title"))
         if role in columns:
             raise CorateError(f"--columns gives {role} twice.")
         columns[role] = str(pair[1]).strip()

@@ -20,7 +20,7 @@ from corate.data.options import Options
 from corate.data.ratings import Ratings
 from corate.data.sources import locate
 from corate.data.table import Table, counted, shown
-from corate.errors import CorateError
+from corate.errors import CorateError, unknown
 from corate.output import plain
 from corate.progress import log
 
@@ -36,6 +36,7 @@ def read(
     like: float | None = None,
     zero: str | None = None,
     strays: str | None = None,
+    blank_ids: str | None = None,
     missing: str | float | None = None,
     layout: str | None = None,
     header: str | bool | None = None,
@@ -46,6 +47,7 @@ def read(
     sheet: str | None = None,
     query: str | None = None,
     times: bool = True,
+    **misspelled: object,
 ) -> Ratings:
     """Read who rated or bought what. Whatever is left as None is worked out from the data.
 
@@ -54,10 +56,12 @@ def read(
             a pandas, Polars or Arrow table; a NumPy or SciPy matrix; or rows of (user, item, rating, time).
         items: Titles and other facts about the items, from any such source.
         columns: Which column is which, by name or by number from 1: "user=A,item=B,rating=C,time=D", or a dict.
+            "title=E" names the title column of `items`.
         kind: "ratings", "counts" or "events".
         like: The lowest rating that counts as liked.
         zero: Whether 0 is a "rating" or means "unrated".
         strays: Whether to "drop" or "keep" ratings far off the scale.
+        blank_ids: Whether a row with an empty user or item is an "error", or one to "drop".
         missing: The marker of a missing rating, such as 99.
         layout: "long" (a row per rating), "wide" (a row per user) or "wide-items" (a row per item).
         header: Whether the first row names the columns.
@@ -69,11 +73,15 @@ def read(
         query: A SQL query, or the name of a table.
         times: False leaves the times out, which is quicker. They still decide between repeated ratings.
     """
+    for key in misspelled:
+        keywords = read.__kwdefaults__ or {}
+        raise unknown("keyword", key, [each for each in keywords if each.startswith(key)] or keywords)
     options = Options.of(
         columns,
         kind=kind,
         zero=zero,
         strays=strays,
+        blank_ids=blank_ids,
         missing=missing,
         layout=layout,
         header=header,
@@ -93,6 +101,8 @@ def read(
             ratings, companion = _read_source(source, options, like, times)
             items = companion if items is None else items
             _report(ratings.findings)
+        if options.title and items is None:
+            raise CorateError("--columns title names a column of the items file. Give that file with --items.")
         return ratings if items is None else _describe(ratings, items, options)
 
 
@@ -126,12 +136,12 @@ def _read_source(source: Any, options: Options, like: float | None, times: bool)
         ratings = assemble(sheet, roles, replace(options, zero="rating"), like, times=False)
         understood = sheet.form
     else:
-        roles = find_columns(table, options)
         guessed = not (options.header or options.columns)
         if guessed and table.header_line and table.header and not any(map(names.roles_of, table.header)):
             table.notes.append(
                 f"Took {table.place(table.header_line)} as the names of the columns; --header no overrides."
             )
+        roles = find_columns(table, options)
         ratings = assemble(table, roles, options, like, times)
         if isinstance(source, pl.DataFrame) and table.header == list(roles):
             return ratings, companion  # a frame with just our own column names needs no explaining
@@ -180,7 +190,7 @@ def read_catalog(source: Any, *, columns: Columns = None, encoding: str | None =
 
 def read_pairs(source: Any, *, columns: Columns = None, encoding: str | None = None) -> pl.DataFrame:
     """Read the columns `user` and `item`, in their order and with their repeats."""
-    options = Options.of(columns, encoding=encoding)
+    options = Options.of(columns, encoding=encoding, blank_ids="error")
     table = locate(source, options).table
     if not table.sample:
         return pl.DataFrame(schema={"user": pl.String, "item": pl.String})

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Longs
-from corate.data.cells import read_values, zero_is_unrated
+from corate.data.cells import is_missing, read_values, zero_is_unrated
 from corate.data.ids import plain_integers
-from corate.data.names import TOTALS
+from corate.data.names import TOTALS, YES_OR_NO
 from corate.data.options import Options
 from corate.data.table import Batch, Table, counted, shown
 
 _MOST_CELLS = 1 << 22  # at a time
+_TICKS = " If it is a tick, --layout wide --kind events reads each filled cell as an event."
 
 
 class Sheet(Table):
@@ -50,7 +51,7 @@ class Sheet(Table):
             if self._labelled and batch.columns[0].dtype == pl.String:
                 totals = batch.columns[0].str.to_lowercase().is_in(TOTALS).fill_null(False).to_numpy(writable=True)
                 totals[:skip] = False
-                batch = self._skip(batch, totals, "totals row")
+                batch = self.skip(batch, totals, "totals row")
             for start in range(skip, len(batch.columns[0]), step):
                 columns = [column.slice(start, step) for column in batch.columns]
                 lines = batch.lines_of(start + np.arange(len(columns[0])))
@@ -64,6 +65,12 @@ class Sheet(Table):
                 yield labels, columns, lines
             skip = 0
 
+    def _ticks(self, cells: pl.Series) -> pl.Series:
+        """Any mark is a 1, though 0, no and the markers of a missing value keep their meaning."""
+        texts = cells.str.strip_chars().str.to_lowercase()
+        numbers = texts.replace(YES_OR_NO).str.replace(",", ".").cast(pl.Float32, strict=False)
+        return numbers.fill_null(1).set(is_missing(texts, self._options), None)
+
     def _read(self, wanted: list[int], types: dict[int, pl.DataType]) -> Iterator[Batch]:
         zeros, zero_line = 0, 0
         for labels, columns, lines in self._parts():
@@ -71,7 +78,10 @@ class Sheet(Table):
             common = pl.Float32 if numeric else pl.String
             cells = pl.concat([each if each.dtype == common else each.cast(common) for each in columns], rechunk=True)
             row, column = np.nonzero(cells.is_not_null().to_numpy().reshape(len(columns), -1).T)
-            values = read_values(self, Batch([], lines[row]), cells.gather(column * len(lines) + row), self._options)
+            cells = cells.gather(column * len(lines) + row)
+            if self._options.kind == "events" and not numeric:
+                cells = self._ticks(cells)
+            values = read_values(self, Batch([], lines[row]), cells, self._options, _TICKS)
             rated = ~np.isnan(values)
             if zero_is_unrated(self._options) and (zero := values == 0).any():
                 zeros, zero_line = zeros + int(zero.sum()), zero_line or int(lines[row[zero.argmax()]])

@@ -20,6 +20,7 @@ from corate.errors import CorateError, require, unknown
 
 _URL = re.compile(r"[A-Za-z][\w+]+://")
 _JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[\[{\]])')
+_MODEL = re.compile(rb'.{8}\{"__metadata__":\{"corate":', re.DOTALL)
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _NOT_DATA = re.compile(r"(^|/)([._]|(readme|licen[cs]e)[^/]*$)|\.(md|pdf|html|png|jpg|crc|corate)$", re.IGNORECASE)
 _ITEM_FILES = ("movies", "items", "products")
@@ -60,6 +61,8 @@ def locate(source: Any, options: Options, for_items: bool = False) -> Found:
 
 def _open(stream: Stream, options: Options, for_items: bool, depth: int = 0) -> Found:
     head = stream.head(4096)
+    if _MODEL.match(head):
+        raise CorateError(f"{stream.name} is a saved model, not a table. Open it with corate.load.")
     if head.startswith(b"SQLite format 3\0") and stream.path:
         return Found(from_database(stream.path, options.query))
     if options.query:

@@ -101,13 +101,13 @@ class Table(ABC):
         for batch in self._read(wanted, types or {}):
             if all(column.has_nulls() for column in batch.columns):
                 empty = np.logical_and.reduce([column.is_null().to_numpy() for column in batch.columns])
-                batch = self._skip(batch, empty, "empty row")
+                batch = self.skip(batch, empty, "empty row")
             if self.textual and self.header and len(wanted) > 1 and all(c.dtype == pl.String for c in batch.columns):
                 batch = self._skip_headers(batch, self.header, wanted)
             if len(batch.columns[0]):
                 yield batch
 
-    def _skip(self, batch: Batch, rows: Mask, what: str) -> Batch:
+    def skip(self, batch: Batch, rows: Mask, what: str) -> Batch:
         if not rows.any():
             return batch
         count, line = self._skipped.get(what, (0, batch.line(int(rows.argmax()))))
@@ -130,7 +130,7 @@ class Table(ABC):
             raise self.error(batch.line(int(moved[0])), "the header is repeated with its columns in another order.")
         repeats = np.zeros(len(batch.columns[0]), bool)
         repeats[rows[same]] = True
-        return self._skip(batch, repeats, "repeated header")
+        return self.skip(batch, repeats, "repeated header")
 
     @property
     def findings(self) -> list[str]:
