@@ -11,7 +11,7 @@ from corate.recommender import Recommender
 
 
 def fit(ratings: Any, model: str | Model = "auto", *, seed: int = 0, lazy: bool = False, **reading: Any) -> Recommender:
-    """Fit a model, given as a spec or an object, to `Ratings` or to anything that `corate.read` takes, with its keywords.
+    """Fit a model, given as a spec or an object, to any source that `corate.read` takes, with its keywords.
 
     Given a sweep, it picks the best setting on a validation split and refits on everything.
     A `lazy` fit learns each part when a question first needs it, so that unasked ones cost nothing.

@@ -7,6 +7,13 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
+import numpy as np
+
+from corate.arrays import Floats
+from corate.kernels import pool
+
+_BLOCK_ROWS = 256
+
 _lock, _limit = Lock(), ExitStack()
 _holders = 0
 
@@ -37,3 +44,13 @@ def serial_blas() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limit.close()
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """Return left · right, a block of rows to a thread, so that the rounding does not depend on their number."""
+    if len(left) <= _BLOCK_ROWS:
+        return left @ right
+    out = np.empty((len(left), right.shape[1]), np.float32)
+    with serial_blas():
+        pool.run(lambda a, b: np.matmul(left[a:b], right, out=out[a:b]), pool.blocks(len(left), _BLOCK_ROWS))
+    return out

@@ -155,11 +155,14 @@ def gather(shards: Shards, most_head: int, seed: int) -> Evidence:
 
 
 def _recent_counts(part: Feedback, now: float, half_life: float) -> tuple[Doubles, Doubles]:
-    rows, counts = part.by_user, np.zeros(part.n_items)
-    assert part.times is not None
-    for start, stop in pool.blocks(rows.size, max(1 << 18, 8 * rows.width)):
-        ages = np.maximum(now - part.times[start:stop], 0) / half_life
-        counts += np.bincount(rows.indices[start:stop], np.exp2(-ages.astype(np.float32)), rows.width)
+    rows, times = part.by_user, part.times
+    assert times is not None
+
+    def recent(start: int, stop: int) -> np.ndarray:
+        ages = np.maximum(now - times[start:stop], 0) / half_life
+        return np.bincount(rows.indices[start:stop], np.exp2(-ages.astype(np.float32)), rows.width)
+
+    counts = sum(pool.stream(recent, pool.blocks(rows.size, max(1 << 18, 8 * rows.width))), np.zeros(part.n_items))
     return counts, rows.column_lengths().astype(np.float64)
 
 

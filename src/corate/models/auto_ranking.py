@@ -10,6 +10,7 @@ from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Profiles
 from corate.data.scale import Scale
 from corate.kernels import lowrank
+from corate.kernels.blas import product
 from corate.kernels.rows import Rows
 from corate.kernels.topn import sparse_terms
 from corate.models.auto_evidence import PENALTIES, RANKS, Evidence, Tastes, readout
@@ -121,8 +122,8 @@ class Ranker:
 
     def scores(self, profiles: Profiles) -> Scores:
         inputs, users = self.tastes(profiles.rows), self.judge.users(profiles)
-        dense = lowrank.project(inputs, self.basis) @ self.readout
-        ratings = _NO_RATINGS if self.head_ratings is None else users @ self.head_ratings
+        dense = product(lowrank.project(inputs, self.basis), self.readout)
+        ratings = _NO_RATINGS if self.head_ratings is None else product(users, self.head_ratings)
         lowrank.finish_head(inputs, self.near, self.prior, self.gate, ratings, dense)
         if self.head_ratings is None or not self.far.size:
             return Scores(dense, self.head_items, inputs, self.far)

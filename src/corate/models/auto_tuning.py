@@ -6,6 +6,7 @@ import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
 from corate.kernels import lowrank
+from corate.kernels.blas import product
 from corate.kernels.rows import Rows
 from corate.kernels.topn import top_n
 from corate.models.auto_evidence import Evidence, readout
@@ -60,7 +61,7 @@ def _scorers(evidence: Evidence, inputs: Rows, rows: Ints, places: Ints) -> Floa
     places = places * in_head
     outputs = readout(evidence.basis, evidence.census.counts, evidence.head)
     points = lowrank.project(inputs, evidence.basis)
-    dense = [((points * gains) @ outputs.T)[rows, places] for gains in evidence.filters]
+    dense = [product(points * gains, outputs.T)[rows, places] for gains in evidence.filters]
     return np.vstack([*sparse, np.vstack([*dense, evidence.popularity[places]]) * in_head])
 
 

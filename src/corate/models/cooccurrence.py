@@ -8,7 +8,7 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
 from corate.data.feedback import Feedback
-from corate.kernels import gram
+from corate.kernels import gram, pool
 from corate.kernels.rows import Rows
 from corate.models.shards import Local, Shards
 from corate.progress import task
@@ -24,6 +24,7 @@ _CHANCE_SHARE = 0.95
 _FEWEST_HEAD_RATINGS = 4
 _SMALL_CATALOGUE = 1024
 _CHUNK_ENTRIES = 1 << 21
+_PIECE_ENTRIES = 1 << 16
 
 
 def _item_counts(part: Feedback) -> Longs:
@@ -71,9 +72,13 @@ def sample_of(shards: Shards, ratings: int, seed: int) -> Feedback:
 def chunks(part: Feedback, encode: Encoder, label: str = "") -> Iterator[Rows]:
     """Encode a few users at a time, so that no copy of the whole matrix is made."""
     spans = part.by_user.blocks(_CHUNK_ENTRIES)
+
+    def encoded(rows: Rows) -> Rows:
+        return Rows.stack(pool.run(lambda start, stop: encode(rows.slice(start, stop)), rows.blocks(_PIECE_ENTRIES)))
+
     with task(label if len(spans) > 1 else "", len(spans)) as advance:
         for span in spans:
-            yield encode(part.by_user.slice(*span))
+            yield encoded(part.by_user.slice(*span))
             advance(1)
 
 
