@@ -19,7 +19,7 @@ def fit(ratings: Any, model: str | Model = "auto", *, seed: int = 0, lazy: bool 
     candidates = expand(model)
     if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
         raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
-    data, chosen = read(ratings, **reading), candidates[0]
+    data, chosen = read(ratings, **reading).with_histories(), candidates[0]
     if len(candidates) > 1:
         from corate.evaluation import choose
 

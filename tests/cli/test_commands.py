@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,13 @@ import pytest
 import samples
 from typer.testing import CliRunner
 
+import corate
 from corate.cli.app import app
+from corate.data.feedback import Feedback
+from corate.data.ids import Ids
+from corate.kernels.rows import Rows
 from corate.progress import log
+from corate.storage import modelfile
 
 CORATE = [sys.executable, "-m", "corate"]
 
@@ -202,3 +208,17 @@ def test_long_work_shows_progress_and_stops_on_ctrl_c(folder):
     assert process.returncode == 130
     assert (folder / "out.csv").read_text() == "old"
     assert not list(folder.glob(".corate*"))
+
+
+def test_a_model_without_histories_serves_visitors_and_refuses_the_rest():
+    whole = corate.fit("b.csv", "knn")
+    empty = Feedback(Rows.empty(0, 4), whole.ratings.feedback.scale)
+    ratings = replace(whole.ratings, users=Ids(whole.ratings.users.values.clear()), feedback=empty)
+    modelfile.save("m.corate", ratings, whole.parts(), {})
+    assert rows("info m.corate")["items"] == 4
+    assert "knn" in run("info m.corate").stdout
+    assert len(rows("recommend m.corate --rated x")) == 3
+    for command in ("recommend m.corate --all", "fit m.corate -o other.corate", "evaluate m.corate"):
+        result = run(command)
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert "without its users' histories" in result.stderr

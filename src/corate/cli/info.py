@@ -15,15 +15,16 @@ _PLAUSIBLE_DATES = range(10**8, 10**10)  # smaller times only give an order
 
 def info(source: Source, writing: Writing, running: Running, reading: Reading) -> None:
     """Describe ratings or a saved model: size, scale, long tails, and what reading found."""
+    from corate.data.reader import read
     from corate.data.summary import summarise
     from corate.output import write_text
     from corate.recommender import load
     from corate.storage.container import is_model_file
 
     protect(writing.output, source, reading.items)
-    summary = summarise(reading.read(source))
-    if is_model_file(source):
-        saved = load(source)
+    saved = load(source) if is_model_file(source) else None
+    summary = summarise(read(saved.ratings, **reading.given()) if saved else reading.read(source))
+    if saved:
         summary |= {"model": str(saved.model), "choices": saved.fitted.choices()}
     extension = writing.output.suffix.lower() if writing.output else ""
     if extension == ".json" or (writing.format == "json" and not extension):
@@ -63,7 +64,7 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         dated = all(moment in _PLAUSIBLE_DATES for moment in period.values())
         ends = [(_EPOCH + timedelta(seconds=moment)).date() if dated else moment for moment in period.values()]
         yield "Period", f"{ends[0]} to {ends[1]}"
-    for side in ("user", "item"):
+    for side in ("user", "item") if summary["ratings"] else ():
         tail = summary[f"per_{side}"]
         spread = f"{tail['least']:,} to {tail['most']:,}; median {tail['median']:,g}"
         ends_hold = f"the top tenth of {side}s hold {tail['top_tenth_share']:.0%}; {tail['with_one']:,} with only one"

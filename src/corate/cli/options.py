@@ -75,7 +75,7 @@ class Reading:
         from corate.storage.container import is_model_file
 
         if is_model_file(source):
-            return read(load(source).ratings, **self.given())
+            return read(load(source).ratings.with_histories(), **self.given())
         if source == "demo" and not os.path.exists(source):
             from corate.demo import tables
 

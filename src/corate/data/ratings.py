@@ -61,6 +61,14 @@ class Ratings:
         rows = rows.with_values(np.ones(rows.size) if kind == "events" else frame["rating"].to_numpy()[order])
         return Ratings.of(users, items, rows, kind, times, like).with_catalog(catalog)
 
+    def with_histories(self) -> "Ratings":
+        """Return these ratings, unless they come from a model that was saved without any."""
+        if not len(self):
+            raise CorateError(
+                "This model was saved without its users' histories. Use the ratings, or ask for a visitor."
+            )
+        return self
+
     def to_frame(self) -> pl.DataFrame:
         """Return user, item, rating (unless events; NaN is seen but not rated) and time (if any), by user."""
         rows = self.feedback.by_user

@@ -133,7 +133,7 @@ class Recommender:
         """
         if mistaken:
             raise unknown("option", next(iter(mistaken)), Recommender.batches.__kwdefaults__ or ())
-        ids, everyone = who or (self.ratings.users.values, self.ratings.feedback.profiles)
+        ids, everyone = who or (self.ratings.users.values, self.ratings.with_histories().feedback.profiles)
         allowed = self.catalog.allowed(exclude, only, where)
         lister = Lister(self.fitted, self.popular, n, allowed, include_seen, diversity, self.diversifier)
         spans = lister.batches(everyone)
