@@ -57,6 +57,11 @@ def auto(spark: Any, path: str, scratch: Path) -> None:
     corate.spark.write_all(path, "auto", to=scratch / "lists")
 
 
+def auto_frame(spark: Any, path: str, scratch: Path) -> None:
+    """From a DataFrame to a DataFrame, so that every value passes through Java."""
+    corate.spark.recommend_all(spark.read.parquet(path), "auto").write.parquet(str(scratch / "lists"))
+
+
 def auto_alone(spark: None, path: str, scratch: Path) -> None:
     corate.fit(path).recommend_all().write_parquet(scratch / "lists.parquet")
 
@@ -98,7 +103,7 @@ def accuracy(spark: Any, name: str, scratch: Path) -> None:
         print(f"ALS {settings}: RMSE {rmse:.4f}, nDCG {ndcg:.4f}")
 
 
-JOBS = {job.__name__.replace("_", "-"): job for job in (knn, column_similarities, auto, als, accuracy)}
+JOBS = {job.__name__.replace("_", "-"): job for job in (knn, column_similarities, auto, auto_frame, als, accuracy)}
 ALONE = {"knn-alone": knn_alone, "auto-alone": auto_alone}
 
 
@@ -182,7 +187,7 @@ def main() -> None:
             settings = {"spark.eventLog.enabled": "true", "spark.eventLog.compress": "false"}
             settings |= {"spark.eventLog.dir": folder, "spark.executor.memory": given.heap}
             settings["spark.driver.memory"] = given.heap
-            if given.job not in ("knn", "auto"):
+            if given.job in ("column-similarities", "als", "accuracy"):
                 # MLlib computes in Java, so it gets the full compiler, and the deep stack that its lineage needs.
                 settings["spark.executor.extraJavaOptions"] = os.environ["SPARK_SUBMIT_OPTS"] = "-Xss16m"
             with corate.spark.session(given.master, settings) as spark:
