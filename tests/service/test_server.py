@@ -109,6 +109,7 @@ def test_a_scheduled_refit_survives_a_restart_but_not_a_newer_source(serve, film
     frame.filter(frame["user"] != 5).write_csv(tmp_path / "ratings.csv")
     client = serve("ratings.csv", "--model", "knn").client
     assert [history(client, user) for user in (5, "ann", "bob")] == [{}, {"sku-1": 5, "33": 4}, {"33": 2}]
+    eventually(lambda: len(list((tmp_path / "ratings.csv.store.db.models").iterdir())) == 1)
 
 
 def test_servers_on_one_database_refit_together(serve, model_file, database, tmp_path):

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-import shutil
+import re
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from corate.recommender import Recommender
 from corate.storage.container import SUFFIX
 
 _ABANDONED_AFTER = 3600  # seconds
+_FOLDER = re.compile(r"([0-9a-f]{16})-[0-9a-f]{16}")  # a store's identity and a source's fingerprint
+_DRAFT = re.compile(r"\.corate-[0-9a-f]{12}\.\w+|\.tmp\w{6}")  # the second is safetensors' own
+_OWN_FILE = re.compile(rf"\d+({re.escape(SUFFIX)}|\.failed)|{_DRAFT.pattern}")
 
 
 def fingerprint(recommender: Recommender, file: Path | None) -> str:
@@ -31,6 +35,36 @@ def fingerprint(recommender: Recommender, file: Path | None) -> str:
         return digest.hexdigest()
     with file.open("rb") as content:
         return hashlib.file_digest(content, lambda: digest).hexdigest()
+
+
+def _lock(folder: Path, alone: bool) -> int:
+    """Return a descriptor that holds a folder: shared with other servers, or alone, which fails if any holds it."""
+    if sys.platform == "win32":  # it refuses to delete a mapped model anyway
+        return os.open(os.devnull, os.O_RDONLY)
+    import fcntl
+
+    held = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+    except OSError:
+        os.close(held)
+        raise
+    return held
+
+
+def _remove_unused(folder: Path) -> None:
+    held = _lock(folder, alone=True)
+    try:
+        for path in folder.iterdir():
+            if _OWN_FILE.fullmatch(path.name):
+                path.unlink()
+        folder.rmdir()
+    finally:
+        os.close(held)
+
+
+def _abandoned(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > _ABANDONED_AFTER
 
 
 @dataclass(frozen=True)
@@ -61,25 +95,41 @@ class Shelf:
             return None
 
     def record_failure(self, generation: int, cause: str) -> None:
-        with suppress(OSError):  # on a full disk, the empty file still says that it failed
+        with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._failure(generation).touch()
-        with suppress(corate.CorateError), atomic(self._failure(generation)) as draft:
-            draft.write_text(cause, encoding="utf-8")
+            try:
+                with atomic(self._failure(generation)) as draft:
+                    draft.write_text(cause, encoding="utf-8")
+            except corate.CorateError:  # on a full disk, an empty file still says that it failed
+                self._failure(generation).touch()
 
     def open(self, latest_request: int) -> None:
-        """Make the folder. Forget failures, and models that are ahead of a store restored from a backup."""
-        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        """Make the folder, and hold it until this process ends.
+
+        Forget failures, and models that are ahead of a store restored from a backup.
+        """
+        while True:  # another server may remove it before it is held
+            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with suppress(FileNotFoundError):
+                _lock(self.folder, alone=False)
+                os.utime(self.folder)
+                break
         ahead = [self.model(each) for each in self.generations() if each > latest_request]
         for path in (*ahead, *self.folder.glob("*.failed")):
             path.unlink(missing_ok=True)
 
     def tidy(self) -> None:
-        """Mark this folder as in use. Remove older models, left-over drafts and folders that no server marks."""
+        """Remove older models, left-over drafts and folders that no server holds: they may keep deleted users."""
         with suppress(OSError):
             os.utime(self.folder)
             for generation in self.generations()[:-1]:
                 self.model(generation).unlink(missing_ok=True)
-            for path in (*self.folder.glob(".*"), *self.folder.parent.glob("[0-9a-f]" * 16 + "-" + "[0-9a-f]" * 16)):
-                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+            for path in self.folder.iterdir():
+                if _DRAFT.fullmatch(path.name) and _abandoned(path):
+                    path.unlink()
+        for other in self.folder.parent.glob("*-*"):
+            if (name := _FOLDER.fullmatch(other.name)) and other != self.folder and not other.is_symlink():
+                with suppress(OSError):
+                    # The server of another store may only be restarting.
+                    if self.folder.name.startswith(name[1]) or _abandoned(other):
+                        _remove_unused(other)
