@@ -1,5 +1,6 @@
 """Items as people name them: by id, by title, or by what the items file says of them."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from corate.progress import log
 Where = str | Iterable[str] | Mapping[str, Any]
 
 _MOST_CANDIDATES = 8
+_SHORT_LIST = 200
 _YEAR = r"\s*\(\d{4}\)\s*$"
 _ALIASES = r"\s*\([^()]*\)"
 _TRAILING_ARTICLE = r"^(.*?), (the|a|an|le|la|les|il|el|der|die|das)(\s*\(.*|:.*)?$"
@@ -123,18 +125,25 @@ class Catalog:
             numbers[lost] = names.replace_strict(known["title"], known["index"].cast(pl.Int32), default=-1).to_numpy()
         return numbers
 
-    def _listed_items(self, wanted: Any, purpose: str) -> Ints:
+    def find_listed(self, wanted: Any, purpose: str) -> Ints:
+        """Return the numbers of ids or titles, with -1 for those that the model does not know, and warn of typos."""
         if not isinstance(wanted, pl.Series | np.ndarray):
-            wanted = pl.Series(
-                [id_text(one).encode(errors="replace").decode() for one in as_list(wanted)], dtype=pl.String
-            )
+            wanted = as_list(wanted)
+            if len(wanted) <= _SHORT_LIST and -1 not in (known := [self.ids.find(one) for one in wanted]):
+                return np.array(known, np.int32)  # for a few ids, making a series would be most of the work
+            wanted = pl.Series([id_text(one).encode(errors="replace").decode() for one in wanted], dtype=pl.String)
         wanted = as_ids(pl.Series(wanted))
         numbers = self.find_all(wanted)
         for place in np.flatnonzero(numbers < 0)[: 100 if self.titles is not None else 0].tolist():
             numbers[place] = self.find(wanted[place])
-        if (lost := np.flatnonzero(numbers < 0)).size:
+        if (lost := np.flatnonzero(numbers < 0)).size and log.isEnabledFor(logging.WARNING):  # a hint is costly
             log.warning("Ignored %s of %s. %s", f"{len(lost):,}", purpose, self.missing(wanted[int(lost[0])]))
-        return numbers[(numbers >= 0) & (numbers < len(self.ids))]
+        numbers[numbers >= len(self.ids)] = -1
+        return numbers
+
+    def _listed_items(self, wanted: Any, purpose: str) -> Ints:
+        numbers = self.find_listed(wanted, purpose)
+        return numbers[numbers >= 0]
 
     def tags(self, column: str) -> pl.DataFrame:
         """Return (number, tag, key) for each value of a column; a cell such as "Action|Comedy" has several."""
