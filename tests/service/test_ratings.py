@@ -8,6 +8,7 @@ import sqlalchemy
 from service.running import get, history, listed, rate
 
 import corate
+from corate.service.folding import fit_with_store
 from corate.service.store import Store
 
 
@@ -143,3 +144,16 @@ def test_a_write_to_a_vanished_file_is_not_acknowledged(connect, tmp_path):
     (tmp_path / "away").rename(tmp_path / "store.db")
     rate(client, "a", {2: 4})
     assert history(client, "a") == {"2": 4}
+
+
+@pytest.mark.parametrize(
+    ("posted", "sign"),
+    [({"sku-1": 1}, "none of its items"), ({"33": 40}, "off the scale"), ({"sku-1": 1, "33": 5}, ""), ({"900": 5}, "")],
+)
+def test_the_store_of_other_data_is_noticed(films, tmp_path, caplog, posted, sign):
+    store = Store(str(tmp_path / "store.db"))
+    store.create()
+    store.write({("ann", item): value for item, value in posted.items()})
+    fit_with_store(films.ratings, "popular", 0, store)
+    store.close()
+    assert ("other data" in caplog.text) == bool(sign) and sign in caplog.text

@@ -13,7 +13,7 @@ from corate.errors import CorateError
 from corate.kernels import pool
 from corate.progress import log
 from corate.recommender import Recommender, load
-from corate.service.folding import fit_with_store, folded, mark
+from corate.service.folding import fit_with_store, folded, mark, warn_if_foreign
 from corate.service.journal import journal
 from corate.service.shelf import Shelf, fingerprint
 from corate.service.store import Store, StoreError
@@ -44,6 +44,7 @@ def install(source: Recommender, file: Path | None, store: Store, models: Path) 
         model = fit_with_store(source.ratings, source.model, source.fitted.seed, store, until=state.refit)
         model.save(shelf.model(state.refit))
     else:
+        warn_if_foreign(source.ratings, store.changes(folded(source, state)), store)
         # A copy is served, so that the user may overwrite theirs. A refit asked of another source is not repeated.
         source.notes |= mark(state, folded(source, state))
         source.save(shelf.model(0 if state.refit_source == content else state.refit))
