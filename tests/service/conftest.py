@@ -56,10 +56,10 @@ def connect(films, tmp_path):
     """Start a worker inside this process, and return a client of it."""
     with ExitStack() as running:
 
-        def start(address=str(tmp_path / "store.db"), recommender=films, key=None, access_log=False):
+        def start(address=str(tmp_path / "store.db"), recommender=films, key=None, access_log=False, file=None):
             store = Store(address)
             store.create()
-            app = build(Live(store, install(recommender, None, store, tmp_path / "models")), key, access_log)
+            app = build(Live(store, install(recommender, file, store, tmp_path / "models")), key, access_log)
             return running.enter_context(TestClient(app, base_url="http://127.0.0.1"))
 
         yield start

@@ -71,6 +71,15 @@ def test_an_item_opens_with_similar_ones(page, films):
     expect(page.locator("#found .title")).to_be_focused()
 
 
+def test_typing_replaces_a_wrong_key(page):
+    page.reload()
+    page.get_by_label("Key", exact=True).fill("barley")
+    page.keyboard.press("Enter")
+    expect(page.locator("#problem")).to_have_text("That is not the key.")
+    page.keyboard.type("sesame\n")
+    expect(page.locator("#list .title")).to_have_count(10)
+
+
 def test_a_users_history_and_filtered_list(page, site, films):
     page.get_by_label("Look at a user").fill("7")
     page.keyboard.press("Enter")

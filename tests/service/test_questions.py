@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,8 +11,12 @@ from polars.testing import assert_frame_equal
 from service.running import get, history, listed, rate
 
 import corate
+from corate.data.feedback import Feedback
+from corate.data.ids import Ids
+from corate.kernels.rows import Rows
 from corate.recommender import History
 from corate.service.listing import Listing, Page
+from corate.storage import modelfile
 
 
 def assert_same(rows, frame):
@@ -44,6 +49,16 @@ def test_filters(connect, films):
     assert_same(get(client, "recommend", user=7, where="genres=western"), films.recommend(7, where="genres=Western"))
     body = {"user": 7, "only": [int(second), rest[3]]}
     assert [row["item"] for row in client.post("/api/recommend", json=body).json()] == [second, rest[3]]
+
+
+@pytest.mark.parametrize("form", [list, lambda items: dict.fromkeys(items, 5)])
+def test_new_items_in_a_basket_are_ignored(connect, films, form):
+    client, new = connect(), ["900", "Opening Night", "sku-1", "12345"]
+    for known in (["33", "vampire ferry", "61"], []):
+        body = {"rated": form(new + known)}
+        assert_same(client.post("/api/recommend", json=body).json(), films.recommend(rated=known))
+        assert_same(client.post("/api/explain", json=body | {"item": 30}).json(), films.explain(rated=known, item=30))
+    assert "off the scale" in client.post("/api/recommend", json={"rated": {"sku-1": 50}}).json()["error"]
 
 
 def test_an_unknown_user_gets_the_popular_list(connect):
@@ -117,6 +132,18 @@ def test_search(connect):
     assert get(client, "items", q="%' OR 1=1 --") == get(client, "items", q="Opening Night") == []
 
 
+def test_without_histories_search_is_by_likes_and_gives_no_counts(connect, films, tmp_path):
+    whole = corate.fit(films.ratings, "knn")
+    whole.prepare()
+    empty = Feedback(Rows.empty(0, 70), whole.ratings.feedback.scale)
+    ratings = replace(whole.ratings, users=Ids(whole.ratings.users.values.clear()), feedback=empty)
+    modelfile.save(tmp_path / "bare.corate", ratings, whole.parts(), {})
+    client = connect(recommender=corate.load(tmp_path / "bare.corate"), file=tmp_path / "bare.corate")
+    found, info = get(client, "items", n=70), get(client, "info")
+    assert [row["item"] for row in found] == listed(client, "nobody", n=70)
+    assert "users" not in found[0] and (info["ratings"], info["users"], info["items"]) == (None, None, 70)
+
+
 def test_text_ids_without_titles_or_ratings(connect):
     pairs = [(f"u{user}", f"0{item}") for user in range(9) for item in range(6) if (user + item) % 3]
     client = connect(recommender=corate.fit(pl.DataFrame(pairs, schema=["user", "item"], orient="row"), "knn"))
@@ -135,7 +162,9 @@ def test_text_ids_without_titles_or_ratings(connect):
         ("/api/recommend?user=1&n=0", 422, "n:"),
         ("/api/recommend?user=1&n=1001", 422, "1000"),
         ("/api/recommend?user=1&offset=10001", 422, "offset"),
-        ("/api/recommend?user=1&exlude=3", 422, "exlude"),
+        ("/api/recommend?user=1&exlude=3", 422, "'exlude'. Did you mean 'exclude'?"),
+        ("/api/recommend?user=1&nn=2", 422, "Did you mean 'n'?"),
+        ("/api/ratings?usr=1", 422, "Did you mean 'user'?"),
         ("/api/recommend?user=%20", 422, "blank"),
         ("/api/recommend?user=" + "x" * 257, 422, "256"),
         ("/api/recommend?user=" + "%41" * 257, 422, "256"),

@@ -25,7 +25,9 @@ def serve(
         str | None, text("PATH_OR_URL", "A SQLite file or a postgresql:// URL. Default: SOURCE.store.db.")
     ] = None,
     workers: Annotated[int, Option(metavar="N", min=1, max=256, help="How many processes answer requests.")] = 1,
-    refit_every: Annotated[str | None, text("TIME", "Refit this often if ratings changed: 90s, 30m, 6h or 1d.")] = None,
+    refit_every: Annotated[
+        str | None, text("TIME", "Refit this often if ratings changed: 90 (seconds), 30m, 6h or 1d.")
+    ] = None,
     access_log: Annotated[bool, Option("--access-log", help="Log each request's route, status and time.")] = False,
     model: Spec = None,
 ) -> None:

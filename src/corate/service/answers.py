@@ -1,14 +1,12 @@
 """The rows that the API answers with."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
 from corate.errors import CorateError
 from corate.recommender import History, Recommender
-from corate.recommender.audience import visitor
+from corate.recommender.audience import checked_value
 from corate.service.listing import Page
 from corate.service.schemas import Info, ItemsQuery, ListBody, ListQuery
 from corate.service.view import View
@@ -25,13 +23,23 @@ def as_json(frame: pl.DataFrame) -> bytes:
     return pl.DataFrame(columns).write_json().encode()
 
 
+def basket(recommender: Recommender, rated: dict[str, float | None] | list[str]) -> History:
+    """Return a visitor's history of the items that the model knows. A new product among them is routine."""
+    given = rated if isinstance(rated, dict) else dict.fromkeys(rated)
+    numbers = recommender.catalog.find_listed(list(given), "the visitor's items").tolist()
+    values = [checked_value(recommender.ratings.feedback, value, item) for item, value in given.items()]
+    known = {number: value for number, value in zip(numbers, values, strict=True) if number >= 0}
+    items = sorted(known)
+    return History(None, np.array(items, np.int32), np.array([known[item] for item in items], np.float32))
+
+
 def recommend(view: View, history: History | None, asked: ListQuery | ListBody) -> bytes:
     """List for a user's history, or else for the visitor in the request."""
     recommender = view.recommender
     rated, only = (asked.rated, asked.only) if isinstance(asked, ListBody) else (None, None)
     if (history is None) == (rated is None):
         raise CorateError("Give either user, or a visitor's ratings as rated.")
-    history = history or visitor(rated, recommender.ratings.feedback, recommender.catalog)
+    history = history or basket(recommender, rated or [])
     exclude = [item for given in asked.exclude if given.strip() for item in _split(recommender, given)]
     where = list(filter(None, asked.where)) if isinstance(asked.where, list) else asked.where or None
     allowed, page = recommender.catalog.allowed(exclude, only, where), Page(asked.n, asked.offset, asked.why)
@@ -64,10 +72,10 @@ def similar_users(view: View, history: History, n: int) -> pl.DataFrame:
     return found.with_columns(rank=pl.int_range(1, pl.len() + 1))
 
 
-def explain(view: View, history: History | None, item: str, rated: Any = None) -> pl.DataFrame:
+def explain(view: View, history: History, item: str) -> pl.DataFrame:
     """A deleted user's share goes to the offset, so that the rows still sum to the score."""
     _require_item(view.recommender, item)
-    terms = view.recommender.explain(history, item, rated=rated)
+    terms = view.recommender.explain(history, item)
     if not view.erased:
         return terms
     gone = (pl.col("kind") == "user") & pl.col("id").cast(pl.String).is_in(list(view.erased))
@@ -89,14 +97,16 @@ def items(view: View, asked: ItemsQuery) -> pl.DataFrame:
     """Search the items that the model knows: an exact id first, then the most rated."""
     recommender = view.recommender
     ids, table = recommender.ratings.items, recommender.catalog.table
+    counted = len(recommender.ratings) > 0  # without histories, only each item's likes are known
     if asked.item:
         numbers = ids.find_all(pl.Series(asked.item))
     else:
         numbers, exact = recommender.catalog.search(asked.q), ids.find(asked.q)
         numbers = numbers[(numbers < len(ids)) & (numbers != exact)]
-        numbers = np.append(np.int32(exact), numbers[np.argsort(-view.audiences[numbers], kind="stable")])
+        fame = view.audiences if counted else recommender.popular.likes
+        numbers = np.append(np.int32(exact), numbers[np.argsort(-fame[numbers], kind="stable")])
     numbers = numbers[numbers >= 0][: None if asked.item else asked.n]
-    found = pl.DataFrame(_labelled(recommender, numbers) | {"users": view.audiences[numbers]})
+    found = pl.DataFrame(_labelled(recommender, numbers) | ({"users": view.audiences[numbers]} if counted else {}))
     facts = _facts(recommender)
     return found.with_columns(table[numbers, facts].to_struct("facts")) if table is not None and facts else found
 
@@ -119,8 +129,8 @@ def info(view: View) -> Info:
     return Info(
         model=str(recommender.model),
         kind=scale.kind,
-        ratings=len(ratings),
-        users=len(ratings.users),
+        ratings=len(ratings) or None,
+        users=len(ratings.users) if len(ratings) else None,
         items=len(ratings.items),
         low=float(str(np.float32(scale.low))),
         high=float(str(np.float32(scale.high))),
@@ -133,7 +143,7 @@ def warm(view: View) -> None:
     """Ask what the service will be asked, so that no request waits for a kernel to compile or load."""
     recommender = view.recommender
     item = str(recommender.ratings.items.values[int(recommender.popular.order[0])])
-    fan = visitor([item], recommender.ratings.feedback, recommender.catalog)
+    fan = basket(recommender, [item])
     recommend(view, None, ListBody(rated=[item], exclude=[item], why=True))
     view.listing.pages([fan, fan._replace(items=fan.items[:0], values=fan.values[:0]), fan], Page(why=True))
     as_json(explain(view, fan, item))

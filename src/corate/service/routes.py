@@ -71,7 +71,8 @@ def questions(live: Live) -> APIRouter:
     @router.post("/explain", response_model=list[schemas.Term])
     async def explain_for_a_visitor(asked: schemas.ExplainBody) -> Response:
         """Split an item's score for the ratings in the request. Nothing is stored."""
-        return await _rows(answers.explain, await live.current(), None, asked.item, asked.rated)
+        view = await live.current()
+        return await _rows(lambda: answers.explain(view, answers.basket(view.recommender, asked.rated), asked.item))
 
     @router.get("/items", response_model=list[schemas.Item])
     async def items(asked: Annotated[schemas.ItemsQuery, Query()]) -> Response:

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from corate.errors import unknown
 
 MOST_BYTES = 1 << 20
 MOST_ROWS = 10_000
@@ -31,14 +33,24 @@ Text = Annotated[str, Field(max_length=4096), BeforeValidator(_as_text)]
 Value = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=MOST_LISTED, description="How many to list.")]
 _Conditions = Annotated[list[Text], Field(max_length=20, description="COLUMN=VALUE conditions, which must all hold.")]
-Rated = Annotated[
-    dict[Id, Value | None], Field(max_length=MOST_ROWS, description="A visitor's ratings; null is a like.")
-]
+Rated = (
+    Annotated[dict[Id, Value | None], Field(max_length=MOST_ROWS, description="A visitor's ratings; null is a like.")]
+    | Annotated[list[Id], Field(max_length=MOST_ROWS, description="The items that a visitor likes.")]
+)
 
 
 class _Request(BaseModel):
     # A mistyped `item` must not turn the deletion of a rating into that of a user.
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _offer_nearest_name(cls, given: Any) -> Any:
+        fields = cls.model_fields
+        for name in given if isinstance(given, dict) else ():
+            if name not in fields:
+                raise ValueError(str(unknown("parameter", name[:60], fields)).removesuffix("."))
+        return given
 
 
 class _Listing(_Request):
@@ -57,7 +69,7 @@ class ListQuery(_Listing):
 
 class ListBody(_Listing):
     user: Id | None = None
-    rated: Rated | Annotated[list[Id], Field(max_length=MOST_ROWS)] | None = None
+    rated: Rated | None = None
     only: list[Text] | None = Field(default=None, max_length=10 * MOST_ROWS, description="List only these items.")
     where: _Conditions | Text | Annotated[dict[str, Text], Field(max_length=20)] = []
 
@@ -141,7 +153,7 @@ class Term(BaseModel):
 class Item(BaseModel):
     item: str
     title: str | None = None
-    users: int
+    users: int | None = Field(default=None, description="Left out if the model holds no histories.")
     facts: dict[str, str | None] | None = Field(default=None, description="The other columns of the items file.")
 
 
@@ -172,8 +184,8 @@ class Refit(BaseModel):
 class Info(BaseModel):
     model: str
     kind: Literal["ratings", "counts", "events"]
-    ratings: int
-    users: int
+    ratings: int | None = Field(description="Null, like `users`, if the model holds no histories.")
+    users: int | None
     items: int
     low: float
     high: float

@@ -255,13 +255,14 @@ function lock() {
   complain(state.key ? "That is not the key." : "");
   reveal(false);
   byId("key").focus();
+  byId("key").select();
 }
 
 function start() {
   update("info", () => api("info"), (info) => {
     state.info = info;
-    const sizes = [counted(info.ratings, info.kind.slice(0, -1)), counted(info.users, "user"), counted(info.items, "item")];
-    byId("summary").textContent = [...sizes, `model ${info.model}`].join(" · ");
+    const sizes = info.ratings ? [counted(info.ratings, info.kind.slice(0, -1)), counted(info.users, "user")] : [];
+    byId("summary").textContent = [...sizes, counted(info.items, "item"), `model ${info.model}`].join(" · ");
     byId("finder-title").textContent = hasRatings() ? "Rate what you know" : "Add what you like";
     byId("some-users").replaceChildren(...info.some_users.map((user) => new Option(user, user)));
     const filter = ([name, values]) =>
