@@ -15,6 +15,8 @@ MOST_UNPACKED = 64 << 30  # bytes
 MOST_PACKING = 500
 
 _ALWAYS_FITS = 64 << 20
+_LEAST_ADDRESSES = 1 << 30
+_ARENA_MAX = -8
 # Version 2, then version 1: the limit, the use, and the statistic of file pages that the kernel can take back.
 _CGROUP_FILES = (
     ("", "memory.max", "memory.current", "inactive_file"),
@@ -58,6 +60,23 @@ def available_memory() -> int:
                 room.append(most - taken)
         room += _cgroup_room()
     return max(min(room), 0)
+
+
+def respect_address_limit() -> None:
+    """Under `ulimit -v`, keep threads from reserving it all. Call this before Polars starts any, since it would abort."""
+    if sys.platform != "linux":
+        return
+    import resource
+
+    most = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if most == resource.RLIM_INFINITY:
+        return
+    if most < _LEAST_ADDRESSES:
+        raise CorateError(f"corate needs {size_text(_LEAST_ADDRESSES)} of memory addresses to start. Raise ulimit -v.")
+    import ctypes
+
+    with suppress(AttributeError):  # only glibc has this, and only glibc reserves 64 MiB a thread
+        ctypes.CDLL(None).mallopt(_ARENA_MAX, 1)
 
 
 def ensure_memory(bytes_needed: float, what: str, advice: str) -> None:

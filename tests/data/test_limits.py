@@ -63,3 +63,22 @@ def test_under_a_memory_cap_a_large_file_is_refused_with_advice(tmp_path):
     pl.DataFrame({"user": same, "item": same}).write_parquet(tmp_path / "large.parquet")
     done = subprocess.run([sys.executable, "-c", CAPPED, tmp_path / "large.parquet"], capture_output=True, text=True)
     assert "needs about" in done.stdout and "Use a part of it" in done.stdout, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+@pytest.mark.parametrize(
+    ("mebibytes", "model", "advice"),
+    [
+        (500, "knn", "Raise ulimit -v"),
+        (3000, "knn:keep=30000", "Lower keep"),
+        (3000, "ease:head=30000", "smaller head"),
+    ],
+)
+def test_under_a_memory_cap_a_large_fit_is_refused_with_advice(tmp_path, mebibytes, model, advice):
+    items = np.tile(np.arange(30_000), 2)
+    pl.DataFrame({"user": np.arange(60_000) // 30_000, "item": items}).write_csv(tmp_path / "wide.csv")
+    command = [sys.executable, "-m", "corate", "fit", "wide.csv", "--model", model, "--threads", "2", "-o", "m.corate"]
+    capped = ["sh", "-c", f'ulimit -v {mebibytes << 10}; exec "$@"', "sh", *command]
+    done = subprocess.run(capped, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 2, done.stderr
+    assert advice in done.stderr

@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 
 from corate.cli import terminal
 from corate.errors import CorateError
+from corate.limits import respect_address_limit
 
 _TAKE_SEVERAL = ("--user", "--rated", "--exclude")
 
@@ -46,6 +47,7 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
     def run(**given: Any) -> None:
         terminal.attach()
         try:
+            respect_address_limit()
             built = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in fields.items()}
             function(**given, **built)
         except CorateError as error:

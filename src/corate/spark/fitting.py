@@ -1,6 +1,5 @@
 """From a Spark table and a spec to an ordinary recommender."""
 
-import inspect
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -36,7 +35,7 @@ from corate.spark.tasks import cached, each, fold, per_partition
 from corate.storage import modelfile
 
 MODELS = ("auto", "knn", "factor", "ease", "als", "baseline", "popular")
-READING = tuple(name for name in inspect.signature(read).parameters if name not in ("source", "times"))
+READING = tuple(name for name in read.__kwdefaults__ or () if name != "times")
 
 
 def supported(spec: str | Model, histories: bool = True) -> Model:
@@ -56,6 +55,8 @@ def options_of(reading: dict[str, Any]) -> Options:
     """Check the keywords of `corate.read`."""
     for key in reading.keys() - READING:
         raise unknown("option", key, READING)
+    if reading.get("blank_ids") is not None:
+        raise CorateError("--blank-ids does not go with Spark. Filter those rows out of the table first.")
     if (like := reading.get("like")) is not None and not (isinstance(like, Real) and math.isfinite(like)):
         raise CorateError(f"like must be a number, not {like!r}.")
     return Options.of(**{key: value for key, value in reading.items() if key not in ("items", "like")})
@@ -101,7 +102,7 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     log.info("Read %s, in %s.", ", ".join(told), counted(len(heights), "partition"))
     nobody, items = Feedback(Rows.empty(0, shards.n_items), scale), Ids(plan.items.values.filter(used))
     ratings = Ratings(Ids(plan.cuts.clear()), items, nobody, findings=tuple(findings), like=like)
-    return read(ratings, items=reading.get("items"), encoding=reading.get("encoding")), shards
+    return read(ratings, **{key: reading.get(key) for key in ("items", "encoding", "columns")}), shards
 
 
 def _learn_both_heads(auto: FittedAuto, rating: Fitted[Any]) -> None:
