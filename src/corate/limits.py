@@ -63,7 +63,7 @@ def available_memory() -> int:
 
 
 def respect_address_limit() -> None:
-    """Under `ulimit -v`, keep threads from reserving it all. Call this before Polars starts any, since it would abort."""
+    """Under `ulimit -v`, keep threads from reserving it all, or Polars would abort. Call this before any start."""
     if sys.platform != "linux":
         return
     import resource

@@ -102,7 +102,8 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     log.info("Read %s, in %s.", ", ".join(told), counted(len(heights), "partition"))
     nobody, items = Feedback(Rows.empty(0, shards.n_items), scale), Ids(plan.items.values.filter(used))
     ratings = Ratings(Ids(plan.cuts.clear()), items, nobody, findings=tuple(findings), like=like)
-    return read(ratings, **{key: reading.get(key) for key in ("items", "encoding", "columns")}), shards
+    about_items = {key: value for key, value in reading.items() if key in ("items", "encoding", "columns")}
+    return read(ratings, **about_items), shards
 
 
 def _learn_both_heads(auto: FittedAuto, rating: Fitted[Any]) -> None:
