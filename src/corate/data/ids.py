@@ -97,6 +97,5 @@ class Ids:
         return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
     def take(self, numbers: np.ndarray) -> pl.Series:
-        if len(numbers) > _FEW:
-            return self.values.gather(numbers)
-        return pl.Series(np.asarray(self._numbers)[numbers]) if self._integers else self.values[numbers]
+        # Indexing skips the query engine, and the hop to its threads, that `gather` goes through.
+        return pl.Series(np.asarray(self._numbers).take(numbers)) if self._integers else self.values[numbers]

@@ -23,6 +23,8 @@ def whole_lines(count: int) -> int:
 
 def aligned(height: int, width: int) -> Floats:
     """Return a matrix of zeros that starts on a cache line."""
+    if height == 1:  # finding the address would cost more than it saves
+        return np.zeros((1, width), np.float32)
     return simd.aligned(height * width, np.float32).reshape(height, width)
 
 

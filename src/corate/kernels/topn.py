@@ -39,7 +39,8 @@ def top_n(
 
     Positive scores come first, then the items of `top_up` (all allowed) that score 0, then negative scores.
     """
-    top = Top(np.empty((seen.height, n), np.int32), np.empty((seen.height, n), np.float32))
+    height = seen.height
+    top = Top(np.empty((height, n), np.int32), np.empty((height, n), np.float32))
     parts = (
         _NO_DENSE if dense is None else for_kernel(dense, np.float32),
         _NO_ITEMS if dense_items is None else dense_items,
@@ -49,10 +50,10 @@ def top_n(
         _NO_MASK if allowed is None else allowed,
         _NO_ITEMS if top_up is None else top_up,
     )
-    if seen.height == 1:
+    if height == 1:
         _list_best(*parts, 0, 1, *top)
         return top
-    work = np.arange(seen.height + 1) * (parts[0].shape[1] // 4 + 20 * n)
+    work = np.arange(height + 1) * (parts[0].shape[1] // 4 + 20 * n)
     if inputs is not None and weights is not None:
         work += inputs.indptr * (weights.size // max(weights.height, 1) + 1)
     spans = pool.balanced(work, min(_BLOCK_UPDATES, max(work[-1] / (4 * pool.threads()), _BLOCK_UPDATES / 16)))

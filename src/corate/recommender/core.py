@@ -158,7 +158,7 @@ class Recommender:
         size = len(listed.items)
         short = len(ids) == 1 and size <= _SHARED_ROWS
         columns = [
-            (ids.new_from_index(0, size) if short else ids.gather(listed.rows)).alias("user"),
+            (ids.new_from_index(0, size) if short else ids[listed.rows]).alias("user"),
             _RANKS.slice(0, size) if short else pl.Series("rank", listed.ranks),
             *self._named(listed.items),
             pl.Series("score", listed.scores),
@@ -167,7 +167,7 @@ class Recommender:
             pairs = Pairs(profiles, listed.rows, listed.items, self.baseline)
             columns.append(pl.Series("predicted", pairs.predict(self.fitted).values))
         plain = size <= _SHARED_ROWS and np.count_nonzero(listed.evidence) == size
-        columns.append(_FROM_MODEL.slice(0, size) if plain else _SOURCES.gather(listed.popular.view(np.uint8)))
+        columns.append(_FROM_MODEL.slice(0, size) if plain else _SOURCES[listed.popular.astype(np.uint32)])
         if why:
             columns.append(because(self.fitted, profiles, listed, self.catalog.labels))
         return columns[0].to_frame().hstack(columns[1:], in_place=True)  # several times quicker than the constructor
