@@ -17,8 +17,8 @@ from corate.models.popular import FittedPopular
 from corate.recommender.diversity import Diversifier
 
 MOST_N = 2**31 - 1
-# Small batches stay in cache and reuse their memory; a wide catalogue needs several profiles to repay each pass over it.
-_BATCH_SCORES, _FEW_PROFILES, _MOST_SCORES = 1 << 19, 64, 1 << 22
+# A wide catalogue needs several profiles to repay each pass over it.
+_BATCH_SCORES, _FEW_PROFILES, _MOST_SCORES = 1 << 21, 64, 1 << 22
 _BATCH_PLACES = 1 << 15
 _BATCH_ENTRIES = 3 << 16
 _FEW_PLACES = 2000
@@ -77,6 +77,9 @@ class Lister:
         if profiles.rows.height <= 1:
             return [(0, profiles.rows.height)]
         width = self._fitted.dense_width
+        if width:
+            # Once it has seen a block this large freed, glibc reuses batches' memory and does not fault it in anew.
+            np.empty(30 << 20, np.uint8)
         share = max(min(width / _BATCH_SCORES, 1 / _FEW_PROFILES), width / _MOST_SCORES, self._depth / _BATCH_PLACES)
         load = np.arange(profiles.rows.height + 1) * share + profiles.rows.indptr / _BATCH_ENTRIES
         return pool.balanced(load, 1)
