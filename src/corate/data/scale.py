@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +20,11 @@ CLEARLY_ABOVE = 0.1
 # Choosing an item is mild evidence of taste, even with no rating.
 _UNRATED_PREFERENCE = 0.25
 _BLOCK = 1 << 20
+
+
+def as_written(value: float) -> float:
+    """Undo single precision: 0.1, not 0.10000000149."""
+    return float(str(np.float32(value)))
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,11 @@ class Scale:
             bar = mean + CLEARLY_ABOVE * spread
             like = min(high, *each(partial(_summary, bar=bar)))
         return Scale(kind, low, high, mean, spread, low if like is None else float(np.float32(like)))
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The lowest and highest value, as they were written."""
+        return as_written(self.low), as_written(self.high)
 
     @property
     def neutral(self) -> float:

@@ -7,6 +7,7 @@ import polars as pl
 
 from corate.arrays import Floats, Longs
 from corate.data.ratings import Ratings
+from corate.data.scale import as_written
 from corate.kernels import ingest
 
 _MOST_BARS = 21
@@ -14,24 +15,24 @@ _BINS = 10
 _CURVE_POINTS = 100
 
 
-def _short(value: float) -> float:
-    """Return a float32 as it was written: 0.1, not 0.10000000149."""
-    return float(str(np.float32(value)))
-
-
 def _histogram(values: Floats, counts: bool) -> list[dict[str, Any]]:
     """A bar for each value, or for each range if there are many. Ranges of counts grow geometrically."""
     if len(ingest.coarse_histogram(values)[0]) <= _MOST_BARS:
         found = pl.Series("value", values).value_counts().sort("value")
         if len(found) <= _MOST_BARS:
-            return [{"label": f"{v:g}", "low": _short(v), "high": _short(v), "count": n} for v, n in found.iter_rows()]
+            return [
+                {"label": f"{v:g}", "low": as_written(v), "high": as_written(v), "count": n}
+                for v, n in found.iter_rows()
+            ]
     low, high = float(values.min()), float(values.max())
     edges = np.geomspace(low, high, _BINS + 1) if counts else np.linspace(low, high, _BINS + 1)
     if counts and low >= 1 and high >= low + _BINS:
         edges[1:-1] = edges[1:-1].round()
     edges = np.unique(edges)
     bars = zip(edges[:-1], edges[1:], np.histogram(values, edges)[0].tolist(), strict=True)
-    return [{"label": f"{a:,.6g} to {b:,.6g}", "low": _short(a), "high": _short(b), "count": n} for a, b, n in bars]
+    return [
+        {"label": f"{a:,.6g} to {b:,.6g}", "low": as_written(a), "high": as_written(b), "count": n} for a, b, n in bars
+    ]
 
 
 def _tail(lengths: Longs) -> dict[str, Any]:
@@ -60,8 +61,8 @@ def summarise(ratings: Ratings) -> dict[str, Any]:
         "items": data.n_items,
         "density": data.size / max(data.n_users * data.n_items, 1),
         "kind": scale.kind,
-        "scale": {"low": _short(scale.low), "high": _short(scale.high), "mean": scale.mean} if valued else None,
-        "like": _short(scale.like) if valued else None,
+        "scale": {"low": as_written(scale.low), "high": as_written(scale.high), "mean": scale.mean} if valued else None,
+        "like": as_written(scale.like) if valued else None,
         "unrated": data.size - len(rated),
         "histogram": _histogram(rated, scale.kind == "counts") if valued and data.size else [],
         "per_user": _tail(rows.lengths) if data.size else None,

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-# float32 values in one register
-WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+# float32 values in one register. Numba files its cache by the same features, so cached kernels agree.
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDTH = 16 if "+avx512f" in _FEATURES else 8
 Vector = Any
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)

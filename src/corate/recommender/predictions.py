@@ -50,6 +50,6 @@ class Pairs:
                 values[self._known], origins[self._known] = estimates.values, _MODEL
         if estimates is not None and estimates.fell_back is not None:
             origins[answered] = estimates.fell_back * _FELL_BACK
-        scale = self._baseline.data.scale
-        clipped = np.minimum(np.maximum(values, scale.low, dtype=np.float64), scale.high)
+        low, high = self._baseline.data.scale.ends
+        clipped = np.minimum(np.maximum(values, low, dtype=np.float64), high)
         return Predictions(clipped, origins, estimates.fallback if estimates else "")

@@ -132,8 +132,8 @@ def info(view: View) -> Info:
         ratings=len(ratings) or None,
         users=len(ratings.users) if len(ratings) else None,
         items=len(ratings.items),
-        low=float(str(np.float32(scale.low))),
-        high=float(str(np.float32(scale.high))),
+        low=scale.ends[0],
+        high=scale.ends[1],
         filters=filters,
         some_users=[user for user in ratings.users.values.head(8).cast(pl.String) if user not in view.erased],
     )
