@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from corate.evaluation.lineup import same_lists
 from corate.evaluation.metrics import ListTest, Marks, RatingTest, Relevant
 from corate.evaluation.splits import Plan, Split, TooLittleData
 from corate.kernels import pool
+from corate.kernels.jit import working_clock
 from corate.limits import ensure_memory
 from corate.models.base import Fitted, Model
 from corate.models.baseline import Baseline
@@ -85,13 +85,13 @@ class Trials:
             groups[same_lists(model) if self._lists else model].append(model)
         alike = {group[0]: group for group in groups.values()}
         if self._lists:
-            start = perf_counter()
+            start = working_clock()
             for few in learn_together([each for each in map(fitted.get, alike) if isinstance(each, FittedKNN)]):
-                self._charge([m for each in few for m in alike[each.model]], "fit_seconds", perf_counter() - start)
+                self._charge([m for each in few for m in alike[each.model]], "fit_seconds", working_clock() - start)
                 for each in few:
                     self._test(each, alike.pop(each.model))
                     vars(each).clear()  # frees what it has learned before the next starts
-                start = perf_counter()
+                start = working_clock()
         for model, group in alike.items():
             self._test(fitted.pop(model), group)
 
@@ -112,10 +112,10 @@ class Trials:
         if len(fitted) > 1:
             log.info("%s %s in shared scans.", self._stage, counted(len(fitted), "kNN setting"))
         for batch in _scans(fitted, max(_MOST_ESTIMATES // test.size, 1)):
-            start, spent = perf_counter(), None
+            start, spent = working_clock(), None
             for each, estimates in estimate_together(batch, *test.pairs.known):
                 self._add([each.model], test.mark(test.pairs.complete(estimates)))
-                spent = spent or perf_counter() - start
+                spent = spent or working_clock() - start
             self._charge([each.model for each in batch], "score_seconds", spent or 0)
 
     def _test(self, fitted: Fitted[Any], group: list[Model]) -> None:
@@ -123,15 +123,15 @@ class Trials:
         if not ratings and not self._lists:
             return
         log.info("%s %s.", self._stage, fitted.model if len(group) == 1 else f"the lists of {same_lists(fitted.model)}")
-        start = perf_counter()
+        start = working_clock()
         fitted.prepare()
-        ready = perf_counter()
+        ready = working_clock()
         if ratings:
             self._add(group, ratings.mark(ratings.pairs.predict(fitted)))
         if self._lists:
             self._add(group, self._lists.mark(fitted, self._popular))
         self._charge(group, "fit_seconds", ready - start)
-        self._charge(group, "score_seconds", perf_counter() - ready)
+        self._charge(group, "score_seconds", working_clock() - ready)
 
     def _add(self, models: list[Model], marks: Marks) -> None:
         for record in map(self.records.__getitem__, models):

@@ -6,6 +6,7 @@ files call, run `make clean`.
 
 from collections.abc import Callable
 from contextlib import suppress
+from time import perf_counter
 from typing import Any, TypeVar
 
 import numba
@@ -52,16 +53,26 @@ def inline(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
-class _CompileNotice(event.Listener):
-    said = False
+class _Compiling(event.Listener):
+    """Announces compilation, and times it. Numba compiles one function at a time, with its callees inside it."""
+
+    said, depth, began, seconds = False, 0, 0.0, 0.0
 
     def on_start(self, compilation: Any) -> None:
+        self.began, self.depth = self.began if self.depth else perf_counter(), self.depth + 1
         if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("corate."):
             self.said = True
             log.info("Compiling kernels for this machine. Later runs reuse them.")
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        self.depth -= 1
+        self.seconds += 0 if self.depth else perf_counter() - self.began
 
 
-event.register("numba:compile", _CompileNotice())
+_compiling = _Compiling()
+event.register("numba:compile", _compiling)
+
+
+def working_clock() -> float:
+    """Return seconds on a clock that leaves out compilation, so that a first run's timings mean something."""
+    return perf_counter() - _compiling.seconds
