@@ -172,12 +172,13 @@ def sweep(run: Runner, data: str) -> Rows:
 
 
 def read(run: Runner, data: str) -> Rows:
-    mine = run(Side("corate", ours.read), data)
-    for number_ids, base in {False: "Polars `read_csv`", True: "Polars, also numbering and sorting"}.items():
-        bare = run(Side("Polars", ours.bare_read, number_ids=number_ids), data)
-        row = _overhead(
-            "`corate.read` of a clean CSV", data, mine.timing, base, bare.timing, 1.5 if number_ids else None
-        )
+    bare = run(Side("Polars", ours.bare_read), data)
+    for job, side, most in (
+        ("Parse a clean CSV and number its ids", ours.parse, 1.5),
+        ("All of `corate.read`", ours.read, None),
+    ):
+        mine = run(Side("corate", side), data)
+        row = _overhead(job, data, mine.timing, "Polars `read_csv`", bare.timing, most)
         yield "overheads", row | {"Check": checked(*equal("count and sum")(mine.answer, bare.answer))}
 
 

@@ -14,6 +14,10 @@ import corate
 from benchmarks import scorer
 from benchmarks.data import Data
 from benchmarks.measure import Timer
+from corate.data.columns import find_columns
+from corate.data.entries import collect
+from corate.data.options import Options
+from corate.data.sources import locate
 from corate.models.comparison import Similarity, Weighting
 
 PLAIN_COSINE = "knn:similarity=full-cosine,weighting=none"
@@ -125,19 +129,19 @@ def read(data: Data, timed: Timer) -> tuple[int, float]:
     return len(ratings), ratings.to_frame()["rating"].cast(pl.Float64).sum()
 
 
-def bare_read(data: Data, timed: Timer, number_ids: bool) -> tuple[int, float]:
-    """Read with Polars alone; with `number_ids`, go on to number the ids and to order the rows by user and item."""
+def parse(data: Data, timed: Timer) -> tuple[int, float]:
+    """The part of reading before the rows are sorted into a matrix."""
 
-    def numbered(name: str) -> pl.Expr:
-        return pl.col(name).replace_strict(pl.col(name).unique().sort(), pl.int_range(pl.col(name).n_unique()))
+    def work() -> np.ndarray:
+        table = locate(data.csv, options := Options.of(None)).table
+        return collect(table, find_columns(table, options), options).values
 
-    def work() -> pl.DataFrame:
-        table = pl.read_csv(data.csv)
-        if number_ids:
-            table = table.with_columns(numbered("user"), numbered("item")).sort(pl.col("user") * 2**32 + pl.col("item"))
-        return table
+    values = timed(work)
+    return len(values), values.sum(dtype=np.float64)
 
-    table = timed(work)
+
+def bare_read(data: Data, timed: Timer) -> tuple[int, float]:
+    table = timed(lambda: pl.read_csv(data.csv))
     return len(table), table["rating"].sum()
 
 

@@ -101,6 +101,7 @@ class Text:
 
     def parse(self, work: Iterator[tuple[int, Callable[[], Parsed]]]) -> Iterator[Parsed]:
         """Run each block's work in order, a few blocks ahead of the caller. Each comes with its size in bytes."""
+        pool.expect_large_blocks()
         workers = min(pool.threads(), 8)
         label = f"Reading {self.stream.name}" if self.stream.size > _SHOWN_FROM else ""
         ahead: deque[Future[Parsed]] = deque()

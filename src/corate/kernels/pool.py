@@ -147,3 +147,8 @@ def stream(work: Callable[[int, int], Any], spans: Sequence[Block]) -> Iterator[
     finally:
         stop.set()
         wait(running)
+
+
+def expect_large_blocks() -> None:
+    """Having seen a block this large freed, glibc reuses smaller ones and does not fault them in anew."""
+    np.empty(30 << 20, np.uint8)

@@ -78,8 +78,7 @@ class Lister:
             return [(0, profiles.rows.height)]
         width = self._fitted.dense_width
         if width:
-            # Once it has seen a block this large freed, glibc reuses batches' memory and does not fault it in anew.
-            np.empty(30 << 20, np.uint8)
+            pool.expect_large_blocks()
         share = max(min(width / _BATCH_SCORES, 1 / _FEW_PROFILES), width / _MOST_SCORES, self._depth / _BATCH_PLACES)
         load = np.arange(profiles.rows.height + 1) * share + profiles.rows.indptr / _BATCH_ENTRIES
         return pool.balanced(load, 1)
