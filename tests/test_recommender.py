@@ -222,3 +222,16 @@ def test_memory_follows_the_ratings_not_the_pairs(users, items, each, spec):
         tracemalloc.stop()
     assert rows == users * 10
     assert peak < (100 + 10 * corate.kernels.pool.threads()) << 20
+
+
+def test_a_table_of_lists_that_cannot_fit_is_refused():
+    ids = np.arange(300_000)
+    with pytest.raises(CorateError, match="batches"):
+        corate.fit(pl.DataFrame({"user": ids, "item": ids}), "popular").recommend_all(n=10**6)
+
+
+@pytest.mark.parametrize("spec", ["auto", "knn"])
+def test_asking_about_nobody_gives_an_empty_table(spec):
+    fitted = corate.fit(samples.frame(B), spec)
+    assert fitted.recommend(users=[], why=True).shape == (0, 7)
+    assert fitted.predict_pairs(samples.frame(B).clear()).shape == (0, 4)

@@ -16,6 +16,7 @@ from corate.errors import CorateError, unknown
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
 from corate.kernels.rows import Rows
+from corate.limits import ensure_memory
 from corate.models.base import Fitted, Model
 from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.popular import FittedPopular, Popular
@@ -30,6 +31,7 @@ from corate.recommender.reasons import because
 from corate.storage import modelfile
 from corate.storage.container import Location
 
+_ROW_BYTES = 24
 _SOURCES = pl.Series("source", ["model", "popular"])
 # Slices of these serve most batches, with no column to build or store.
 _SHARED_ROWS = 1 << 15
@@ -110,6 +112,8 @@ class Recommender:
 
     def recommend_all(self, n: int = 10, **options: Any) -> pl.DataFrame:
         """List the best `n` items for every user. `batches` takes the same options, and streams."""
+        rows = len(self.ratings.users) * min(checked_n(n), len(self.ratings.items))
+        ensure_memory(_ROW_BYTES * rows, f"A table of {rows:,} rows", "Lower n, or stream it with batches().")
         return pl.concat(self.batches(None, n, **options))
 
     def batches(
