@@ -1,11 +1,9 @@
 """From ratings and a spec to a recommender."""
 
-from numbers import Integral
 from typing import Any
 
 from corate.data.reader import read
-from corate.errors import CorateError
-from corate.models.base import Model
+from corate.models.base import Model, checked_seed
 from corate.models.spec import expand
 from corate.recommender import Recommender
 
@@ -17,14 +15,13 @@ def fit(ratings: Any, model: str | Model = "auto", *, seed: int = 0, lazy: bool 
     A `lazy` fit learns each part when a question first needs it, so that unasked ones cost nothing.
     """
     candidates = expand(model)
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
+    seed = checked_seed(seed)
     data, chosen = read(ratings, **reading).with_histories(), candidates[0]
     if len(candidates) > 1:
         from corate.evaluation import choose
 
-        chosen = choose(data, candidates, seed=int(seed))
-    recommender = Recommender(data, chosen.fit(data.feedback, int(seed)))
+        chosen = choose(data, candidates, seed=seed)
+    recommender = Recommender(data, chosen.fit(data.feedback, seed))
     if not lazy:
         recommender.fitted.prepare()
     return recommender

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from corate import limits
-from corate.data.ids import id_text
+from corate.data.ids import id_text, valid_text
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, first_line, shown
 from corate.data.text import Text
@@ -76,7 +76,7 @@ def series_of(values: Any) -> pl.Series:
             if exact and (column := pl.Series(values=values, dtype=dtype)).dtype != pl.Object:
                 return column
     texts = [None if value is None or value != value else id_text(value) for value in values]
-    return pl.Series([text and text.encode(errors="replace").decode() for text in texts], dtype=pl.String)
+    return pl.Series([text and valid_text(text) for text in texts], dtype=pl.String)
 
 
 def _from_pandas(frame: Any) -> Frame:
@@ -173,7 +173,7 @@ class JsonLines(Table):
         for line in islice(first_lines, SAMPLE_ROWS):
             with suppress(ValueError, TypeError, RecursionError):  # named with its line when it is parsed
                 keys |= dict.fromkeys(json.loads(line).keys() if line.lstrip().startswith(b"{") else ())
-        self.header = [key.encode(errors="replace").decode() for key in keys]
+        self.header = [valid_text(key) for key in keys]
         self._keys = self.header
         block = next(text.blocks(size=1 << 17))
         self.sample = [c.head(SAMPLE_ROWS) for c in self._parse(block, 1, list(range(len(keys)))).columns]

@@ -14,6 +14,11 @@ from corate.kernels.rows import starts_of
 _FEW = 32  # ids that are quicker found one by one than by a query
 
 
+def valid_text(text: str) -> str:
+    """Replace lone surrogates, which Python allows and Polars does not."""
+    return text.encode(errors="replace").decode()
+
+
 def id_text(one: object) -> str:
     """Spell an id as text. 7.0 is 7, since pandas and spreadsheets turn whole numbers into floats."""
     if isinstance(one, float | np.floating) and float(one).is_integer():

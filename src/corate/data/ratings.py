@@ -89,7 +89,7 @@ class Ratings:
         """Drop the users and items that have no entry."""
         rows = self.feedback.by_user
         users, indices = np.flatnonzero(rows.lengths), rows.indices
-        used = ingest.tally(rows.indices, rows.width).sum(axis=0) > 0
+        used = rows.column_lengths() > 0
         items, catalog = self.items, self.catalog
         if not used.all():
             indices = ingest.gather(np.cumsum(used, dtype=np.int32) - np.int32(1), indices, np.empty_like(indices))

@@ -92,8 +92,7 @@ def read(
         sheet=sheet,
         query=query,
     )
-    if like is not None and not (isinstance(like, Real) and math.isfinite(like)):
-        raise CorateError(f"like must be a number, not {shown(like)}.")
+    check_like(like)
     with _memory_errors():
         if isinstance(source, Ratings):
             ratings = source if like is None else source.with_like(like)
@@ -104,6 +103,11 @@ def read(
         if options.title and items is None:
             raise CorateError("--columns title names a column of the items file. Give that file with --items.")
         return ratings if items is None else _describe(ratings, items, options)
+
+
+def check_like(like: object) -> None:
+    if like is not None and not (isinstance(like, Real) and math.isfinite(like)):
+        raise CorateError(f"like must be a number, not {shown(like)}.")
 
 
 @contextmanager

@@ -66,7 +66,7 @@ def summarise(ratings: Ratings) -> dict[str, Any]:
         "unrated": data.size - len(rated),
         "histogram": _histogram(rated, scale.kind == "counts") if valued and data.size else [],
         "per_user": _tail(rows.lengths) if data.size else None,
-        "per_item": _tail(ingest.tally(rows.indices, rows.width).sum(axis=0)) if data.size else None,
+        "per_item": _tail(rows.column_lengths()) if data.size else None,
         "period": None if data.times is None else {"first": int(data.times.min()), "last": int(data.times.max())},
         "findings": list(ratings.findings),
     }

@@ -15,6 +15,7 @@ from corate.data.table import counted
 from corate.errors import CorateError, unknown
 from corate.kernels.jit import kernel
 from corate.kernels.rows import Rows
+from corate.models.base import checked_seed
 from corate.progress import log
 
 KINDS = ("random", "user", "time")
@@ -63,8 +64,7 @@ class Plan:
             raise CorateError(f"holdout must be a share above 0 and below 1, such as 0.2, not {self.holdout!r}.")
         if self.sample is not None and not (isinstance(self.sample, Integral) and self.sample >= 1):
             raise CorateError(f"sample must be a whole number of users, at least 1, not {self.sample!r}.")
-        if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**32:
-            raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {self.seed!r}.")
+        checked_seed(self.seed)
 
     @property
     def share(self) -> float:

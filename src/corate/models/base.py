@@ -47,6 +47,12 @@ class Terms(NamedTuple):
     axis: Axis = "item"
 
 
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
+    return int(seed)
+
+
 def setting(default: Any, low: float = -math.inf, high: float = math.inf) -> Any:
     """Declare a numeric setting with its range, ends included."""
     return field(default=default, metadata={"range": (low, high)})

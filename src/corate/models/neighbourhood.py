@@ -130,7 +130,6 @@ class Neighbourhood(Fitted[Settings]):
     def _matrix(self) -> Floats:
         width = self.data.n_items
         matrix = aligned(width, whole_lines(width))  # in any other layout, each product would copy it
-        matrix[:, width:] = 0
         for start, stop in pool.blocks(width, max(_BLOCK_CELLS // width, 1)):
             matrix[start:stop, :width] = self.similarity_rows(np.arange(start, stop, dtype=np.int32))
         return matrix

@@ -9,7 +9,7 @@ import polars as pl
 
 from corate.arrays import Floats, Ints, Longs
 from corate.data.feedback import Feedback, Profiles
-from corate.data.ids import id_text, plain_integers
+from corate.data.ids import id_text, plain_integers, valid_text
 from corate.data.ratings import Ratings
 from corate.errors import CorateError
 from corate.kernels.rows import Rows, starts_of
@@ -76,7 +76,7 @@ def typed_like(ids: pl.Series, known: pl.Series) -> pl.Series:
 
 
 def text_ids(users: list[Any]) -> pl.Series:
-    texts = [None if user is None else id_text(user).encode(errors="replace").decode() for user in users]
+    texts = [None if user is None else valid_text(id_text(user)) for user in users]
     return pl.Series("user", texts, pl.String)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints, Mask
-from corate.data.ids import as_ids, id_text
+from corate.data.ids import as_ids, id_text, valid_text
 from corate.data.ratings import Ratings
 from corate.errors import CorateError, unknown
 from corate.progress import log
@@ -70,7 +70,7 @@ class Catalog:
         number = self.ids.find(wanted)
         if number >= 0 or self.table is None:
             return number
-        text = id_text(wanted).encode(errors="replace").decode()
+        text = valid_text(id_text(wanted))
         found = (self.table["item"] == text).arg_true()
         if not len(found) and self.titles is not None and isinstance(wanted, str) and text:
             found = (self.titles == text).arg_true()
@@ -96,7 +96,7 @@ class Catalog:
         if self.titles is None or not isinstance(wanted, str) or wanted.strip().isdecimal() or not wanted.strip():
             by_title = isinstance(wanted, str) and self.ids.values.dtype.is_integer() and not wanted.isdecimal()
             return CorateError(f"Unknown item {wanted!r}.{' Titles need an items file (--items).' * by_title}")
-        text = wanted.encode(errors="replace").decode()
+        text = valid_text(wanted)
         if not len(near := self.search(text)):
             from difflib import get_close_matches
 
@@ -131,7 +131,7 @@ class Catalog:
             wanted = as_list(wanted)
             if len(wanted) <= _SHORT_LIST and -1 not in (known := [self.ids.find(one) for one in wanted]):
                 return np.array(known, np.int32)  # for a few ids, making a series would be most of the work
-            wanted = pl.Series([id_text(one).encode(errors="replace").decode() for one in wanted], dtype=pl.String)
+            wanted = pl.Series([valid_text(id_text(one)) for one in wanted], dtype=pl.String)
         wanted = as_ids(pl.Series(wanted))
         numbers = self.find_all(wanted)
         for place in np.flatnonzero(numbers < 0)[: 100 if self.titles is not None else 0].tolist():
@@ -170,7 +170,7 @@ class Catalog:
         assert self.table is not None
         cells = next(each for each in self.table if each.name.lower() == column.lower())[: len(mask)]
         for value in map(id_text, values):
-            key = value.encode(errors="replace").decode().lower()
+            key = valid_text(value).lower()
             numbers = tags["number"].filter(tags["key"] == key)
             numbers = numbers if len(numbers) else (cells.str.to_lowercase() == key).arg_true()
             if not len(numbers):

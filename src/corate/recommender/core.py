@@ -279,6 +279,13 @@ class Recommender:
         parts: dict[str, Fitted[Any]] = {"fitted": self.fitted, "popular": self.popular}
         return parts | {"baseline": self.baseline} if self.has_ratings else parts
 
+    @staticmethod
+    def of_parts(ratings: Ratings, parts: dict[str, Fitted[Any]], notes: dict[str, Any]) -> "Recommender":
+        """Put together what `parts` returns, so that the fallbacks are not learned again."""
+        recommender = Recommender(ratings, parts["fitted"], notes)
+        vars(recommender).update(parts)
+        return recommender
+
     def prepare(self) -> None:
         """Learn now whatever a lazy fit has left for later."""
         for part in self.parts().values():
@@ -286,9 +293,7 @@ class Recommender:
 
     def with_items(self, items: Any) -> "Recommender":
         """Return the same model with titles and other facts from another items file."""
-        other = Recommender(read(self.ratings, items=items), self.fitted, self.notes)
-        vars(other).update(self.parts())
-        return other
+        return Recommender.of_parts(read(self.ratings, items=items), self.parts(), self.notes)
 
     def save(self, path: Location) -> None:
         """Write one file with the model, ids, titles and histories. A failure leaves an old file whole."""
@@ -297,7 +302,4 @@ class Recommender:
 
 def load(path: Location) -> Recommender:
     """Open a saved model. Its arrays stay on disk, shared between processes."""
-    ratings, parts, notes = modelfile.load(path)
-    recommender = Recommender(ratings, parts["fitted"], notes)
-    vars(recommender).update(parts)
-    return recommender
+    return Recommender.of_parts(*modelfile.load(path))

@@ -1,11 +1,9 @@
 """From a Spark table and a spec to an ordinary recommender."""
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,13 +13,13 @@ from corate.data.feedback import Feedback
 from corate.data.ids import Ids
 from corate.data.options import Options
 from corate.data.ratings import Ratings
-from corate.data.reader import read
+from corate.data.reader import check_like, read
 from corate.data.scale import Scale
 from corate.data.table import counted
 from corate.errors import CorateError, unknown
 from corate.kernels.rows import Rows
 from corate.models.auto import FittedAuto
-from corate.models.base import Fitted, Model
+from corate.models.base import Fitted, Model, checked_seed
 from corate.models.baseline import Baseline
 from corate.models.knn import KNN, FittedKNN
 from corate.models.spec import parse
@@ -57,16 +55,12 @@ def options_of(reading: dict[str, Any]) -> Options:
         raise unknown("option", key, READING)
     if reading.get("blank_ids") is not None:
         raise CorateError("--blank-ids does not go with Spark. Filter those rows out of the table first.")
-    if (like := reading.get("like")) is not None and not (isinstance(like, Real) and math.isfinite(like)):
-        raise CorateError(f"like must be a number, not {like!r}.")
+    check_like(reading.get("like"))
     return Options.of(**{key: value for key, value in reading.items() if key not in ("items", "like")})
 
 
 def _rebound(recommender: Recommender, ratings: Ratings) -> Recommender:
-    parts = modelfile.rebind(recommender.parts(), ratings.feedback)
-    other = Recommender(ratings, parts["fitted"], recommender.notes)
-    vars(other).update(parts)
-    return other
+    return Recommender.of_parts(ratings, modelfile.rebind(recommender.parts(), ratings.feedback), recommender.notes)
 
 
 def without_histories(recommender: Recommender) -> Recommender:
@@ -121,9 +115,7 @@ def _learn_both_heads(auto: FittedAuto, rating: Fitted[Any]) -> None:
 
 def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int, predicts: bool = True) -> Recommender:
     """Fit through the partitions. The result has no histories, and no further need of Spark."""
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise CorateError(f"seed must be a whole number from 0 to {2**32 - 1:,}, not {seed!r}.")
-    fitted = model.fit(ratings.feedback, int(seed))
+    fitted = model.fit(ratings.feedback, checked_seed(seed))
     fitted.shards = shards
     if isinstance(fitted, FittedKNN):
         log.info("Comparing items.")
