@@ -1,8 +1,10 @@
 """The store's schema, and folding its changes into a data set."""
 
+import sqlite3
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -54,6 +56,27 @@ def test_servers_that_start_together_make_one_store(address):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(Store.create, stores))
     assert len({store.state() for store in stores}) == 1
+
+
+def test_a_new_store_waits_for_a_server_that_is_making_it(tmp_path):
+    store = Store(str(tmp_path / "store.db"))
+    with closing(sqlite3.connect(store.path)) as other, ThreadPoolExecutor(1) as pool:
+        other.execute("BEGIN IMMEDIATE")
+        creating = pool.submit(store.create)
+        wait([creating], timeout=0.3)
+        other.rollback()
+        creating.result()
+        assert store.state().sequence == 0
+        assert other.execute("SELECT journal_mode FROM corate_state, pragma_journal_mode").fetchall() == [("wal",)]
+
+
+def test_a_store_that_stays_locked_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("corate.service.store._PATIENCE", 0.05)
+    store = Store(str(tmp_path / "store.db"))
+    with closing(sqlite3.connect(store.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(corate.CorateError, match="locked"):
+            store.create()
 
 
 def test_a_password_is_never_shown(database):

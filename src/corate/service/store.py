@@ -64,6 +64,19 @@ class State(NamedTuple):
     refit_source: str  # the fingerprint of the source that was being served then
 
 
+def _switch_to_wal(connection: sql.Connection) -> None:
+    """SQLite's own timeout does not cover this: the switch turns a read lock into a write lock, which never waits."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            return
+        except sql.exc.OperationalError as error:
+            if not getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+        time.sleep(0.01)
+
+
 class Store:
     """The latest word on each (user, item) pair. It is kept for good, and overrides the source."""
 
@@ -116,7 +129,7 @@ class Store:
         with self._failures(), self._engine.begin() as connection:
             # Either lock makes servers that start together take turns.
             if self.path:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                _switch_to_wal(connection)
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(sql.func.hashtext(_STATE.name))))
