@@ -1,3 +1,5 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import get_args
 
@@ -12,6 +14,7 @@ from corate.kernels.neighbours import Comparer
 from corate.models.comparison import SIMILARITIES, WEIGHTINGS
 from corate.models.knn import estimate_together, learn_together
 from corate.models.predictors import PredictorName
+from corate.models.remembered import Remembered
 from corate.models.spec import expand
 
 RATINGS = samples.matrix(18, 14, 0.45)
@@ -106,12 +109,63 @@ def test_neighbours_found_together_equal_those_found_alone():
         np.testing.assert_allclose(vars(each)["neighbours"].to_dense(), alone.to_dense(), atol=1e-6)
 
 
-@pytest.mark.parametrize("axis", ["item", "user"])
-def test_one_prediction_equals_the_same_among_many(axis):
-    rec = corate.fit(data(), f"knn:axis={axis},k=3")
-    for _ in ("computed", "remembered"):
-        singly = [rec.predict(user=user, item=item) for user, item in PAIRS.rows()]
-        np.testing.assert_allclose(singly, predictions(rec).ravel(), atol=1e-5)
+@pytest.fixture(params=[0, 5, 1000], ids="room for {}".format)
+def any_room(request, monkeypatch):
+    """Remember the similarities of no item, some or all."""
+    for name in ("_ROOM_FOR_ESTIMATES", "_ROOM_FOR_SCORES"):
+        monkeypatch.setattr(f"corate.models.neighbourhood.{name}", (request.param, 1 << 20))
+
+
+@pytest.mark.usefixtures("any_room")
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "knn:k=3",
+        "knn:k=3,axis=user",
+        "knn:k=4,neighborhood=fixed",
+        "knn:k=3,similarity=adjusted-cosine",
+        "textbook",
+        "svd:rank=4",
+    ],
+)
+def test_one_prediction_equals_the_same_among_many(spec):
+    right, rec = predictions(corate.fit(data(), spec)), corate.fit(data(), spec)
+    singly = [rec.predict(user=user, item=item) for user, item in PAIRS.rows()]
+    np.testing.assert_allclose(singly, right.ravel(), atol=1e-5)
+    np.testing.assert_allclose(predictions(rec), right, atol=1e-5)
+
+
+def test_threads_that_remember_at_once_all_get_whole_rows():
+    similar = np.random.default_rng(0).random((200, 200), np.float32)
+    remembered, everyone_began = Remembered(np.arange(200), 150, 1 << 20), threading.Barrier(4)
+
+    def ask(first):
+        began = []
+
+        def rows(items):
+            if not began:
+                began.append(everyone_began.wait(60))
+            return similar[items]
+
+        items = np.arange(first, 200, 2, dtype=np.int32)
+        slots = remembered.slots(items, rows)
+        assert ((slots >= 0) == (items >= 50)).all()
+        return remembered.cells(slots[slots >= 0], np.arange(200)), similar[items[slots >= 0]]
+
+    with ThreadPoolExecutor(4) as pool:
+        for found, right in pool.map(ask, range(4)):
+            np.testing.assert_array_equal(found, right)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 100])
+def test_similar_items_do_not_depend_on_how_many_are_kept(n):
+    right = np.sort(oracle.similarities(RATINGS.T, "jaccard")[0, 1:])[::-1][:n]
+    learned, lazy = (
+        corate.fit(data(), "knn:similarity=jaccard,weighting=none,keep=3", lazy=lazy).similar(0, n)
+        for lazy in (False, True)
+    )
+    assert learned["item"].equals(lazy["item"])
+    np.testing.assert_allclose(learned["similarity"], right[right > 0], atol=1e-6)
 
 
 @pytest.mark.parametrize("axis", ["item", "user"])
@@ -140,14 +194,18 @@ def weighted_over_all(similar):
     return oracle.estimates(RATINGS.T, similar, "weighted", None, False, RATINGS.T)[0].T
 
 
+@pytest.mark.usefixtures("any_room")
 @pytest.mark.parametrize("similarity", ["cosine", "pearson", "euclidean"])
 def test_textbook_equals_the_oracle(similarity):
     similar, shared = oracle.similarities(RATINGS.T, similarity), oracle.overlaps(RATINGS.T)
     similar = similar if similarity == "euclidean" else (0.5 + 0.5 * similar).round(12)
     similar = np.where(shared < 3, 1, similar) if similarity == "pearson" else similar
     similar = similar * (shared > 0) * (1 - np.eye(len(similar)))
-    found = predictions(corate.fit(data(), corate.Textbook(similarity=similarity)))
-    np.testing.assert_allclose(found, weighted_over_all(similar), atol=1e-4)
+    rec = corate.fit(data(), corate.Textbook(similarity=similarity))
+    np.testing.assert_allclose(predictions(rec), weighted_over_all(similar), atol=1e-4)
+    lists = rec.recommend_all(n=100, include_seen=True).filter(source="model")
+    assert len(lists) > 200
+    np.testing.assert_allclose(lists["score"], weighted_over_all(similar)[lists["user"], lists["item"]], atol=1e-4)
 
 
 @pytest.mark.parametrize("similarity", ["cosine", "pearson", "euclidean"])

@@ -1,6 +1,7 @@
 """Find rows' neighbours, choosing for each row the cheaper of the two scans."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -54,9 +55,14 @@ class Comparer:
     """Compares rows with those of one matrix, under one or more measures that share each scan."""
 
     def __init__(
-        self, rows: Rows, measures: list[Measure], columns: int = 0, transposed: Callable[[], Rows] | None = None
+        self,
+        rows: Rows,
+        measures: list[Measure],
+        columns: int = 0,
+        transposed: Callable[[], Rows] | None = None,
+        transpose_is_made: bool = False,
     ) -> None:
-        """`columns` is N where `rows` has only some of them. `transposed` may supply a transpose at hand."""
+        """`columns` is N where `rows` has only some of them. `transposed` may supply a transpose that others share."""
         self.rows, self._transposed = rows, transposed or rows.transpose
         self.measures = Measures.of(measures, columns or rows.width)
         self.members = _members(rows)
@@ -65,6 +71,8 @@ class Comparer:
         # Costs relative to one update of a scatter, as measured: of one entry against a panel, and of one more row.
         self._entry_cost = (0.9 if self.measures.needs == PRODUCTS else 0.5) * (1 + rows.width / 100_000)
         self._row_cost = 12
+        self._transpose_cost = 0.0 if transpose_is_made else 4.0 * rows.size
+        self._spare_scratch: list[Scratch] = []
         self._panel_fits = rows.width * LANES * 4 <= _MOST_PANEL_BYTES
 
     @staticmethod
@@ -102,23 +110,27 @@ class Comparer:
         return (Scratch(self.rows.width, others, self.measures.needs, dtype or self._dtype),)
 
     def compare(
-        self, targets: Rows | None, names: Ints, keep: int, use: Callable[[Ints, Lists], Any], label: str = ""
+        self,
+        targets: Rows | None,
+        names: Ints,
+        keep: int,
+        use: Callable[[Ints, Lists], Any],
+        label: str = "",
+        among: Ints | None = None,
     ) -> None:
         """Call `use(some targets, their lists)` on worker threads until every target is done.
 
         With no `targets`, they are the matrix's own rows `names`. A list holds a target's best `keep` positive
         similarities, in no order, and none with the row of its own name. Lists are in order of measure, then target.
+        Rows that are not `among` some given ones may be left out.
         """
         height = self.rows.height
         keep, (targets, members, updates) = min(keep, height), self._targets(targets, names)
         order = np.argsort(-updates, kind="stable").astype(np.int32)
         updates, members = updates[order], _pick(members, order)
         room = np.minimum(np.minimum(updates, height) + 1, 2 * keep + 16)
-        gains = np.add.reduceat(updates, np.arange(0, len(order), LANES)) if len(order) else updates
-        # The transpose that a scatter needs is not worth making for a handful of rows.
-        spared = 4 * self.rows.size if "_columns" not in vars(self) and len(gains) == 1 else 0
-        panel_cost = self._entry_cost * self.rows.size + self._row_cost * height
-        dense = min(int((gains + spared > panel_cost).sum()) * LANES, len(order)) if self._panel_fits else 0
+        others = self.members if among is None else _pick(self.members, among)
+        dense = self._panel_targets(updates, others)
         columns = self._columns if dense < len(order) else self.rows
         cost = starts_of(updates[dense:] + room[dense:] * (len(self.measures.codes) * _BLOCK_COST // _BLOCK_KEYS))
         spans = pool.blocks(dense, LANES) + [(dense + a, dense + b) for a, b in pool.balanced(cost, _BLOCK_COST)]
@@ -127,14 +139,41 @@ class Comparer:
 
         def work(start: int, stop: int, scratch: Scratch) -> None:
             lists = Lists.of(np.tile(room[start:stop], len(self.measures.codes)), keep)
-            some, rest = members.slice(start, stop), (self.members, self.measures, lists)
+            some, rest = members.slice(start, stop), (self.measures, lists)
             if start < dense:
-                scan_panel(targets, some, self.rows, *rest, *scratch.panel, _NO_LISTS, _NO_LOCKS, 0)
+                scan_panel(targets, some, self.rows, others, *rest, *scratch.panel, _NO_LISTS, _NO_LOCKS, 0)
             else:
-                scan_scatter(targets, some, columns, *rest, *scratch.scatter)
+                scan_scatter(targets, some, columns, self.members, *rest, *scratch.scatter)
             use(order[start:stop], lists)
 
-        pool.run(work, spans, label, lambda: self._scratch(height, dtype))
+        if len(spans) == 1 and dtype is self._dtype:
+            with self._borrowed_scratch() as scratch:
+                work(*spans[0], scratch)
+        else:
+            pool.run(work, spans, label, lambda: self._scratch(height, dtype))
+
+    def _panel_targets(self, updates: Longs, others: Members) -> int:
+        """Say how many of the targets, by falling `updates`, are cheaper to compare in panels."""
+        if not self._panel_fits or not len(updates):
+            return 0
+        entries = self.rows.size if others is self.members else float(others.facts[:, 0].sum())
+        panel_cost = self._entry_cost * entries + self._row_cost * len(others.numbers)
+        losses = panel_cost - np.add.reduceat(updates, np.arange(0, len(updates), LANES))
+        # A handful of rows go without the transpose that a scatter needs, until that has cost as much as making it.
+        if len(losses) == 1 and 0 <= losses[0] < self._transpose_cost and "_columns" not in vars(self):
+            self._transpose_cost -= losses[0]
+            return len(updates)
+        return min(int((losses < 0).sum()) * LANES, len(updates))
+
+    @contextmanager
+    def _borrowed_scratch(self) -> Iterator[Scratch]:
+        """A scan leaves its scratch clean, and making one anew would be most of a small question's cost."""
+        try:
+            scratch = self._spare_scratch.pop()
+        except IndexError:
+            [scratch] = self._scratch(self.rows.height)
+        yield scratch
+        self._spare_scratch[:] = [scratch]
 
     def nearest_each(self, targets: Rows | None, names: Ints, keep: int, label: str = "") -> list[Rows]:
         """Return each target's best `keep` neighbours, in no order, under each measure."""

@@ -98,6 +98,10 @@ class Rows(NamedTuple):
         pool.run(lambda part, _: _count_columns(self, every, *spans[part], counts[part]), pool.blocks(len(spans), 1))
         return counts.sum(axis=0)
 
+    def used_columns(self) -> Ints:
+        """Return the columns that have an entry."""
+        return self.indices if self.height == 1 else np.flatnonzero(self.column_lengths()).astype(np.int32)
+
     def _share(self, entries: int) -> int:
         """One thread's part of the entries: each part has its own counters, so fewer parts are better."""
         return max(entries // pool.threads() + 1, _BLOCK_ENTRIES, self.width)

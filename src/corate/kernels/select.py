@@ -42,10 +42,9 @@ def unpack(keys: Longs) -> tuple[Ints, Floats]:
     return (_INDEX - (keys & _INDEX)).astype(np.int32), (keys >> 32).astype(np.int32).view(np.float32)
 
 
-def pack_positive(scores: Floats) -> Longs:
-    """Return the keys of an array's positive scores."""
-    indices = np.flatnonzero(scores > 0)
-    return (scores[indices].view(np.int32).astype(np.int64) << 32) | (_INDEX - indices)
+def pack_all(indices: Ints, scores: Floats) -> Longs:
+    """Return the keys of scores that are positive or 0."""
+    return (scores.view(np.int32).astype(np.int64) << 32) | (_INDEX - indices)
 
 
 @helper

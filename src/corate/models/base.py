@@ -173,6 +173,10 @@ class Fitted(ABC, Generic[Settings]):
         """Return each item's similarity to one; only positive values count. The default is the full cosine."""
         return _cosines(self.data, self.data.by_item, self.data.by_item.slice(item, item + 1))
 
+    def closest_items(self, item: int, n: int) -> Floats:
+        """Return `similar_items`, where all but the best `n` other items may be left at 0."""
+        return self.similar_items(item)
+
     def similar_users(self, profile: Profiles) -> Floats:
         """Return each user's similarity to one profile, as `similar_items` does for items."""
         return _cosines(self.data, self.data.by_user, profile.rows)

@@ -121,7 +121,8 @@ class Comparison:
         rows = self._data.along(axis)
         untouched = centre == "none" and values == "raw"
         transposed = (lambda: self._data.along(other_axis(axis))) if untouched else None
-        self.comparer = Comparer(self._transform(rows), measures, transposed=transposed)
+        made = untouched and self._data.given != axis
+        self.comparer = Comparer(self._transform(rows), measures, transposed=transposed, transpose_is_made=made)
 
     def of_profiles(self, profiles: Profiles) -> tuple[Rows, Ints]:
         """Return profiles as targets on the user axis, with their names."""

@@ -12,7 +12,7 @@ from corate.arrays import Floats, Ints
 from corate.data.feedback import Axis, Feedback, Profiles
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
-from corate.kernels.select import Lists, pack_positive
+from corate.kernels.select import Lists, pack_all
 from corate.kernels.similarity import Measure
 from corate.kernels.topn import sparse_terms
 from corate.models.base import Estimates, Model, Scores, Terms, setting
@@ -26,7 +26,7 @@ from corate.models.comparison import (
     Weighting,
     silence_opponents,
 )
-from corate.models.neighbourhood import ALL, Neighbourhood
+from corate.models.neighbourhood import ALL, Neighbourhood, use_table
 from corate.models.predictors import Cut, Estimator, PredictorName, UseNeighbours
 
 # A cosine ignores the level of a short profile: it would give someone who hates a film the neighbours of a fan.
@@ -93,6 +93,7 @@ class FittedKNN(Neighbourhood[KNN | Textbook]):
         self.measure = Measure(formula, WEIGHTINGS[self.weighting], parameter, settings.min_overlap, textbook)
         self._sums = settings.rank_by == "score"
         self._comparisons: dict[Axis, Comparison] = {}
+        self._asked_before = False
         if not self._sums:
             self.require_ratings()
         if self.centre == "baseline" and self.values != "raw":
@@ -122,13 +123,28 @@ class FittedKNN(Neighbourhood[KNN | Textbook]):
         return self.comparison(self.axis).comparer.nearest(self.settings.keep, f"Comparing {self.axis}s")
 
     def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
-        if self.data.size:
-            return _find_neighbours(self.comparison(self.axis), self.axis, profiles, targets, use)
-        # Saved without histories, there is nothing to compare, and the learned lists stand in.
-        lists = self.neighbours.take(targets)
-        keys = pack_positive(lists.values) + np.arange(lists.size) - lists.indices  # keyed by item, not by entry
-        keys = keys[np.lexsort((keys, lists.row_numbers()))]
-        return use(np.arange(len(targets), dtype=np.int32), keys, lists.indptr, lists.indptr[1:])
+        if self.axis == "user":
+            return _find_neighbours(self.comparison("user"), "user", profiles, targets, use)
+        if not self.data.size:  # saved without histories, so the learned lists stand in
+            lists = self.neighbours.take(targets)
+            keys = pack_all(lists.indices, lists.values)
+            keys = keys[np.lexsort((keys, lists.row_numbers()))]
+            return use(np.arange(len(targets), dtype=np.int32), keys, lists.indptr, lists.indptr[1:])
+        among, rest = self.possible_neighbours(profiles), np.arange(len(targets), dtype=np.int32)
+        if self._asked_before:  # a lone question is answered sooner without remembering anything
+            slots = self.remembered.slots(targets, self.similarity_rows)
+            kept, rest = rest[slots >= 0], rest[slots < 0]
+            use_table(lambda some: self.remembered.cells(slots[some], among), kept, among, use)
+        self._asked_before = True
+        if len(rest):
+            find = partial(_find_neighbours, self.comparison("item"), "item", among=among)
+            find(profiles, targets[rest], lambda some, keys, starts, ends: use(rest[some], keys, starts, ends))
+        return None
+
+    def closest_items(self, item: int, n: int) -> Floats:
+        if self.axis == "item" and n <= self.settings.keep and "neighbours" in vars(self):
+            return self.neighbours.slice(item, item + 1).to_dense()[0]
+        return self.similar_items(item)
 
     def similarity_rows(self, items: Ints) -> Floats:
         if not self.data.size:
@@ -169,14 +185,16 @@ class FittedKNN(Neighbourhood[KNN | Textbook]):
         return Terms(np.zeros(len(rows)), sparse_terms(*self._factors(profiles), rows, items), self.axis)
 
 
-def _find_neighbours(comparison: Comparison, axis: Axis, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
+def _find_neighbours(
+    comparison: Comparison, axis: Axis, profiles: Profiles, targets: Ints, use: UseNeighbours, among: Ints | None = None
+) -> None:
     def order(some: Ints, lists: Lists) -> None:
         for start, end in zip(lists.starts.tolist(), lists.ends.tolist(), strict=False):
             lists.keys[start:end].sort()
         use(some, lists.keys, lists.starts, lists.ends)
 
     rows, names = (None, targets) if axis == "item" else comparison.of_profiles(profiles.take(targets))
-    comparison.comparer.compare(rows, names, ALL, order, "Predicting")
+    comparison.comparer.compare(rows, names, ALL, order, "Predicting", among)
 
 
 def estimate_together(

@@ -1,8 +1,8 @@
 """What `knn`, `textbook` and `svd` share: estimates from similar rows, and ranking by those estimates."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
@@ -10,31 +10,41 @@ from corate.arrays import Floats, Ints, Longs
 from corate.data.feedback import Axis, Profiles, only_rated
 from corate.errors import CorateError
 from corate.kernels import pool
-from corate.kernels.products import aligned, multiply, whole_lines
-from corate.kernels.rows import Rows, starts_of
-from corate.kernels.scan import LANES
-from corate.kernels.select import POSITIVE, unpack
+from corate.kernels.products import multiply
+from corate.kernels.rows import Rows
+from corate.kernels.select import POSITIVE, pack_all, unpack
 from corate.models.base import Estimates, Fitted, Scores, Settings, Terms
 from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.predictors import Cut, Estimator, Predictor, PredictorName, UseNeighbours
+from corate.models.remembered import Remembered
 
 ALL = 2**31 - 1
-# A server asks about the same few items again and again, so their neighbours are remembered.
-_MOST_REMEMBERED_ITEMS = 128
-_MOST_REMEMBERED_BYTES = 128 << 20
-_MOST_MATRIX_BYTES = 512 << 20
+# The most items whose similarities are remembered, and the most bytes. Scoring reads those of a whole history.
+_ROOM_FOR_ESTIMATES, _ROOM_FOR_SCORES = (2048, 256 << 20), (ALL, 512 << 20)
+_BLOCK_KEYS = 1 << 18
 _BLOCK_CELLS = 1 << 23
+
+
+def use_table(similarities: Callable[[Ints], Floats], places: Ints, among: Ints, use: UseNeighbours) -> None:
+    """Give `use` the targets at some places, from a function that tabulates their similarities to `among`."""
+
+    def work(start: int, stop: int) -> None:
+        table = similarities(places[start:stop])
+        keys, ends = pack_all(among, table), np.arange(1, stop - start + 1) * len(among)
+        keys.sort()
+        use(places[start:stop], keys.ravel(), ends - (table > 0).sum(axis=1), ends)
+
+    pool.run(work, pool.blocks(len(places), _BLOCK_KEYS // (len(among) + 1) + 1), "Predicting")
 
 
 class Neighbourhood(Fitted[Settings]):
     axis: Axis = "item"
     predictor_name: PredictorName = "weighted"
     cut = Cut(ALL, False)
-    _rows_needed = 0
 
     @abstractmethod
     def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
-        """Give `use` all the neighbours of the targets: items, or on the user axis rows of the profiles."""
+        """Give `use` the neighbours that can count, of items or, on the user axis, of rows of the profiles."""
 
     @abstractmethod
     def similarity_rows(self, items: Ints) -> Floats:
@@ -53,13 +63,13 @@ class Neighbourhood(Fitted[Settings]):
         return Estimator(self.data, self.axis, 1, [self.predictor], [self.cut])
 
     @cached_property
-    def _remembered(self) -> dict[int, Longs]:
-        return {}
+    def remembered(self) -> Remembered:
+        room = _ROOM_FOR_SCORES if self._averages_all else _ROOM_FOR_ESTIMATES
+        return Remembered(self.data.by_item.lengths, *room)
 
-    @cached_property
-    def _most_rated(self) -> list[int]:
-        room = _MOST_REMEMBERED_BYTES // (16 * self.data.n_items)
-        return np.argsort(-self.data.by_item.lengths, kind="stable")[:room].tolist()
+    def possible_neighbours(self, profiles: Profiles) -> Ints:
+        """Return the items whose similarity to a target can count for these profiles."""
+        return np.arange(self.data.n_items, dtype=np.int32) if self.cut.fixed else profiles.rows.used_columns()
 
     def _neighbour_lists(self, profiles: Profiles, targets: Ints) -> list[Longs]:
         lists: list[Longs] = [np.empty(0, np.int64)] * len(targets)
@@ -71,25 +81,8 @@ class Neighbourhood(Fitted[Settings]):
         self.find_neighbours(profiles, targets, use)
         return lists
 
-    def _find_or_recall(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
-        if self.axis == "user" or len(targets) > _MOST_REMEMBERED_ITEMS:
-            return self.find_neighbours(profiles, targets, use)
-        known = {item: self._remembered.get(item) for item in targets.tolist()}
-        if missing := [item for item, keys in known.items() if keys is None]:
-            if self._remembered:  # a scan takes a panel of items at once, and popular ones are sure to come up
-                likely = (item for item in self._most_rated if item not in self._remembered and item not in known)
-                missing += islice(likely, -len(missing) % LANES)
-            found = dict(zip(missing, self._neighbour_lists(profiles, np.array(missing, np.int32)), strict=True))
-            if sum(keys.nbytes for keys in list(self._remembered.values())) > _MOST_REMEMBERED_BYTES:
-                self._remembered.clear()
-            self._remembered.update(found)
-            known.update((item, found[item]) for item in known.keys() & found.keys())
-        lists = [keys for keys in known.values() if keys is not None]
-        starts = starts_of(np.array([len(keys) for keys in lists]))
-        return use(np.arange(len(lists), dtype=np.int32), np.concatenate(lists), starts, starts[1:])
-
     def estimates(self, profiles: Profiles, rows: Ints, items: Ints) -> Estimates:
-        return next(self._estimator.estimate(self._find_or_recall, [(0, 0, self.cut)], profiles, rows, items))
+        return next(self._estimator.estimate(self.find_neighbours, [(0, 0, self.cut)], profiles, rows, items))
 
     def similar_items(self, item: int) -> Floats:
         return self.similarity_rows(np.array([item], np.int32))[0]
@@ -126,14 +119,6 @@ class Neighbourhood(Fitted[Settings]):
         dense[np.isnan(dense)] = 0
         return Scores(dense, offset=np.full(height, neutral))
 
-    @cached_property
-    def _matrix(self) -> Floats:
-        width = self.data.n_items
-        matrix = aligned(width, whole_lines(width))  # in any other layout, each product would copy it
-        for start, stop in pool.blocks(width, max(_BLOCK_CELLS // width, 1)):
-            matrix[start:stop, :width] = self.similarity_rows(np.arange(start, stop, dtype=np.int32))
-        return matrix
-
     def _mean_over_all(self, rated: Rows) -> np.ndarray:
         """With no cut, the weighted means of all items are two matrix products. NaN where Σw is 0."""
         centres, scales = self.predictor.members
@@ -145,16 +130,19 @@ class Neighbourhood(Fitted[Settings]):
 
     def similarity_sums(self, rows: Rows) -> np.ndarray:
         """Return rows · the matrix of the predictor's weights."""
-        width, used = rows.width, np.flatnonzero(rows.column_lengths()).astype(np.int32)
-        plain = self.predictor_name == "mean"
-        self._rows_needed += len(used)
-        # The whole matrix is kept once questions have cost half as much as it would.
-        if not plain and 4 * width**2 <= _MOST_MATRIX_BYTES and 2 * self._rows_needed > width:
-            return multiply(rows, self._matrix)[:, :width]
-        sums, by_item = np.zeros((rows.height, width), np.float32), rows.transpose()
-        for start, stop in pool.blocks(len(used), max(_BLOCK_CELLS // width, 1)):
-            weights = self.similarity_rows(used[start:stop])
-            sums += multiply(by_item.transpose(used[start:stop]), np.sign(weights) if plain else weights)
+        width, used, plain = rows.width, rows.used_columns(), self.predictor_name == "mean"
+        slots = np.full(width, -1, np.int32)
+        if plain:
+            sums = np.zeros((rows.height, width), np.float32)
+        else:
+            slots[used], table = self.remembered.slots(used, self.similarity_rows), self.remembered.table
+            by_slot = Rows(rows.indptr, slots[rows.indices], rows.values, len(table))
+            sums = multiply(by_slot.keep(by_slot.indices >= 0), table)[:, :width]
+        if len(rest := used[slots[used] < 0]):
+            by_item = rows.transpose()
+            for start, stop in pool.blocks(len(rest), max(_BLOCK_CELLS // width, 1)):
+                weights = self.similarity_rows(rest[start:stop])
+                sums += multiply(by_item.transpose(rest[start:stop]), np.sign(weights) if plain else weights)
         return sums
 
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:

@@ -1,5 +1,6 @@
 """`svd`: the textbook estimate, with items compared by their leading singular coordinates."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -9,21 +10,19 @@ import numpy as np
 from corate.arrays import Doubles, Floats, Ints
 from corate.data.feedback import Feedback, Profiles
 from corate.errors import CorateError
-from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.rows import Rows, starts_of
-from corate.kernels.select import pack_positive
+from corate.kernels.rows import Rows
 from corate.kernels.similarity import NOISE
 from corate.models.base import Model, setting
 from corate.models.lanczos import right_singular_vectors
-from corate.models.neighbourhood import Neighbourhood
+from corate.models.neighbourhood import Neighbourhood, use_table
 from corate.models.predictors import UseNeighbours
 
 _DEFAULT_ENERGY = 0.9
 _NO_LENGTH = 1e-20
 # Below these, similarities are often exactly 0 and must stay so; above them, the sparse product is quicker.
 _LOW_RANKS = (3, 256)
-_BLOCK_CELLS = 1 << 22
+_FEW_TARGETS = 100  # up to this, limiting BLAS costs more than it saves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,16 +78,18 @@ class FittedSVD(Neighbourhood[SVD]):
             points /= np.sqrt(np.where(squares > _NO_LENGTH, squares, np.inf))[:, None]
         return points, squares
 
-    def similarity_rows(self, items: Ints) -> Floats:
+    def _similarities(self, items: Ints, others: Ints | slice) -> Floats:
         points, squares = self._points
-        products = points[items] @ points.T
+        products = points[items] @ points[others].T
         if self.model.similarity == "euclidean":
-            found = 1 / (1 + np.sqrt(np.maximum(squares[items, None] + squares - 2 * products, 0)))
+            found = 1 / (1 + np.sqrt(np.maximum(squares[items, None] + squares[others] - 2 * products, 0)))
         else:
             found = 0.5 + 0.5 * products
-        found[found < NOISE] = 0
-        found[np.arange(len(items)), items] = 0
+        found[(found < NOISE) | (items[:, None] == np.arange(len(points), dtype=np.int32)[others])] = 0
         return found.astype(np.float32)
+
+    def similarity_rows(self, items: Ints) -> Floats:
+        return self._similarities(items, slice(None))
 
     def similarity_sums(self, rows: Rows) -> np.ndarray:
         """0.5 + 0.5·s is itself of low rank, so the items × items matrix is not needed."""
@@ -105,10 +106,7 @@ class FittedSVD(Neighbourhood[SVD]):
         return sums
 
     def find_neighbours(self, profiles: Profiles, targets: Ints, use: UseNeighbours) -> None:
-        def work(start: int, stop: int) -> None:
-            lists = [np.sort(pack_positive(row)) for row in self.similarity_rows(targets[start:stop])]
-            starts = starts_of(np.array([len(keys) for keys in lists]))
-            use(np.arange(start, stop, dtype=np.int32), np.concatenate(lists), starts, starts[1:])
-
-        with serial_blas():
-            pool.run(work, pool.blocks(len(targets), max(_BLOCK_CELLS // 4 // self.data.n_items, 1)), "Predicting")
+        among, places = self.possible_neighbours(profiles), np.arange(len(targets), dtype=np.int32)
+        others = slice(None) if len(among) == self.data.n_items else among
+        with serial_blas() if len(targets) > _FEW_TARGETS else nullcontext():
+            use_table(lambda some: self._similarities(targets[some], others), places, among, use)

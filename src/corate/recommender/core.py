@@ -239,7 +239,7 @@ class Recommender:
         axis: Axis = "item" if user is None else "user"
         if user is None:
             own = self.catalog.require(item)
-            found = self.fitted.similar_items(own)
+            found = self.fitted.closest_items(own, n)
         else:
             if not isinstance(user, History) and self.ratings.users.find(user) < 0:
                 raise CorateError(f"Unknown user {user!r}.")
