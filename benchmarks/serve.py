@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from urllib.request import ProxyHandler, Request, build_opener
 
-import httpx
+import polars as pl
 from scipy import sparse
 
 import corate
@@ -40,7 +41,18 @@ function done(summary, latency)
     e.connect + e.read + e.write + e.status + e.timeout))
 end
 """
-_READ = 'function request() return wrk.format("GET", (wrk.path:gsub("USER", function() return any(users) end))) end'
+_READ = """
+local function filled(text)
+  return (text:gsub("USER", function() return any(users) end):gsub("ITEM", function() return any(items) end))
+end
+function request() return wrk.format("GET", filled(wrk.path)) end
+"""
+_VISIT = """
+function request()
+  local body = string.format('{"rated": ["%s", "%s", "%s", "%s"]}', any(items), any(items), any(items), any(items))
+  return wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+end
+"""
 _WRITE = """
 function delay() return 5 end
 function request()
@@ -59,7 +71,9 @@ class Bench:
     def prepare(self) -> None:
         source = data_set(self.options.data).csv if self.options.data in SHAPES else self.options.data
         recommender = corate.load(source) if is_model_file(source) else corate.fit(source)
-        recommender.save(self.folder / "model.corate")
+        ids = recommender.ratings.items.values
+        groups = pl.DataFrame({"item": ids, "group": pl.int_range(len(ids), eager=True) % 10})
+        recommender.with_items(groups).save(self.folder / "model.corate")
         ratings = recommender.ratings
         seen = sparse.csr_matrix(ratings.feedback.by_user.to_scipy(), copy=True)
         seen.data[:] = 1
@@ -67,6 +81,7 @@ class Bench:
         for name, ids in (("users", ratings.users), ("items", ratings.items)):
             (self.folder / f"{name}.txt").write_text("\n".join(quote(str(each)) for each in ids.values))
         (self.folder / "read.lua").write_text(_COMMON + _READ)
+        (self.folder / "visit.lua").write_text(_COMMON + _VISIT)
         (self.folder / "write.lua").write_text(_COMMON + _WRITE.replace("RATING", str(ratings.feedback.scale.high)))
 
     @contextmanager
@@ -118,20 +133,27 @@ class Bench:
             self.load(lists, seconds=1)
             found = {"lists": self.load(lists), "one connection": self.load(lists, 1, 2)}
             found["with why"] = self.load(f"{lists}&why=true", seconds=2)
-            found["with a filter"] = self.load(f"{lists}&exclude=1", seconds=2)
+            found["with exclude"] = self.load(f"{lists}&exclude=ITEM,ITEM", seconds=2)
+            found["with where"] = self.load(f"{lists}&where=group=1", seconds=2)
+            found["visitors"] = _figures(self.start(f"{url}/api/recommend", "visit.lua", self.options.connections, 2))
             posting = self.start(f"{url}/api/ratings", "write.lua", 1, self.options.seconds)
             found |= {"while ratings are posted": self.load(lists), "the posts": _figures(posting)}
-            httpx.post(f"{url}/api/refit", trust_env=False).raise_for_status()
+            _ask(f"{url}/api/refit", "POST")
             time.sleep(1)
             found["during a refit"] = self.load(lists)
-            found["during a refit"]["state_after"] = httpx.get(f"{url}/api/refit", trust_env=False).json()["state"]
+            found["during a refit"]["state_after"] = _ask(f"{url}/api/refit")["state"]
             return found
+
+
+def _ask(url: str, method: str = "GET") -> Any:
+    with build_opener(ProxyHandler({})).open(Request(url, method=method)) as answer:
+        return json.load(answer)
 
 
 def _answers(url: str) -> bool:
     try:
-        return httpx.get(url, trust_env=False).is_success
-    except httpx.TransportError:
+        return bool(_ask(url))
+    except OSError:
         return False
 
 

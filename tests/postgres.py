@@ -5,6 +5,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -34,15 +35,19 @@ def postgres_url():
 
         def run(program, *arguments):
             command = [binaries / program, "-D", "data", *arguments]
-            subprocess.run(command, check=True, cwd=folder, user=account, stdout=subprocess.DEVNULL, timeout=120)
+            subprocess.run(command, check=True, cwd=folder, user=account, stdout=subprocess.DEVNULL, timeout=900)
 
         run("initdb", "-U", "corate", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "--no-locale", "-N")
+        # On Linux, a bound socket that does not listen keeps the port for PostgreSQL. Elsewhere it would be in its way.
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-        probe.close()
-        settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
-        run("pg_ctl", "-l", "log", "-o", settings, "-w", "start")
+        if sys.platform != "linux":
+            probe.close()
+        # CREATE DATABASE gives a vacuum of its template only five seconds to leave.
+        settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off -c autovacuum=off"
+        run("pg_ctl", "-l", "log", "-o", settings, "-w", "-t", "600", "start")
         try:
             yield f"postgresql+psycopg://corate:{password}@127.0.0.1:{port}/postgres"
         finally:
-            run("pg_ctl", "-m", "immediate", "-w", "stop")
+            run("pg_ctl", "-m", "immediate", "-w", "-t", "600", "stop")

@@ -1,5 +1,5 @@
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import polars as pl
 import pytest
@@ -8,7 +8,7 @@ pytest.importorskip("fastapi")
 
 import sqlalchemy
 from postgres import postgres_url  # noqa: F401
-from service.running import Server
+from service.running import PATIENCE, Server
 from starlette.testclient import TestClient
 
 import corate
@@ -16,9 +16,30 @@ from corate.demo import tables
 from corate.service.app import build
 from corate.service.live import Live
 from corate.service.refit import install
+from corate.service.source import identified
 from corate.service.store import Store
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"> & Sons"
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """A slow disk must not pass for a lost store. The tests of those limits set their own."""
+    for module in ("store", "live"):
+        monkeypatch.setattr(f"corate.service.{module}._PATIENCE", PATIENCE)
+
+
+@pytest.fixture
+def store(tmp_path):
+    """The new SQLite store that `connect` uses by default."""
+    with closing(Store(str(tmp_path / "store.db"))) as store:
+        store.create()
+        yield store
+
+
+@pytest.fixture
+def shelf(films, store, tmp_path):
+    return install(identified(lambda: films), store, tmp_path / "models")
 
 
 @pytest.fixture(scope="session")
@@ -59,7 +80,8 @@ def connect(films, tmp_path):
         def start(address=str(tmp_path / "store.db"), recommender=films, key=None, access_log=False, file=None):
             store = Store(address)
             store.create()
-            app = build(Live(store, install(recommender, file, store, tmp_path / "models")), key, access_log)
+            shelf = install(identified(lambda: recommender, file), store, tmp_path / "models")
+            app = build(Live(store, shelf), key, access_log)
             return running.enter_context(TestClient(app, base_url="http://127.0.0.1"))
 
         yield start

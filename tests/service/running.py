@@ -8,10 +8,14 @@ import threading
 import time
 
 import httpx
+import psutil
+
+# Seconds. It only ends a hang: a wait may include compiling every kernel on a busy machine.
+PATIENCE = 900
 
 
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.05)
@@ -43,6 +47,13 @@ def refit(client):
     return eventually(lambda: (status := get(client, "refit"))["state"] != "running" and status)
 
 
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 class Server:
     def __init__(self, folder, *arguments, **environment):
         own = {"XDG_DATA_HOME": str(folder / "data"), "XDG_CACHE_HOME": str(folder / "cache"), "TMPDIR": str(folder)}
@@ -62,13 +73,16 @@ class Server:
             for line in lines:
                 self.log += line
 
+    def new_client(self):
+        """One for each thread. It makes a new connection for each request, so that every worker gets some."""
+        return httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, headers={"connection": "close"})
+
     def __enter__(self):
         try:
-            eventually(lambda: "Serving on" in self.log or not self._reading.is_alive(), 600)
+            eventually(lambda: "Serving on" in self.log or not self._reading.is_alive())
             assert "Serving on" in self.log, self.log
             self.url = re.search(r"Serving on (\S+)", self.log)[1]
-            # A new connection for each request, so that every worker gets some.
-            self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False, headers={"connection": "close"})
+            self.client = self.new_client()
             assert self.client.get("/health").status_code == 200
         except BaseException:
             self.process.kill()
@@ -78,10 +92,10 @@ class Server:
     def stop(self):
         self.process.terminate()
         try:
-            self.process.wait(30)
+            self.process.wait(PATIENCE)
         finally:
             self.process.kill()
-        self._reading.join(30)
+        self._reading.join(PATIENCE)
 
     def __exit__(self, *_):
         self.client.close()

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from service.running import Server, get
+from service.running import PATIENCE, Server, get
 
 from corate.service.store import Store
 
@@ -16,9 +16,9 @@ def browser():
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if program is None:
         pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=1000 * PATIENCE)
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
+        yield driver.chromium.launch(executable_path=program, timeout=1000 * PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +31,15 @@ def site(browser, model_file, tmp_path_factory):
     assert "sesame" not in server.log
 
 
+def new_page(browser):
+    page = browser.new_page()
+    page.set_default_timeout(1000 * PATIENCE)
+    return page
+
+
 @pytest.fixture
 def page(browser, site):
-    page, faults = browser.new_page(), []
+    page, faults = new_page(browser), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
     page.goto(site.url)
@@ -90,9 +96,10 @@ def test_a_users_history_and_filtered_list(page, site, films):
 
 def test_purchases_are_added_not_rated(browser, serve, films, tmp_path):
     films.ratings.to_frame().drop("rating").write_csv(tmp_path / "orders.csv")
-    server, page = serve("orders.csv", "--model", "knn"), browser.new_page()
+    server, page = serve("orders.csv", "--model", "knn"), new_page(browser)
     page.goto(server.url)
-    page.get_by_label("Search").fill("33")
+    expect(page.locator("#list .title")).to_have_count(10)
+    search(page, "33")  # a click that spans a redrawing would be lost
     page.locator("#found").get_by_label("Add 33").click()
     expected = server.client.post("/api/recommend", json={"rated": [33]}).json()
     expect(page.locator("#list .title")).to_have_text([row["item"] for row in expected])

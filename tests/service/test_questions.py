@@ -1,21 +1,24 @@
 """The API gives the library's rows."""
 
+import asyncio
 import json
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from service.running import get, history, listed, rate
+from service.running import get, history, listed
 
 import corate
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids
 from corate.kernels.rows import Rows
 from corate.recommender import History
-from corate.service.listing import Listing, Page
+from corate.service.batching import Batcher
+from corate.service.listing import Listing, Order, Page
+from corate.service.live import Live
+from corate.service.schemas import ListBody
 from corate.storage import modelfile
 
 
@@ -66,7 +69,7 @@ def test_an_unknown_user_gets_the_popular_list(connect):
     assert [(row["user"], row["source"]) for row in rows] == [("nobody yet", "popular")] * 10
 
 
-@pytest.mark.parametrize("options", [{}, {"diversity": 0.7}, {"where": "genres=Horror"}])
+@pytest.mark.parametrize("options", [{}, {"diversity": 0.7}, {"where": "genres=Horror"}, {"exclude": "3,33,34"}])
 def test_pages_never_overlap_and_make_up_the_whole_list(connect, options):
     client = connect()
     for user in (1, 2, "new"):
@@ -78,15 +81,67 @@ def test_pages_never_overlap_and_make_up_the_whole_list(connect, options):
         assert len({row["item"] for row in rows}) == len(rows) > 0
 
 
-def test_requests_answered_together_each_get_their_own_list(connect, films):
+def test_requests_answered_together_each_get_their_own_list(films, store, shelf, monkeypatch):
+    store.write({("all", str(item)): 3 for item in range(1, 71)} | {("most", str(item)): 4 for item in range(3, 71)})
+    live, sizes, pages = Live(store, shelf), [], Listing.pages
+    monkeypatch.setattr(Listing, "pages", lambda *given: sizes.append(len(given[1])) or pages(*given))
+    people = [{"user": user} for user in ("1", "all", "2", "new", "most", "1", 'a"},{\\ b')]
+    people += [{"rated": rated} for rated in ({"33": 5}, {"5": 1, "61": 4}, [], ["Vampire Ferry"])]
+    options = [{}, {"n": 1}, {"n": 100}, {"offset": 3, "why": True}, {"include_seen": True}, {"diversity": 0.5}]
+    options += [{"where": "genres=Horror"}, {"where": {"genres": "Western"}, "offset": 1}, {"only": ["1", "2", "9"]}]
+    rng = np.random.default_rng(0)
+    asked = [
+        who | option | {"exclude": [str(item) for item in rng.choice(70, size, replace=False) + 1]}
+        for who in people
+        for option in options
+        for size in (0, 30)
+    ]
+
+    async def answer_all():
+        batcher, bodies = Batcher(live), [ListBody(**each) for each in asked]
+        for _ in range(2):  # the second time, the filters are known
+            off_scale = asyncio.ensure_future(batcher.ask(None, ListBody(rated={"1": 50})))
+            found = await asyncio.gather(*(batcher.ask(body.user, body) for body in bodies))
+            assert "off the scale" in str(off_scale.exception())
+        return found, await live.current()
+
+    found, view = asyncio.run(answer_all())
+    for each, rows in zip(asked, found, strict=True):
+        user, skipped = each.pop("user", None), each.pop("offset", 0)
+        alone = films.recommend(user and view.history(user), skipped + each.pop("n", 10), **each)[skipped:]
+        if len(alone):
+            assert_same(json.loads(rows), alone)
+        else:
+            assert rows == b"[]"
+    assert max(sizes) == 14
+
+
+def test_the_short_way_to_a_list_reads_a_request_as_its_route_does(connect, monkeypatch):
     client = connect()
-    rate(client, "all", dict.fromkeys(range(1, 71), 3))
-    rate(client, "most", dict.fromkeys(range(3, 71), 4))
-    asked = [(user, n) for user in (1, "all", 2, "new", "most", 3, 1, 'a"},{\\ b') for n in (1, 10, 100)]
-    with ThreadPoolExecutor(len(asked)) as pool:
-        together = list(pool.map(lambda each: get(client, "recommend", user=each[0], n=each[1]), asked))
-    for (user, n), rows in zip(asked, together, strict=True):
-        assert_same(rows, pl.DataFrame(get(client, "recommend", user=user, n=n, diversity=0)))
+    queries = [
+        "user=7",
+        "user=%C3%A9+b&n=3",
+        "user=1&user=2&n=2&n=4",
+        "user=7&exclude=1,2&exclude=&exclude=Vampire+Ferry",
+    ]
+    queries += ["user=7&where=genres%3DHorror&where=&why=yes&include_seen=1", "user=7&n=", "user=7&where=x", "user=%FF"]
+    bodies = [
+        {"user": 7, "exclude": [1]},
+        {"rated": [33], "n": "3"},
+        {"rated": {"1": 50}},
+        {},
+        [],
+        {"user": 7, "rated": []},
+    ]
+
+    def answers():
+        found = [client.get(f"/api/recommend?{query}") for query in queries]
+        found += [client.post("/api/recommend", json=body) for body in bodies]
+        return [(answer.status_code, answer.json()) for answer in found]
+
+    short = answers()
+    monkeypatch.setattr("corate.service.front._list_request", lambda *_: None)
+    assert answers() == short and {status for status, _ in short} == {200, 422}
 
 
 @pytest.mark.parametrize("spec", ["auto", "knn", "knn:axis=user", "factor", "ease", "als", "svd", "popular"])
@@ -94,7 +149,9 @@ def test_a_list_does_not_depend_on_its_company(films, spec):
     recommender = corate.fit(films.ratings, spec)
     everything = History("all", np.arange(70, dtype=np.int32), np.full(70, 3, np.float32))
     people = [recommender.history(user) for user in ("1", "new\n", "2")] + [everything, recommender.history("3")]
-    for person, rows in zip(people, Listing(recommender).pages(people, Page(60, why=True)), strict=True):
+    for person, rows in zip(
+        people, Listing(recommender).pages(list(map(Order, people)), Page(60, why=True)), strict=True
+    ):
         alone = recommender.recommend(person, 60, why=True)
         if len(alone):
             assert_same(json.loads(rows), alone.with_columns(user=pl.lit(person.user)))
@@ -118,7 +175,7 @@ def test_pages_made_in_company_keep_one_order_among_twin_items(films, monkeypatc
     listing, people = Listing(recommender), [recommender.history(str(user)) for user in range(1, 14)]
     whole = [[row["item"] for row in json.loads(listing.page(person, Page(30)))] for person in people]
     for offset in range(30):
-        pages = listing.pages(people, Page(1, offset))
+        pages = listing.pages(list(map(Order, people)), Page(1, offset))
         assert [json.loads(page)[0]["item"] for page in pages] == [items[offset] for items in whole]
 
 

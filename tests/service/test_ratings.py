@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy
-from service.running import get, history, listed, rate
+from service.running import eventually, get, history, listed, rate
 
 import corate
-from corate.service.folding import fit_with_store
 from corate.service.store import Store
 
 
@@ -127,7 +126,8 @@ def test_a_lost_database_gives_503_and_then_recovers(connect, database, postgres
     rate(client, "new", {1: 5})
     with sqlalchemy.create_engine(postgres_url, isolation_level="AUTOCOMMIT").connect() as sql:
         sql.exec_driver_sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        sql.exec_driver_sql(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
+        sql.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
+        eventually(lambda: not sql.exec_driver_sql(f"SELECT 1 FROM pg_stat_activity WHERE datname = '{name}'").all())
         answers = [client.get("/health"), client.get("/api/recommend?user=1"), client.delete("/api/ratings?user=new")]
         assert [answer.status_code for answer in answers] == [503] * 3
         assert "corate_store_up 0.0" in client.get("/metrics").text
@@ -144,16 +144,3 @@ def test_a_write_to_a_vanished_file_is_not_acknowledged(connect, tmp_path):
     (tmp_path / "away").rename(tmp_path / "store.db")
     rate(client, "a", {2: 4})
     assert history(client, "a") == {"2": 4}
-
-
-@pytest.mark.parametrize(
-    ("posted", "sign"),
-    [({"sku-1": 1}, "none of its items"), ({"33": 40}, "off the scale"), ({"sku-1": 1, "33": 5}, ""), ({"900": 5}, "")],
-)
-def test_the_store_of_other_data_is_noticed(films, tmp_path, caplog, posted, sign):
-    store = Store(str(tmp_path / "store.db"))
-    store.create()
-    store.write({("ann", item): value for item, value in posted.items()})
-    fit_with_store(films.ratings, "popular", 0, store)
-    store.close()
-    assert ("other data" in caplog.text) == bool(sign) and sign in caplog.text

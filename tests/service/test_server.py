@@ -2,28 +2,30 @@
 
 import itertools
 import shutil
+import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import httpx
 import psutil
 import pytest
-from service.running import eventually, get, history, listed, rate, refit
+from service.running import PATIENCE, Server, eventually, get, has_ended, history, listed, rate, refit
 
 import corate
+from corate.service.shelf import Shelf
 
 
 def test_kill_9_loses_no_acknowledged_rating_and_no_part_of_a_batch(serve, connect, model_file, address):
     server, acknowledged, sent = serve(model_file, "--store", address), [], []
 
     def write(writer):
-        with suppress(httpx.TransportError):
+        with server.new_client() as client, suppress(httpx.TransportError):
             for turn in itertools.count():
                 sent.append(user := f"{writer}-{turn}")
-                rate(server.client, user, {1: 5, 2: 4, 3: 3})
+                rate(client, user, {1: 5, 2: 4, 3: 3})
                 acknowledged.append(user)
 
     with ThreadPoolExecutor(4) as pool:
@@ -40,10 +42,12 @@ def test_kill_9_loses_no_acknowledged_rating_and_no_part_of_a_batch(serve, conne
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="file sizes cannot be limited here")
 def test_a_full_disk_gives_503_fails_a_refit_and_then_recovers(serve, tmp_path):
-    server = serve("demo")
+    server = serve("demo", PYTHONDONTWRITEBYTECODE="1")  # Python would keep bytecode that the limit had cut short
     client, process = server.client, psutil.Process(server.process.pid)
     assert str(tmp_path / "data" / "corate" / "demo.store.db") in server.log
-    assert client.head("/health", headers={"connection": "keep-alive"}).status_code == 200  # a head with no body
+    with server.new_client() as kept_alive:
+        assert kept_alive.head("/health", headers={"connection": "keep-alive"}).status_code == 200  # it has no body
+    assert refit(client)["state"] == "idle"  # whatever a refit compiles is now on the disk
     before = listed(client, 1)
     process.rlimit(psutil.RLIMIT_FSIZE, (90_000, psutil.RLIM_INFINITY))
     status = refit(client)
@@ -65,31 +69,37 @@ def test_workers_share_ratings_and_swap_together_with_no_failed_request(serve, m
         assert history(client, f"fan{user}") == {"33": 5}
     client.delete("/api/ratings?user=1")
 
+    watching = threading.Barrier(4, timeout=PATIENCE)
+
     def watch(_):
-        swapped = []
-        while not done.is_set() or not swapped[-1]:
-            swapped.append("900" in listed(client, 2, n=100))
-            done.wait(0.01)
-        return swapped
+        with server.new_client() as own:
+            try:
+                swapped = ["900" in listed(own, 2, n=100)]
+            finally:
+                watching.wait()
+            while not done.wait(0.01):
+                swapped.append("900" in listed(own, 2, n=100))
+            return [*swapped, "900" in listed(own, 2, n=100)]
 
     with ThreadPoolExecutor(3) as pool:
         watchers = pool.map(watch, range(3))
         try:
+            watching.wait()
             assert refit(client)["state"] == "idle"
         finally:
             done.set()
         for swapped in watchers:
-            assert swapped == sorted(swapped) and not swapped[0]
+            assert swapped == sorted(swapped) and swapped[-1] and not swapped[0]
     assert all(history(client, "fan0") == {"33": 5, "900": 5} for _ in range(10))
     assert "corate_ratings_stored_total 20.0" in client.get("/metrics").text
     [shelf] = (tmp_path / "films.corate.store.db.models").iterdir()
-    [kept] = eventually(lambda: len(found := list(shelf.iterdir())) == 1 and found)
+    [kept] = eventually(lambda: len(found := list(shelf.glob("*.corate"))) == 1 and found)
     assert corate.load(kept).ratings.users.find(1) == -1
     assert (tmp_path / "films.corate").read_bytes() == model_file.read_bytes()
 
     children = psutil.Process(server.process.pid).children()
     server.process.kill()
-    eventually(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in children))
+    eventually(lambda: all(map(has_ended, children)))
 
 
 def test_a_scheduled_refit_survives_a_restart_but_not_a_newer_source(serve, films, tmp_path):
@@ -112,6 +122,41 @@ def test_a_scheduled_refit_survives_a_restart_but_not_a_newer_source(serve, film
     eventually(lambda: len(list((tmp_path / "ratings.csv.store.db.models").iterdir())) == 1)
 
 
+def test_servers_that_start_at_once_share_one_model(model_file, address, tmp_path):
+    with ExitStack() as running:
+        servers = [Server(tmp_path, model_file, "--store", address) for _ in range(3)]
+        for server in servers:
+            running.callback(server.stop)
+        first, *others = (running.enter_context(server).client for server in servers)
+        rate(first, "ann", {33: 5})
+        assert [history(client, "ann") for client in others] == [{"33": 5}] * 2
+    assert sorted("model of the last run" in server.log for server in servers) == [False, True, True]
+
+
+def test_a_stop_is_not_a_failed_refit(serve, model_file, tmp_path):
+    def start_refit(server):
+        assert server.client.post("/api/refit").status_code == 202
+        return eventually(lambda: [each for each in parent.children() if "spawn_main" in " ".join(each.cmdline())])[0]
+
+    server = serve(model_file, "--store", "store.db")
+    [folder], parent = (tmp_path / "store.db.models").iterdir(), psutil.Process(server.process.pid)
+    shelf = Shelf(folder, "")
+    with shelf.turn():  # no refit can end meanwhile
+        child = start_refit(server)
+        for stop in (signal.SIGINT, signal.SIGTERM):  # as Ctrl-C and systemd send to every process
+            child.send_signal(stop)
+    assert eventually(lambda: (state := get(server.client, "refit")["state"]) != "running" and state) == "idle"
+    eventually(lambda: "Refitted" in server.log)
+    with shelf.turn():
+        child = start_refit(server)
+        requested = get(server.client, "refit")["requested"]
+        server.stop()
+        eventually(lambda: has_ended(child))
+    assert shelf.newest() < requested and "failed" not in server.log and "Traceback" not in server.log
+    client = serve(model_file, "--store", "store.db").client
+    eventually(lambda: get(client, "refit")["generation"] == requested)
+
+
 def test_servers_on_one_database_refit_together(serve, model_file, database, tmp_path):
     one, other = (serve(model_file, CORATE_STORE=database, XDG_CACHE_HOME=str(tmp_path / name)) for name in "ab")
     rate(one.client, "ann", {"Opening Night": 5})
@@ -128,7 +173,7 @@ def test_servers_on_one_database_refit_together(serve, model_file, database, tmp
 def test_a_mistake_exits_with_2_and_harms_nothing(model_file, tmp_path, options, cause):
     shutil.copy(model_file, tmp_path)
     command = [sys.executable, "-m", "corate", "serve", "films.corate", "--port", "0", *options]
-    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert ended.returncode == 2 and cause in ended.stderr and "Traceback" not in ended.stderr
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"films.corate": model_file.read_bytes()}
 
@@ -138,7 +183,9 @@ def test_schemathesis_finds_no_fault(serve, model_file, tmp_path):
     server = serve(model_file)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = ["--checks", checks, "--max-examples", "20", "--seed", "1", "--phases", "coverage,fuzzing"]
+    # Its clocks would judge the machine: a first request with diversity compiles kernels.
+    options += ["--request-timeout", str(PATIENCE), "--suppress-health-check", "too_slow"]
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options]
-    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert ended.returncode == 0 and " passed" in ended.stdout, (ended.stdout + ended.stderr)[-3000:]
     assert "Traceback" not in server.log

@@ -15,9 +15,9 @@ def test_stale_models_go_but_not_those_in_use_nor_files_of_others(tmp_path):
 
     store, other = "a" * 16, "b" * 16
     own, used = (Shelf(folder(f"{store}-{source * 16}", ".notes"), source) for source in "01")
-    own.open(0)
-    used.open(0)
-    folder(f"{store}-{'2' * 16}", "3.failed", ".corate-0123456789ab.corate")
+    own.open(lambda: 0)
+    used.open(lambda: 0)
+    folder(f"{store}-{'2' * 16}", "3.failed", ".turn", ".corate-0123456789ab.corate")
     mixed = folder(f"{store}-{'3' * 16}", "mine.corate")
     restarting, abandoned = folder(f"{other}-{'0' * 16}"), folder(f"{other}-{'1' * 16}")
     backup, link = folder("my-backup"), tmp_path / f"{store}-{'4' * 16}"

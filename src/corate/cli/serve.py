@@ -14,6 +14,8 @@ from corate.progress import log
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
+SameData = Annotated[bool, Option("--same-data", help="Use the store even if it seems to belong to other data.")]
+
 
 def serve(
     source: Source,
@@ -30,16 +32,17 @@ def serve(
     ] = None,
     access_log: Annotated[bool, Option("--access-log", help="Log each request's route, status and time.")] = False,
     model: Spec = None,
+    same_data: SameData = False,
 ) -> None:
     """Run a live recommender, with an API and a page."""
     every = None if refit_every is None else _seconds(refit_every)
     for module in ("fastapi", "uvicorn", "sqlalchemy", "prometheus_client"):
         require(module, "serve")
-    from platformdirs import user_cache_path
-
     from corate.service import server
     from corate.service.folding import NO_HISTORIES
     from corate.service.refit import install
+    from corate.service.shelf import models_folder
+    from corate.service.source import identified
     from corate.service.store import Store
     from corate.storage.container import is_model_file
 
@@ -47,8 +50,9 @@ def serve(
     if source == "-" and not store:
         raise CorateError("Ratings from standard input have no place for a store beside them. Give --store.")
     with server.bind(host, port, key) as listener:
-        opened = reading.recommender(source, model, running.seed)
-        if not len(opened.ratings):
+        file = Path(source).expanduser() if is_model_file(source) else None
+        opened = identified(lambda: reading.recommender(source, model, running.seed), file)
+        if not len(opened.recommender.ratings):
             if every:
                 raise CorateError(NO_HISTORIES)
             log.warning("This model holds no histories, so a user is known only by the ratings that are posted.")
@@ -59,8 +63,7 @@ def serve(
             raise CorateError(f"{str(error).rstrip('.')}. --store names another place.") from None
         kept.check()
         log.info("Posted ratings are kept in %s.", kept.name)
-        models = Path(f"{kept.path}.models") if kept.path else user_cache_path("corate") / "models"
-        shelf = install(opened, Path(source).expanduser() if is_model_file(source) else None, kept, models)
+        shelf = install(opened, kept, models_folder(kept.path), same_data)
         del opened
         server.run(listener, kept, shelf, key, workers, every, access_log)
 

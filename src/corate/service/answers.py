@@ -1,17 +1,22 @@
 """The rows that the API answers with."""
 
+from itertools import chain
+
 import numpy as np
 import polars as pl
 
-from corate.arrays import Ints
+from corate.arrays import Ints, Mask
 from corate.errors import CorateError
 from corate.recommender import History, Recommender
 from corate.recommender.audience import checked_value
-from corate.service.listing import Page
-from corate.service.schemas import Info, ItemsQuery, ListBody, ListQuery
+from corate.recommender.catalog import Where
+from corate.service.listing import Order, Page
+from corate.service.schemas import Info, ItemsQuery, ListBody, ListRequest
 from corate.service.view import View
 
 _MOST_FILTER_VALUES = 200
+# A request within these is answered on the event loop.
+_FEW_ITEMS, _SHALLOW = 100, 1000
 
 
 class NotFound(CorateError):
@@ -33,24 +38,58 @@ def basket(recommender: Recommender, rated: dict[str, float | None] | list[str])
     return History(None, np.array(items, np.int32), np.array([known[item] for item in items], np.float32))
 
 
-def recommend(view: View, history: History | None, asked: ListQuery | ListBody) -> bytes:
+def recommend(view: View, history: History | None, asked: ListRequest) -> bytes:
     """List for a user's history, or else for the visitor in the request."""
     recommender = view.recommender
-    rated, only = (asked.rated, asked.only) if isinstance(asked, ListBody) else (None, None)
+    rated, only = _rated_and_only(asked)
     if (history is None) == (rated is None):
         raise CorateError("Give either user, or a visitor's ratings as rated.")
     history = history or basket(recommender, rated or [])
     exclude = [item for given in asked.exclude if given.strip() for item in _split(recommender, given)]
-    where = list(filter(None, asked.where)) if isinstance(asked.where, list) else asked.where or None
-    allowed, page = recommender.catalog.allowed(exclude, only, where), Page(asked.n, asked.offset, asked.why)
-    return view.listing.page(history, page, allowed, asked.include_seen, asked.diversity)
+    allowed = recommender.catalog.allowed(exclude, only, None)
+    if (where := _where(asked)) and (matching := view.matching(where)) is not None:
+        allowed = matching if allowed is None else allowed & matching
+    return view.listing.page(history, _page(asked), allowed, asked.diversity)
+
+
+def as_order(view: View, history: History | None, asked: ListRequest) -> tuple[Order, Page, Mask | None] | None:
+    """Return a request in the terms of `Listing.pages`, if it is small and needs no search of the catalogue."""
+    recommender, where, (rated, only) = view.recommender, _where(asked), _rated_and_only(asked)
+    allowed = view.remembered(where) if where else None
+    if (history is None) == (rated is None) or only is not None or asked.diversity or (where and allowed is None):
+        return None
+    named = len(rated or ()) + len(asked.exclude) + "".join(asked.exclude).count(",")
+    if named > _FEW_ITEMS or asked.n > _FEW_ITEMS or asked.offset >= _SHALLOW:
+        return None
+    excluded = [_numbers(recommender, given) for given in asked.exclude if given.strip()]
+    if any(-1 in numbers for numbers in excluded) or -1 in map(recommender.ratings.items.find, rated or ()):
+        return None
+    return Order(history or basket(recommender, rated or []), list(chain(*excluded))), _page(asked), allowed
+
+
+def _rated_and_only(asked: ListRequest) -> tuple[dict[str, float | None] | list[str] | None, list[str] | None]:
+    return (asked.rated, asked.only) if isinstance(asked, ListBody) else (None, None)
+
+
+def _where(asked: ListRequest) -> Where:
+    return list(filter(None, asked.where)) if isinstance(asked.where, list) else asked.where
+
+
+def _page(asked: ListRequest) -> Page:
+    return Page(asked.n, asked.offset, asked.why, asked.include_seen)
+
+
+def _numbers(recommender: Recommender, given: str) -> list[int]:
+    """Return the number of an id, or else of each id between commas."""
+    find = recommender.ratings.items.find
+    return [number] if (number := find(given)) >= 0 else list(map(find, given.split(",")))
 
 
 def _split(recommender: Recommender, given: str) -> list[str]:
-    """Read "1,2" as two items, unless it is itself an id or a title."""
-    parts = given.split(",")
-    known = len(parts) > 1 and any(recommender.ratings.items.find(part) >= 0 for part in parts)
-    return parts if known and recommender.catalog.find(given) < 0 else [given]
+    """Read "1,2" as two items, unless it is itself an id, or a title with a part that is no id."""
+    numbers = _numbers(recommender, given)
+    several = len(numbers) > 1 and max(numbers) >= 0 and (min(numbers) >= 0 or recommender.catalog.find(given) < 0)
+    return given.split(",") if several else [given]
 
 
 def _require_item(recommender: Recommender, item: str) -> None:
@@ -145,7 +184,7 @@ def warm(view: View) -> None:
     item = str(recommender.ratings.items.values[int(recommender.popular.order[0])])
     fan = basket(recommender, [item])
     recommend(view, None, ListBody(rated=[item], exclude=[item], why=True))
-    view.listing.pages([fan, fan._replace(items=fan.items[:0], values=fan.values[:0]), fan], Page(why=True))
+    view.listing.pages([Order(fan), Order(basket(recommender, [])), Order(fan)], Page(why=True))
     as_json(explain(view, fan, item))
     items(view, ItemsQuery(q=item))
     similar_items(view, item, 10)

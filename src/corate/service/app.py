@@ -82,8 +82,8 @@ def build(live: Live, key: str | None, access_log: bool = False) -> Front:
     app = FastAPI(title="corate", version=corate.__version__, lifespan=lifespan, **options)
     for kind in (CorateError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _problem)
-    metrics = Metrics()
-    for router in (routes.questions(live), routes.ratings(live, metrics), routes.operations(live, metrics)):
+    metrics, batcher = Metrics(), Batcher(live)
+    for router in (routes.questions(live, batcher), routes.ratings(live, metrics), routes.operations(live, metrics)):
         app.include_router(router)
     _add_page(app)
     description = app.openapi()
@@ -91,4 +91,4 @@ def build(live: Live, key: str | None, access_log: bool = False) -> Front:
         description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         description["security"], description["paths"]["/health"]["get"]["security"] = [{"key": []}], []
     paths = frozenset([*description["paths"], *_PAGE, "/openapi.json"])
-    return Front(app, paths, Guard(key, frozenset([*_PAGE, "/health"])), Batcher(live), metrics, access_log)
+    return Front(app, paths, Guard(key, frozenset([*_PAGE, "/health"])), batcher, metrics, access_log)

@@ -11,7 +11,7 @@ from corate.fitting import fit
 from corate.models.base import Model
 from corate.progress import log
 from corate.recommender import Recommender
-from corate.recommender.audience import checked_value, typed_like
+from corate.recommender.audience import typed_like
 from corate.service.store import EVERYTHING, Change, State, Store
 
 NO_HISTORIES = "This model was saved without its users' histories, so it cannot be refitted from its file."
@@ -38,24 +38,6 @@ def fold(ratings: Ratings, changes: list[Change]) -> Ratings:
     return Ratings.from_frame(frame, kind=ratings.feedback.scale.kind, catalog=ratings.catalog, like=ratings.like)
 
 
-def warn_if_foreign(ratings: Ratings, changes: list[Change], store: Store) -> None:
-    """Warn of the signs that a store was filled for other data."""
-    if not (posted := {(change.item, change.rating) for change in changes if change.rating is not None}):
-        return
-    doubt = "Is %s the store of other data? %s Its ratings are included; --store names another."
-    try:
-        for extreme in (min, max):
-            item, rating = extreme(posted, key=lambda pair: pair[1])
-            checked_value(ratings.feedback, rating, item)
-    except CorateError as error:
-        log.warning(doubt, store.name, error)
-        return
-    items = pl.Series([item for item, _ in posted])
-    listed = ratings.catalog is not None and items.is_in(ratings.catalog["item"].implode()).any()
-    if not listed and (ratings.items.find_all(items) < 0).all():
-        log.warning(doubt, store.name, "The source has none of its items.")
-
-
 def mark(state: State, sequence: int) -> dict[str, Any]:
     """Return the note by which a model file says how much of a store it holds."""
     return {"store": {"identity": state.identity, "sequence": sequence}}
@@ -73,12 +55,12 @@ def fit_with_store(
     """Fit with the changes numbered above `after` and up to `until`, which defaults to the latest."""
     if not len(ratings):
         raise CorateError(NO_HISTORIES)
-    state = store.state()
-    until = state.sequence if until is None else until
-    changes = [change for change in store.changes(after) if change.sequence <= until]
+    state, changes = store.state(), store.changes(after)
+    if until is None:  # a write since the state was read may have replaced an earlier one
+        until = changes[-1].sequence if changes else state.sequence
+    changes = [change for change in changes if change.sequence <= until]
     if changes:
         log.info("Applying %s from the store %s.", counted(len(changes), "change"), store.name)
-        warn_if_foreign(ratings, changes, store)
     recommender = fit(fold(ratings, changes), model, seed=seed)
     recommender.notes |= mark(state, max(after, until))
     return recommender

@@ -3,19 +3,21 @@
 import json
 import re
 import time
-from urllib.parse import unquote_plus
+from typing import Any
+from urllib.parse import parse_qsl, unquote_plus
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from corate.errors import CorateError
 from corate.service.batching import Batcher
 from corate.service.guard import TOO_LARGE, Guard, Refusal
 from corate.service.journal import journal
 from corate.service.listing import Page
 from corate.service.metrics import Metrics
-from corate.service.schemas import MOST_BYTES
+from corate.service.schemas import MOST_BYTES, ListBody, ListQuery, ListRequest
 from corate.service.store import StoreError
 
-# Only a query that is sure to be valid takes the short way. The route deals with all others.
+# The commonest queries, in forms that are sure to be valid.
 _PLAIN = re.compile(
     rb"(?:&(?:user=(?P<user>[\w.~@-](?:(?:[\w.~@+-]|%[2-7][0-9A-Fa-f]){0,250}[\w.~@-])?)"
     rb"|n=(?P<n>[1-9]\d?|100)|offset=(?P<offset>\d{1,3})|why=(?P<why>true|1))){1,4}"
@@ -48,6 +50,29 @@ async def _whole_body(receive: Receive) -> Message:
             return {"type": "http.request", "body": bytes(body)}
 
 
+def _list_request(method: str, query: bytes, body: Message | None) -> tuple[str | None, Page | ListRequest] | None:
+    """Read a valid request for a list, in a fraction of the time that FastAPI takes. Its route names any mistake."""
+    try:
+        if body is not None:
+            posted = ListBody.model_validate(json.loads(body["body"]))
+            return posted.user, posted
+        if method != "GET":
+            return None
+        if (plain := _PLAIN.fullmatch(b"&" + query)) and plain["user"]:
+            page = Page(int(plain["n"] or 10), int(plain["offset"] or 0), bool(plain["why"]))
+            return unquote_plus(plain["user"].decode()), page
+        fields: dict[str, Any] = {"exclude": [], "where": []}
+        for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+            if name in ("exclude", "where"):
+                fields[name].append(value)
+            else:
+                fields[name] = value
+        asked = ListQuery.model_validate(fields)
+    except (ValueError, RecursionError):
+        return None
+    return asked.user, asked
+
+
 class Front:
     def __init__(
         self, app: ASGIApp, routes: frozenset[str], guard: Guard, batcher: Batcher, metrics: Metrics, access_log: bool
@@ -62,13 +87,11 @@ class Front:
         started, method, path = time.perf_counter(), scope["method"], scope["path"]
         try:
             self._guard.check(method, path, dict(scope["headers"]))
-            plain = path == "/api/recommend" and method == "GET" and _PLAIN.fullmatch(b"&" + scope["query_string"])
-            if plain and plain["user"]:
-                page = Page(int(plain["n"] or 10), int(plain["offset"] or 0), bool(plain["why"]))
-                body = await self._batcher.ask(unquote_plus(plain["user"].decode()), page)
-                status = await _send_json(send, 200, body)
+            body = await _whole_body(receive) if method == "POST" else None
+            if path == "/api/recommend" and (asked := _list_request(method, scope["query_string"], body)):
+                status = await _send_json(send, 200, await self._batcher.ask(*asked))
             else:
-                status = await self._route(scope, receive, send)
+                status = await self._route(scope, body, receive, send)
         except Exception as error:
             status, message = self._describe(error)
             await _send_json(send, status, json.dumps({"error": message}).encode())
@@ -79,8 +102,8 @@ class Front:
         if self._access_log:
             journal.info("%s %s %d %.1f ms", method, route, status, 1000 * seconds)
 
-    async def _route(self, scope: Scope, receive: Receive, send: Send) -> int:
-        unread = [await _whole_body(receive)] if scope["method"] == "POST" else []
+    async def _route(self, scope: Scope, body: Message | None, receive: Receive, send: Send) -> int:
+        unread = [body] if body else []
         messages: list[Message] = []
 
         async def replay() -> Message:
@@ -99,6 +122,8 @@ class Front:
     def _describe(self, error: Exception) -> tuple[int, str]:
         if isinstance(error, Refusal):
             return error.status, str(error)
+        if isinstance(error, CorateError) and not isinstance(error, StoreError):
+            return 422, str(error)
         if not isinstance(error, StoreError):
             journal.error("A request failed.", exc_info=error)
             return 500, "The service failed on this request. Its log has the cause."

@@ -26,6 +26,14 @@ class Page(NamedTuple):
     n: int = 10
     offset: int = 0
     why: bool = False
+    include_seen: bool = False
+
+
+class Order(NamedTuple):
+    """What sets one list apart from those that are made with it."""
+
+    history: History
+    excluded: Sequence[int] = ()
 
 
 class Listing:
@@ -54,39 +62,35 @@ class Listing:
         numbers = np.array([-1 if user is None else self.number_of(user) for user in users], np.int32)
         return Profiles(rows, numbers, None if times[0] is None else np.concatenate(times))
 
-    def page(
-        self,
-        history: History,
-        page: Page,
-        allowed: Mask | None = None,
-        include_seen: bool = False,
-        diversity: float = 0.0,
-    ) -> bytes:
-        model, profiles = self._recommender, self._profiles([history])
-        options = (allowed, include_seen, diversity, model.diversifier)
-        listed = Lister(model.fitted, model.popular, page.offset + page.n, *options).lists(profiles)
+    def page(self, history: History, page: Page, allowed: Mask | None = None, diversity: float = 0.0) -> bytes:
+        profiles = self._profiles([history])
+        listed = self._lister(page.offset + page.n, page, allowed, diversity).lists(profiles)
         return self._written([history], profiles, listed, page)[0]
 
-    def pages(self, histories: Sequence[History], page: Page) -> list[bytes]:
-        """Return the same page of each user's list. Listing many at once shares the overhead among them.
+    def pages(self, orders: Sequence[Order], page: Page, allowed: Mask | None = None) -> list[bytes]:
+        """Return the same page of several lists. Listing many at once shares the overhead among them.
 
         BLAS rounds a row differently in company. A list whose order could hang on that is made again
         alone, so that all pages of it are cut from one order.
         """
-        if len(histories) == 1:
-            return [self.page(histories[0], page)]
-        model, profiles = self._recommender, self._profiles(histories)
-        listed = Lister(model.fitted, model.popular, page.offset + page.n + 1).lists(profiles)
+        histories, excluded = zip(*orders, strict=True)
+        profiles, in_company = self._profiles(histories), len(orders) > 1
+        depth, spare = page.offset + page.n + in_company, max(map(len, excluded))
+        listed = self._lister(depth + spare, page, allowed).lists(profiles)
+        listed = _without(listed, excluded, depth) if spare else listed
         written = self._written(histories, profiles, listed, page)
-        for row in _near_ties(listed):
-            written[row] = self.page(histories[row], page)
+        for row in _near_ties(listed) if in_company else ():
+            [written[row]] = self.pages([orders[row]], page, allowed)
         return written
+
+    def _lister(self, depth: int, page: Page, allowed: Mask | None, diversity: float = 0.0) -> Lister:
+        model = self._recommender
+        return Lister(model.fitted, model.popular, depth, allowed, page.include_seen, diversity, model.diversifier)
 
     def _written(self, histories: Sequence[History], profiles: Profiles, listed: Listed, page: Page) -> list[bytes]:
         model = self._recommender
         if page.offset or len(histories) > 1:
-            shown = (listed.ranks > page.offset) & (listed.ranks <= page.offset + page.n)
-            listed = Listed._make(column[shown] for column in listed)
+            listed = _kept(listed, (listed.ranks > page.offset) & (listed.ranks <= page.offset + page.n))
         if not len(listed.items):
             return [b"[]"] * len(histories)
         users, whose = [json.dumps(each.user) for each in histories], listed.rows.tolist()
@@ -106,6 +110,18 @@ class Listing:
         rows = [row % values for values in zip(*columns, strict=True)]
         ends = np.searchsorted(listed.rows, np.arange(len(histories) + 1)).tolist()
         return [f"[{','.join(rows[start:stop])}]".encode() for start, stop in pairwise(ends)]
+
+
+def _kept(listed: Listed, mask: Mask) -> Listed:
+    return Listed._make(column[mask] for column in listed)
+
+
+def _without(listed: Listed, excluded: Sequence[Sequence[int]], depth: int) -> Listed:
+    """Take each list's own excluded items out of it, close the gaps, and cut it to `depth`."""
+    unwanted = [row << 32 | item for row, items in enumerate(excluded) for item in items]
+    listed = _kept(listed, ~np.isin(listed.rows.astype(np.int64) << 32 | listed.items, unwanted))
+    ranks = np.arange(1, len(listed.rows) + 1) - np.searchsorted(listed.rows, listed.rows)
+    return _kept(listed._replace(ranks=ranks.astype(np.int32)), ranks <= depth)
 
 
 def _near_ties(listed: Listed) -> set[int]:

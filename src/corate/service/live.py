@@ -1,13 +1,13 @@
 """What one worker serves, kept in step with the store and with the newest model."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from corate.errors import CorateError
-from corate.recommender import load
 from corate.service.answers import warm
 from corate.service.folding import folded
 from corate.service.journal import journal
@@ -23,49 +23,71 @@ _PATIENCE = 15
 Result = TypeVar("Result")
 
 
+class _Coming(NamedTuple):
+    due: float  # when it takes over
+    loading: asyncio.Task[View]
+
+
 class Live:
     def __init__(self, store: Store, shelf: Shelf) -> None:
         self.store, self.shelf = store, shelf
-        self._view = self._open(shelf.newest())
-        self._next: tuple[float, asyncio.Task[View]] | None = None  # when it takes over, and its loading
-        self._offered = self._view.generation
+        self._view = self._open()
+        self._next: _Coming | None = None
+        self._offered, self._looked, self._retrying = self._view.generation, -math.inf, False
         self._checking, self._checked = asyncio.Lock(), 0.0
         # Writes take turns in the database anyway. With their own threads, a stuck store cannot hold up the rest.
         self._reader, self._writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
-    def _open(self, generation: int) -> View:
-        recommender = load(self.shelf.model(generation))
+    def _open(self) -> View:
+        generation, recommender = self.shelf.load_newest()
         view = View(recommender, generation, folded(recommender, self.store.state()))
         view.apply(self.store.changes(view.sequence))
         warm(view)
         return view
 
+    def _due(self, generation: int) -> float:
+        try:
+            return min(self.shelf.model(generation).stat().st_ctime, time.time()) + _NOTICE
+        except OSError:  # a newer one has replaced it already
+            return 0.0
+
+    def wait_for_the_swap(self) -> None:
+        """A worker that has just started must not serve a new model before the others do."""
+        time.sleep(max(0.0, self._due(self._view.generation) - time.time()))
+
     async def watch(self) -> None:
-        """Load each new model in the background."""
+        """Load each new model in the background, even with no requests."""
         while True:
             await asyncio.sleep(_POLL)
             await self.model()
-            if self._next is None and (newest := self.shelf.newest()) > self._offered:
-                try:
-                    due = min(self.shelf.model(newest).stat().st_ctime, time.time()) + _NOTICE
-                except OSError:
-                    continue
-                self._offered, self._next = newest, (due, asyncio.create_task(asyncio.to_thread(self._open, newest)))
+
+    def _look(self) -> None:
+        if self._next is None and (now := time.monotonic()) - self._looked >= _POLL:
+            self._looked = now
+            if (newest := self.shelf.newest()) > self._offered:
+                self._offered = newest
+                self._next = _Coming(self._due(newest), asyncio.create_task(asyncio.to_thread(self._open)))
 
     async def model(self) -> View:
         """Return the view, for a question that does not depend on anyone's stored ratings."""
-        if (coming := self._next) and time.time() >= coming[0]:
-            await asyncio.wait([coming[1]])
+        self._look()  # a worker that was held up may get a request before `watch` has its turn
+        while (coming := self._next) and time.time() >= coming.due:
+            if self._retrying and not coming.loading.done():  # it waits for a lost store, and the question need not
+                break
+            await asyncio.wait([coming.loading])
             if self._next is coming:
                 self._next = None
-                self._take(coming[1])
+                self._take(coming.loading)
+                self._look()
         return self._view
 
     def _take(self, loading: asyncio.Task[View]) -> None:
+        self._retrying = False
         try:
             self._view, self._checked = loading.result(), 0.0
+            self._offered = self._view.generation
         except StoreError:
-            self._offered = self._view.generation  # try again
+            self._offered, self._retrying = self._view.generation, True
         except Exception as error:
             cause = str(error) if isinstance(error, CorateError) else repr(error)
             self.shelf.record_failure(self._offered, cause)

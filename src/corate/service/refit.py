@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -12,42 +14,46 @@ from pathlib import Path
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.progress import log
-from corate.recommender import Recommender, load
-from corate.service.folding import fit_with_store, folded, mark, warn_if_foreign
+from corate.service.folding import fit_with_store, folded, mark
 from corate.service.journal import journal
-from corate.service.shelf import Shelf, fingerprint
+from corate.service.ownership import require_same_data
+from corate.service.shelf import Shelf
+from corate.service.source import Source
 from corate.service.store import Store, StoreError
 
 _POLL = 0.2  # seconds
 _TIDY_EVERY = 60
 
 
-def install(source: Recommender, file: Path | None, store: Store, models: Path) -> Shelf:
-    """Make sure that there is a model of this source to serve. `file` is the source, if that is a saved model."""
-    state = store.state()
-    content = fingerprint(source, file)
-    shelf = Shelf(models / f"{state.identity}-{content}", content)
-    try:
-        shelf.open(state.refit)
-    except OSError as error:
-        raise CorateError(f"Cannot keep models in {models}: {error.strerror}.") from None
-    if (newest := shelf.newest()) >= 0:
-        try:
-            load(shelf.model(newest))
-        except CorateError as error:
-            log.warning("The model of the last run is being replaced. (%s)", error)
-            shelf.open(-1)
+def install(source: Source, store: Store, models: Path, same_data: bool = False) -> Shelf:
+    """Make sure that there is a model of this source to serve. `same_data` vouches that the store is the source's."""
+    shelf = Shelf(models / f"{store.state().identity}-{source.fingerprint}", source.fingerprint)
+    shelf.open(lambda: store.state().refit)
+    with suppress(CorateError):  # with a model to serve, there is no need to wait for another server's refit
+        return _resumed(shelf)
+    with shelf.turn():
+        if shelf.generations():
+            try:
+                return _resumed(shelf)
+            except CorateError as error:
+                log.warning("The model of the last run is being replaced. (%s)", error)
+                shelf.clear()
+        given, state = source.recommender, store.state()
+        if not same_data:
+            require_same_data(given.ratings, store, models, folded(given, state))
+        if source.saved:
+            # A copy is served, so that the user may overwrite theirs. A refit asked of another source is not repeated.
+            given.notes |= mark(state, folded(given, state))
+            given.save(shelf.model(0 if state.refit_source == source.fingerprint else state.refit))
         else:
-            log.info("The source is unchanged, so the model of the last run is used.")
-            return shelf
-    if file is None:
-        model = fit_with_store(source.ratings, source.model, source.fitted.seed, store, until=state.refit)
-        model.save(shelf.model(state.refit))
-    else:
-        warn_if_foreign(source.ratings, store.changes(folded(source, state)), store)
-        # A copy is served, so that the user may overwrite theirs. A refit asked of another source is not repeated.
-        source.notes |= mark(state, folded(source, state))
-        source.save(shelf.model(0 if state.refit_source == content else state.refit))
+            model = fit_with_store(given.ratings, given.model, given.fitted.seed, store, until=state.refit)
+            model.save(shelf.model(state.refit))
+    return shelf
+
+
+def _resumed(shelf: Shelf) -> Shelf:
+    shelf.load_newest()
+    log.info("The source is unchanged, so the model of the last run is used.")
     return shelf
 
 
@@ -64,17 +70,30 @@ def die_with_parent() -> None:
 
 def _refit(store: Store, shelf: Shelf, generation: int, threads: int, report: Connection) -> None:
     die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # for systems on which it is not blocked
     if hasattr(os, "nice"):
         os.nice(5)  # requests come first
     pool.set_threads(threads)
     log.setLevel("ERROR")
     try:
-        old = load(shelf.model(shelf.newest()))
-        new = fit_with_store(old.ratings, old.model, old.fitted.seed, store, folded(old, store.state()), generation)
-        new.save(shelf.model(generation))
+        with shelf.turn():
+            if shelf.newest() < generation:  # else another server has made it
+                old = shelf.load_newest()[1]
+                after = folded(old, store.state())
+                new = fit_with_store(old.ratings, old.model, old.fitted.seed, store, after, generation)
+                new.save(shelf.model(generation))
     except (CorateError, MemoryError) as error:
         report.send(str(error)[:1000] or "There was not enough memory.")
+
+
+def _block_stop_signals() -> None:
+    """Shield this thread's children, even while they start.
+
+    Ctrl-C and systemd signal all of a server's processes. The server then ends the refit, which has not failed.
+    """
+    if hasattr(signal, "pthread_sigmask"):
+        resource_tracker.ensure_running()  # starting it unblocks them
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
 
 
 class Refitter(threading.Thread):
@@ -118,6 +137,7 @@ class Refitter(threading.Thread):
         with heard, report:
             arguments = (self._store, self._shelf, generation, self._threads, report)
             try:
+                _block_stop_signals()
                 cause = self._wait(spawner.Process(target=_refit, args=arguments, daemon=True), heard)
             except OSError as error:
                 cause = f"It could not start: {error.strerror}."

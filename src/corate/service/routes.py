@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from corate.errors import CorateError
 from corate.service import answers, posts, schemas
+from corate.service.batching import Batcher
 from corate.service.folding import NO_HISTORIES
 from corate.service.guard import Refusal
 from corate.service.live import Live
@@ -23,28 +24,22 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-async def _rows(work: Callable[..., pl.DataFrame | bytes], *arguments: Any) -> Response:
-    def answer() -> bytes:
-        rows = work(*arguments)
-        return rows if isinstance(rows, bytes) else answers.as_json(rows)
-
-    return Response(await asyncio.to_thread(answer), media_type="application/json")
+async def _rows(work: Callable[..., pl.DataFrame], *arguments: Any) -> Response:
+    return Response(await asyncio.to_thread(lambda: answers.as_json(work(*arguments))), media_type="application/json")
 
 
-def questions(live: Live) -> APIRouter:
+def questions(live: Live, batcher: Batcher) -> APIRouter:
     router = APIRouter(prefix="/api", responses=_PROBLEMS)
 
     @router.get("/recommend", response_model=list[schemas.Recommendation])
     async def recommend(asked: Annotated[schemas.ListQuery, Query()]) -> Response:
         """List the best items for a user. An unknown user gets the popular list."""
-        view = await live.current()
-        return await _rows(answers.recommend, view, view.history(asked.user), asked)
+        return Response(await batcher.ask(asked.user, asked), media_type="application/json")
 
     @router.post("/recommend", response_model=list[schemas.Recommendation])
     async def recommend_for_a_visitor(asked: schemas.ListBody) -> Response:
         """List for the ratings in the request, or for a user with long filters. Nothing is stored."""
-        view = await (live.current() if asked.user else live.model())
-        return await _rows(answers.recommend, view, view.history(asked.user) if asked.user else None, asked)
+        return Response(await batcher.ask(asked.user, asked), media_type="application/json")
 
     @router.get("/predict", response_model=list[schemas.Prediction])
     async def predict(asked: Annotated[schemas.PairQuery, Query()]) -> Response:

@@ -74,6 +74,9 @@ class ListBody(_Listing):
     where: _Conditions | Text | Annotated[dict[str, Text], Field(max_length=20)] = []
 
 
+ListRequest = ListQuery | ListBody
+
+
 class PairQuery(_Request):
     user: Id
     item: Id

@@ -69,6 +69,11 @@ class _Worker:
     access_log: bool
     ready: Live | None = None
 
+    def _join_the_others(self) -> Live:
+        live = Live(self.store, self.shelf)
+        live.wait_for_the_swap()
+        return live
+
     def __call__(self) -> Any:
         from corate.service.app import build
 
@@ -76,7 +81,7 @@ class _Worker:
         journal.attach()
         pool.set_threads(1)  # one request is too small to share out
         try:
-            live, self.ready = self.ready or Live(self.store, self.shelf), None
+            live, self.ready = self.ready or self._join_the_others(), None
         except CorateError as error:
             journal.journal.error("%s", error)
             sys.exit(STARTUP_FAILURE)

@@ -69,7 +69,7 @@ def _switch_to_wal(connection: sql.Connection) -> None:
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
             return
         except sql.exc.OperationalError as error:
             if not getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY") or time.monotonic() > deadline:

@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from corate.arrays import Longs
+from corate.arrays import Longs, Mask
 from corate.recommender import History, Recommender
+from corate.recommender.catalog import Where
 from corate.service.listing import Listing
 from corate.service.store import EVERYTHING, Change
+
+_REMEMBERED_FILTERS = 128
 
 
 @dataclass(slots=True)
@@ -27,12 +30,25 @@ class View:
         self.erased: frozenset[str] = frozenset()  # deleted users whom the model still holds
         self._data = recommender.ratings.feedback
         self._edits: dict[str, _Edits] = {}
+        self._masks: dict[str, Mask | None] = {}
         self.listing = Listing(recommender)
 
     @cached_property
     def audiences(self) -> Longs:
         """How many users each item has."""
         return self._data.by_user.column_lengths()
+
+    def remembered(self, where: Where) -> Mask | None:
+        """Return `matching(where)` if that takes no work."""
+        return self._masks.get(repr(where))
+
+    def matching(self, where: Where) -> Mask | None:
+        """Return the items that meet some conditions."""
+        if (mask := self.remembered(where)) is None:
+            if len(self._masks) >= _REMEMBERED_FILTERS:
+                self._masks.clear()
+            mask = self._masks[repr(where)] = self.recommender.catalog.allowed(None, None, where)
+        return mask
 
     def apply(self, changes: Iterable[Change]) -> None:
         erased = []
