@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -58,29 +59,29 @@ def _knows_any(ratings: Ratings, items: pl.Series) -> bool:
 
 
 def _agreement(old: Ratings, new: Ratings, changes: list[Change]) -> float | None:
-    """Return the share of a sample of the old entries that the new data bears out, or None if it can judge none.
+    """Return how far the new data bears out a sample of the old entries, or None if all came from the store.
 
-    An entry is borne out if its item has the same title, or its user still gives it the same rating. With neither
-    titles nor the user to go by, the item's id must do. Entries that came from the store are not judged.
+    It is the lower of two shares: of entries whose item is still there, and, among those that a title or a
+    returning user can vouch for, of entries whose item has the same title or whose user gives it the same rating.
     """
-    stored, verdicts = {change[:2] for change in changes}, []
+    stored, present, verdicts = {change[:2] for change in changes}, [], []
     rated = old.feedback.scale.kind == new.feedback.scale.kind == "ratings"
     for user, number, value in _sample(old):
         item = str(old.items.values[number])
         if (user, item) in stored or (user, EVERYTHING) in stored:
             continue
-        if (place := new.items.find(item)) < 0:
-            verdicts.append(False)
+        present.append((place := new.items.find(item)) >= 0)
+        if place < 0:
             continue
-        titles, signs = (_title(old, number), _title(new, place)), []
-        if None not in titles:
-            signs.append(titles[0] == titles[1])
+        titles = _title(old, number), _title(new, place)
+        signs = [] if None in titles else [titles[0] == titles[1]]
         if user is not None and (row := new.users.find(user)) >= 0:
             history = new.feedback.by_user.slice(row, row + 1)
             found = history.values[history.indices == place]
             signs.append(len(found) > 0 and (not rated or np.array_equal(found, [value], equal_nan=True)))
-        verdicts.append(any(signs) or not signs)
-    return sum(verdicts) / len(verdicts) if verdicts else None
+        if signs:
+            verdicts.append(any(signs))
+    return min((fmean(each) for each in (present, verdicts) if each), default=None)
 
 
 def _sample(ratings: Ratings) -> list[tuple[str | None, int, float]]:

@@ -30,6 +30,8 @@ _UVICORN: dict[str, Any] = {
     "proxy_headers": False,
     "http": Http,
     "ws": "none",
+    # Longer than proxies keep an idle connection, so that none is closed just as a request is sent on it.
+    "timeout_keep_alive": 75,
     "timeout_graceful_shutdown": 10,
     "timeout_worker_healthcheck": 60,  # on a busy machine, a worker's imports alone can outlast the default
 }
