@@ -1,6 +1,5 @@
 """From a long table to a data set: sort the rows, leave out what is not a rating, and settle repeats."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from corate.data.scale import Kind
 from corate.data.table import Table, counted
 from corate.data.times import Times
 from corate.errors import CorateError
-from corate.kernels import ingest, pool
+from corate.kernels import ingest
 from corate.kernels.rows import Rows
 
 
@@ -40,9 +39,7 @@ class Assembly:
         self.lines, self.values, self.times = entries.lines, entries.values, entries.times
         self.users, self.items = entries.ids
         self.findings = table.findings
-        # Two stable passes sort by user, then item, then row. Each frees what it has read.
-        by_item = ingest.group(entries.numbers.pop(), entries.numbers.pop(), len(self.items), len(self.users))
-        self.rows = by_item.transpose()
+        self.rows = ingest.sort_pairs(entries.numbers, len(self.users), len(self.items))
 
     def where(self, rows: Mask) -> tuple[int, str]:
         count = int(np.count_nonzero(rows))
@@ -153,13 +150,7 @@ class Assembly:
             count, place = self.where(absent)
             self.findings.append(f"Took {counted(count, 'row')} with no time as the oldest ({place}).")
             seconds[absent] = np.nanmin(seconds)
-        whole = seconds.view(np.int64)
-        _each_block(len(whole), lambda part: np.copyto(whole[part], np.floor(seconds[part]), casting="unsafe"))
-        return ingest.gather(whole, _sources(self.rows), np.empty(self.rows.size, np.int64))
-
-
-def _each_block(count: int, work: Callable[[slice], object]) -> None:
-    pool.run(lambda start, stop: work(slice(start, stop)), pool.blocks(count, 1 << 16))
+        return ingest.gather_floors(seconds, _sources(self.rows))
 
 
 def assemble(table: Table, columns: dict[str, int], options: Options, like: float | None, times: bool) -> Ratings:

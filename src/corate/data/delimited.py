@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from io import StringIO
@@ -17,7 +17,7 @@ from corate.data.header import HEADER_WITHIN, find_start, names_columns
 from corate.data.options import SEPARATORS, Options
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, counted, shown
-from corate.data.text import Text
+from corate.data.text import Parsed, Text
 from corate.errors import CorateError
 from corate.kernels.ingest import survey
 
@@ -77,7 +77,7 @@ class Delimited(Table):
         head = b"".join(blocks)
         if len(head) - len(head.translate(None, _CONTROLS)) > 2 + len(head) // 50:
             raise CorateError(f"{self.name} is not a table: it holds binary data of a kind that corate does not read.")
-        return head.decode()
+        return head.replace(b"\r", b"").decode()
 
     def _choose_dialect(self, head: str, options: Options) -> None:
         """Take the separator that yields known column names, else the one that splits the most rows alike."""
@@ -144,25 +144,22 @@ class Delimited(Table):
         return unquoted.filter(unquoted != "")
 
     def _read(self, wanted: list[int], types: dict[int, pl.DataType]) -> Iterator[Batch]:
-        return self._text.parse(self._jobs(wanted, types))
+        quickly, slowly = partial(self._parse, wanted, types), partial(self._parse_slowly, wanted)
+        return self._text.parse(self._body(), 1 + self._lines_above, quickly, slowly)
 
-    def _jobs(self, wanted: list[int], types: dict[int, pl.DataType]) -> Iterator[tuple[int, Callable[[], Batch]]]:
-        line, above = 1, self._lines_above
+    def _body(self) -> Iterator[bytes]:
+        above = self._lines_above
         for block in self._text.blocks(self._quoted):
             if above:
                 *skipped, block = block.split(b"\n", above)
-                line, above = line + len(skipped), above - len(skipped)
-            if self._double_colon:
-                block = block.replace(b"::", _UNIT_SEPARATOR.encode())
+                above -= len(skipped)
             if block:
-                count, padded, respelled = survey(block, ord(self._separator))
-                exact = {} if padded or respelled else types
-                yield len(block), partial(self._parse, block, line, count, wanted, exact, padded)
-                line += count
+                yield block.replace(b"::", _UNIT_SEPARATOR.encode()) if self._double_colon else block
 
-    def _parse(
-        self, block: bytes, line: int, count: int, wanted: list[int], types: dict[int, pl.DataType], padded: bool
-    ) -> Batch:
+    def _parse(self, wanted: list[int], types: dict[int, pl.DataType], block: bytes) -> Parsed:
+        count, padded, respelled = survey(block, ord(self._separator))
+        types = {at: dtype for at, dtype in types.items() if not (padded or (respelled and dtype.is_signed_integer()))}
+        has_quotes = b'"' in block
         # Polars does not see a quote after a space, nor a run of spaces as one separator.
         if not padded or (self._separator != " " and b' "' not in block):
             for known in [types, {}] if types else [{}]:
@@ -171,18 +168,21 @@ class Delimited(Table):
                         block,
                         has_header=False,
                         separator=self._separator,
-                        quote_char='"' if self._quoted and b'"' in block else None,
+                        quote_char='"' if self._quoted and has_quotes else None,
                         schema={str(at): known.get(at, pl.String) for at in range(self._width)},
                     )
                     if len(frame) != count:
                         break
                     frame = frame[:, wanted]
-                    if padded or b'"' in block:  # only then can an empty cell be anything but null
+                    if padded or has_quotes:  # only then can an empty cell be anything but null
                         texts = pl.col(pl.String).str.strip_chars() if padded else pl.col(pl.String)
                         frame = frame.with_columns(pl.when(texts != "").then(texts))
-                    return Batch(frame.get_columns(), line)
+                    return count, frame.get_columns()
+        return count, None
+
+    def _parse_slowly(self, wanted: list[int], block: bytes, line: int) -> Batch:
         lines, rows = [], []
-        for number, cells in self._records(block.decode(), line):
+        for number, cells in self._records(block.replace(b"\r", b"").decode(), line):
             if any(cells[self._width :]):
                 problem = f"it has {len(cells)} fields, where the table has {self._width}: {shown(cells[-1] or cells)}"
                 raise self.error(number, f"{problem} is one too many. Quote any field that holds the separator.")

@@ -10,6 +10,8 @@ from corate import limits
 from corate.arrays import Floats, Ints, Mask
 from corate.data import names
 from corate.data.cells import check_points, read_values
+from corate.data.dictionary import Dictionary
+from corate.data.growing import Growing
 from corate.data.ids import Ids, as_ids, plain_integers
 from corate.data.options import Options
 from corate.data.table import Batch, Lines, Table, counted, shown
@@ -22,40 +24,14 @@ _BYTES_A_ROW = 22  # at the peak of sorting, without times
 _SLICE = 1 << 23
 
 
-class _Growing:
-    """An array that is appended to. Room that is never written costs no memory."""
-
-    def __init__(self, dtype: type, expected: int) -> None:
-        self._room: np.ndarray = np.empty(min(expected + expected // 8, 1 << 24) + 1024, dtype)
-        self._size, self._expected = 0, expected
-
-    def add(self, part: np.ndarray) -> None:
-        end = self._size + len(part)
-        if end > len(self._room):
-            self._move(max(end + end // 2, min(self._expected + self._expected // 8, 16 * end)), self._room.dtype)
-        self._room[self._size : end] = part
-        self._size = end
-
-    def widen(self) -> None:
-        self._move(len(self._room), np.int64)
-
-    def _move(self, size: int, dtype: object) -> None:
-        held, self._room = self.held, np.empty(size, dtype)  # type: ignore[call-overload]
-        self._room[: len(held)] = held
-
-    @property
-    def held(self) -> np.ndarray:
-        return self._room[: self._size]
-
-
 class IdColumn:
     """Holds integers as they are, and text as its place in a dictionary."""
 
     def __init__(self, table: Table, role: str, options: Options) -> None:
         self._table, self._role, self._options = table, role, options
-        self._keys = _Growing(np.int32, table.expected_rows)
+        self._keys = Growing(np.int32, table.expected_rows)
         self._dtype: pl.DataType = pl.Int64()
-        self._dictionary: pl.Categories | None = None
+        self._dictionary: Dictionary | None = None
 
     def add(self, batch: Batch, column: pl.Series) -> None:
         if column.dtype.is_nested():
@@ -91,17 +67,15 @@ class IdColumn:
 
     def _add_text(self, column: pl.Series) -> None:
         if self._dictionary is None:
-            self._dictionary = pl.Categories.random()
-            earlier, self._keys = self._keys.held, _Growing(np.int32, self._table.expected_rows)
+            self._dictionary = Dictionary()
+            earlier, self._keys = self._keys.held, Growing(np.int32, self._table.expected_rows)
             for start, stop in pool.blocks(len(earlier), _SLICE):
                 self._add_text(pl.Series(earlier[start:stop]))
-        # The dictionary lasts only while a column uses it.
-        self._last = column.cast(pl.String).cast(pl.Categorical(self._dictionary))
-        self._keys.add(self._last.to_physical().to_numpy())
+        self._keys.add(self._dictionary.numbers(column.cast(pl.String)))
 
-    def _distinct_texts(self, dictionary: pl.Categories, keys: Ints, lines: Lines) -> Ids:
+    def _distinct_texts(self, texts: pl.Series, keys: Ints, lines: Lines) -> Ids:
         """Clean each text once, however many rows have it, and renumber the rows in place."""
-        texts = dictionary.to_series().head(int(keys.max()) + 1).str.strip_chars().alias("")
+        texts = texts.str.strip_chars()
         lengths = texts.str.len_bytes().to_numpy()
         if (bad := (lengths == 0) | (lengths > limits.LONGEST_ID)).any():
             row = int(bad[keys].argmax())
@@ -115,7 +89,7 @@ class IdColumn:
         is_new = rising.ne_missing(rising.shift())
         places = np.empty(len(texts), np.int32)
         places[order.to_numpy()] = np.cumsum(is_new.to_numpy()) - 1
-        ingest.renumber(keys, places)
+        ingest.gather(places, keys, keys)
         distinct = rising.filter(is_new)
         if distinct.dtype == pl.String:
             self._note_twins(distinct)
@@ -132,12 +106,13 @@ class IdColumn:
         keys = self._keys.held
         del self._keys
         if self._dictionary is not None:
-            return self._distinct_texts(self._dictionary, keys, lines), keys
+            texts, self._dictionary = self._dictionary.texts(), None
+            return self._distinct_texts(texts, keys, lines), keys
         # Seen as unsigned, a negative id is a large one.
         size = int(keys.view(np.uint32).max(initial=0)) + 1 if keys.dtype == np.int32 else math.inf
         if size <= max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4):
             used = ingest.tally(keys, int(size)).any(axis=0)
-            ingest.renumber(keys, np.cumsum(used, dtype=np.int32) - np.int32(1))
+            ingest.gather(np.cumsum(used, dtype=np.int32) - np.int32(1), keys, keys)
             return Ids(pl.Series(np.flatnonzero(used)).cast(self._dtype)), keys
         column = pl.Series(keys.view(np.uint64) if self._dtype == pl.UInt64 and keys.itemsize == 8 else keys)
         ids = Ids(column.unique().sort())
@@ -168,9 +143,11 @@ def _number_types(table: Table, columns: dict[str, int], options: Options) -> di
         if role == "rating":
             if options.decimal != "comma" and not sample.cast(pl.Float32, strict=False).has_nulls():
                 types[at] = pl.Float32()
+        elif role == "time":
+            if not sample.cast(pl.UInt64, strict=False).has_nulls():
+                types[at] = pl.UInt64()
         elif not plain_integers(sample).has_nulls():
-            narrow = role != "time" and not (sample.str.len_bytes() > 8).any()
-            types[at] = pl.Int32() if narrow else pl.Int64()
+            types[at] = pl.Int64() if (sample.str.len_bytes() > 8).any() else pl.Int32()
     return types
 
 
@@ -185,7 +162,7 @@ def collect(table: Table, columns: dict[str, int], options: Options) -> Entries:
         check_points(table, table.sample[columns["rating"]], options)
     lines = Lines()
     ids = {role: IdColumn(table, role, options) for role in ("user", "item") if role in columns}
-    values = _Growing(np.float32, table.expected_rows) if "rating" in columns else None
+    values = Growing(np.float32, table.expected_rows) if "rating" in columns else None
     times = TimeColumn(table, columns["time"], options) if "time" in columns else None
     advice = "" if table.header else " If the column holds no ratings, give --columns rating=none."
     row_bytes, checked = _BYTES_A_ROW + 8 * (times is not None), 0

@@ -1,7 +1,7 @@
 """Tables whose columns have types: data frames, Python rows, Parquet and JSON."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice, zip_longest
@@ -14,7 +14,7 @@ from corate import limits
 from corate.data.ids import id_text, valid_text
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, first_line, shown
-from corate.data.text import Text
+from corate.data.text import Parsed, Text, occurrences
 from corate.errors import CorateError
 
 _BATCH_ROWS = 1 << 20
@@ -176,17 +176,26 @@ class JsonLines(Table):
         self.header = [valid_text(key) for key in keys]
         self._keys = self.header
         block = next(text.blocks(size=1 << 17))
-        self.sample = [c.head(SAMPLE_ROWS) for c in self._parse(block, 1, list(range(len(keys)))).columns]
+        (first,) = self._batches([block], list(range(len(keys))))
+        self.sample = [column.head(SAMPLE_ROWS) for column in first.columns]
         self.expected_rows = text.stream.size * len(first_lines) // len(block)
 
-    def _parse(self, block: bytes, line: int, wanted: list[int]) -> Batch:
-        schema = {self._keys[at]: pl.String for at in wanted}
+    def _batches(self, blocks: Iterable[bytes], wanted: list[int]) -> Iterator[Batch]:
+        keys = [self._keys[at] for at in wanted]
+        return self._text.parse(blocks, 1, partial(self._parse, keys), partial(self._parse_slowly, keys))
+
+    @staticmethod
+    def _parse(keys: list[str], block: bytes) -> Parsed:
+        count = occurrences(block, "\n")
         with suppress(pl.exceptions.PolarsError, OSError):
-            if len(frame := pl.read_ndjson(block, schema=schema)) == block.count(b"\n"):
-                return Batch(frame.get_columns(), line)
+            if len(frame := pl.read_ndjson(block, schema=dict.fromkeys(keys, pl.String))) == count:
+                return count, frame.get_columns()
+        return count, None
+
+    def _parse_slowly(self, keys: list[str], block: bytes, line: int) -> Batch:
         numbered = [(number, each) for number, each in enumerate(block.split(b"\n"), line) if each.strip()]
         rows = [self._object(*each) for each in numbered]
-        columns = [series_of([row.get(key) for row in rows]) for key in schema]
+        columns = [series_of([row.get(key) for row in rows]) for key in keys]
         return Batch(columns, np.array([number for number, _ in numbered], np.int64))
 
     def _object(self, number: int, line: bytes) -> dict[str, Any]:
@@ -196,10 +205,4 @@ class JsonLines(Table):
         raise self.error(number, f"{shown(line.decode())} is not a JSON object.")
 
     def _read(self, wanted: list[int], types: dict[int, pl.DataType]) -> Iterator[Batch]:
-        def jobs() -> Iterator[tuple[int, Callable[[], Batch]]]:
-            line = 1
-            for block in self._text.blocks():
-                yield len(block), partial(self._parse, block, line, wanted)
-                line += block.count(b"\n")
-
-        return self._text.parse(jobs())
+        return self._batches(self._text.blocks(), wanted)

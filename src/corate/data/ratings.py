@@ -52,8 +52,8 @@ class Ratings:
         if frame.is_empty():
             raise CorateError("There are no ratings to learn from.")
         users, items = (Ids(as_ids(frame[name].unique()).unique().sort()) for name in ("user", "item"))
-        rows = ingest.group(items.find_all(frame["item"]), users.find_all(frame["user"]), len(items), len(users))
-        rows = rows.transpose()
+        numbers = [users.find_all(frame["user"]), items.find_all(frame["item"])]
+        rows = ingest.sort_pairs(numbers, len(users), len(items))
         if len(again := ingest.find_repeats(rows)):  # the last row wins
             rows = rows.keep(~np.isin(np.arange(rows.size), again - 1))
         order = rows.values.view(np.int32)

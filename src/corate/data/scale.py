@@ -10,7 +10,7 @@ import numpy as np
 from corate.arrays import Floats, Mask
 from corate.errors import CorateError
 from corate.kernels import pool
-from corate.kernels.jit import kernel
+from corate.kernels.jit import inline, kernel
 from corate.kernels.rows import for_kernel
 
 Kind = Literal["ratings", "counts", "events"]
@@ -93,23 +93,34 @@ def _measure_from(values: Floats, neutral: float, reach: float, tastes: Floats) 
         tastes[at] = taste if values[at] == values[at] else np.float32(_UNRATED_PREFERENCE)
 
 
+@inline
+def _ordered(value: Any) -> Any:
+    """Return an integer that sorts as the float does. A minimum of integers vectorises, and one of floats does not."""
+    bits = np.float32(value).view(np.int32)
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@inline
+def _unordered(place: Any) -> Any:
+    return np.float64(np.int32(place ^ ((place >> 31) & 0x7FFFFFFF)).view(np.float32)) + 0.0  # -0 is 0
+
+
 @kernel
 def _moments(values: Floats) -> tuple[float, float, float, float, float]:
     count = total = squares = 0.0
-    low, high = np.inf, -np.inf
+    low, high = _ordered(np.float32(np.inf)), _ordered(np.float32(-np.inf))
+    top, bottom = low, high
     for at in range(len(values)):
-        value = np.float64(values[at])
-        if value == value:
-            count, total, squares = count + 1, total + value, squares + value * value
-            low = value if value < low else low
-            high = value if value > high else high
-    return count, total, squares, low, high
+        known, place = values[at] == values[at], _ordered(values[at])
+        value = np.float64(values[at]) if known else 0.0
+        count, total, squares = count + known, total + value, squares + value * value
+        low, high = min(low, place if known else top), max(high, place if known else bottom)
+    return count, total, squares, _unordered(low), _unordered(high)
 
 
 @kernel
 def _first_above(values: Floats, bar: float) -> float:
-    first = np.inf
+    first = top = _ordered(np.float32(np.inf))
     for at in range(len(values)):
-        value = values[at] if values[at] > bar else np.inf
-        first = value if value < first else first
-    return first
+        first = min(first, _ordered(values[at]) if values[at] > bar else top)
+    return _unordered(first)

@@ -30,6 +30,11 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
 
 
+def on_all_cores(column: pl.Series, change: pl.Expr) -> pl.Series:
+    """Apply an expression to a column. Polars shares out the rows of a query, but not those of a column's method."""
+    return column.to_frame().lazy().select(change).collect().to_series()
+
+
 class Batch(NamedTuple):
     columns: list[pl.Series]
     lines: int | Longs  # the line of the first row, if the others follow it one by one; else that of each
@@ -93,7 +98,7 @@ class Table(ABC):
 
     @abstractmethod
     def _read(self, wanted: list[int], types: dict[int, pl.DataType]) -> Iterator[Batch]:
-        """Yield the wanted columns. `types` says which of them may be parsed as numbers, if that is exact."""
+        """Yield the wanted columns. `types` says which may be parsed as numbers; a signed integer is an id."""
 
     def batches(self, wanted: list[int], types: dict[int, pl.DataType] | None = None) -> Iterator[Batch]:
         """Yield the wanted columns, without empty rows and without repeats of the header."""

@@ -1,28 +1,30 @@
 """Text files as blocks of whole UTF-8 lines, parsed side by side."""
 
 import codecs
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from io import TextIOWrapper
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
+import polars as pl
 
 from corate import limits
 from corate.data.streams import Stream
+from corate.data.table import Batch
 from corate.errors import CorateError
-from corate.kernels import pool
+from corate.kernels import ingest, pool
 from corate.progress import task
 
 BLOCK_BYTES = 4 << 20
 _HEAD = 1 << 16
+_MOST_BLOCKS = 8  # at a time
 _TELLING_LINES = 20  # a later line in another encoding is then an error, not a reason to misread the rest
 _SHOWN_FROM = 256 << 20  # bytes that take long enough to show progress
 _COMMON = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
 _NAMES = {"utf-8-sig": "UTF-8", "cp1252": "Windows-1252", "gb18030": "GBK", "iso8859-1": "Latin-1"}
 
-Parsed = TypeVar("Parsed")
+# A block's number of lines, and its columns if each line gave one row.
+Parsed = tuple[int, list[pl.Series] | None]
 
 
 def _detect(data: bytes, name: str) -> str:
@@ -34,11 +36,9 @@ def _detect(data: bytes, name: str) -> str:
     return codecs.lookup(found).name
 
 
-def _with_line_feeds(block: bytes) -> bytes:
-    codes = np.frombuffer(block, np.uint8)
-    if ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any():
-        return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return block.replace(b"\r", b"")  # one byte is five times as quick to replace as two
+def occurrences(block: bytes, character: str) -> int:
+    """Count a byte several times as fast as `bytes.count`, and without holding the GIL."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
 
 
 class Text:
@@ -73,16 +73,16 @@ class Text:
         return block if self.encoding is None else block.decode(self.encoding).encode()
 
     def blocks(self, quoted: bool = False, size: int | None = None) -> Iterator[bytes]:
-        """Yield whole lines that end in line feeds. With `quoted`, a block does not end between quotes."""
+        """Yield whole lines that end in LF or CRLF. With `quoted`, a block does not end between quotes."""
         with self.stream.open() as raw:
             file: IO[Any] = TextIOWrapper(raw, self._wrapped_as) if self._wrapped_as else raw
             try:
                 while block := self._lines(file, size or BLOCK_BYTES):
-                    if quoted and b'"' in block and block.count(b'"') % 2:
+                    if quoted and b'"' in block and occurrences(block, '"') % 2:
                         block += self._until_quote_closes(file)
-                    if b"\r" in block:
-                        block = _with_line_feeds(block)
-                    if b"\xef" in block:  # joining files leaves a byte-order mark at each joint
+                    if b"\r" in block and ingest.has_lone_return(np.frombuffer(block, np.uint8)):
+                        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                    if self.encoding and b"\xef" in block:  # joined files have a byte-order mark at each joint
                         block = block.replace(codecs.BOM_UTF8, b"")
                     yield block if block.endswith(b"\n") else block + b"\n"
             except UnicodeError as error:
@@ -99,17 +99,18 @@ class Text:
                 break
         return bytes(more)
 
-    def parse(self, work: Iterator[tuple[int, Callable[[], Parsed]]]) -> Iterator[Parsed]:
-        """Run each block's work in order, a few blocks ahead of the caller. Each comes with its size in bytes."""
+    def parse(
+        self,
+        blocks: Iterable[bytes],
+        line: int,
+        quickly: Callable[[bytes], Parsed],
+        slowly: Callable[[bytes, int], Batch],
+    ) -> Iterator[Batch]:
+        """Parse blocks side by side, from `line` on. One that `quickly` gives up on goes to `slowly`, with its line."""
         pool.expect_large_blocks()
-        workers = min(pool.threads(), 8)
         label = f"Reading {self.stream.name}" if self.stream.size > _SHOWN_FROM else ""
-        ahead: deque[Future[Parsed]] = deque()
-        with ThreadPoolExecutor(workers) as executor, task(label, self.stream.size) as advance:
-            for size, job in work:
-                ahead.append(executor.submit(job))
-                if len(ahead) > workers:
-                    yield ahead.popleft().result()
-                advance(size)
-            while ahead:
-                yield ahead.popleft().result()
+        with task(label, self.stream.size) as advance:
+            for block, count, columns in pool.stream(lambda one: (one, *quickly(one)), zip(blocks), _MOST_BLOCKS):
+                yield slowly(block, line) if columns is None else Batch(columns, line)
+                line += count
+                advance(len(block))

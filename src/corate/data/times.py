@@ -8,8 +8,9 @@ import polars as pl
 
 from corate.arrays import Doubles
 from corate.data import names
+from corate.data.growing import Growing
 from corate.data.options import Options
-from corate.data.table import TEXT_TYPES, Batch, Table, shown
+from corate.data.table import TEXT_TYPES, Batch, Table, on_all_cores, shown
 
 _CLOCK = re.compile(
     r"\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?[AP]M)?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?", re.I
@@ -57,8 +58,8 @@ def _parse_dates(texts: pl.Series, order: str) -> tuple[Doubles, bool]:
         if not len(rows) or (format := _format_of(texts[0])) is None:
             break
         ordered |= "{" in format
-        moments = texts.str.to_datetime(format.format(*_ORDERS[order]), time_unit="us", strict=False, cache=False)
-        parsed = moments.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+        moments = pl.first().str.to_datetime(format.format(*_ORDERS[order]), time_unit="us", strict=False, cache=False)
+        parsed = on_all_cores(texts, moments.dt.epoch("us").cast(pl.Float64)).to_numpy() / 1e6
         failed = ~(parsed > -3e10)  # %Y also takes two digits, as a year before 1000
         seconds[rows[~failed]] = parsed[~failed]
         if failed[0]:
@@ -92,9 +93,9 @@ class TimeColumn:
 
     def __init__(self, table: Table, column: int, options: Options) -> None:
         self._table, self._name = table, table.header[column] if table.header else ""
-        self._readings: dict[str, list[Doubles]] = {
-            order: [] for order in ([options.dates] if options.dates else _ORDERS)
-        }
+        # Both orders share one array until a date tells them apart.
+        orders = [options.dates] if options.dates else list(_ORDERS)
+        self._readings = dict.fromkeys(orders, Growing(np.float64, table.expected_rows))
         self._failure = self._example = ""
 
     def add(self, batch: Batch, column: pl.Series) -> None:
@@ -105,31 +106,39 @@ class TimeColumn:
         elif column.dtype.is_numeric() or column.dtype == pl.Null:
             seconds = _from_numbers(column.cast(pl.Float64).to_numpy(), self._name)
         elif column.dtype in TEXT_TYPES:
-            self._add_text(batch, column.cast(pl.String).str.strip_chars())
+            self._add_text(batch, on_all_cores(column, pl.first().cast(pl.String).str.strip_chars()))
             return
         else:
             self._fail(list(self._readings), batch, 0, column[0])
             return
-        for parts in self._readings.values():
-            parts.append(seconds)
+        self._keep(dict.fromkeys(self._readings, seconds))
+
+    def _keep(self, parts: dict[str, Doubles]) -> None:
+        if len(parts) == 2 and parts["dmy"] is not parts["mdy"] and self._readings["dmy"] is self._readings["mdy"]:
+            self._readings["mdy"] = Growing(np.float64, self._table.expected_rows)
+            self._readings["mdy"].add(self._readings["dmy"].held)
+        for reading, seconds in {self._readings[order]: seconds for order, seconds in parts.items()}.items():
+            reading.add(seconds)
 
     def _add_text(self, batch: Batch, texts: pl.Series) -> None:
         numbers = texts.cast(pl.Float64, strict=False)
-        rows = (numbers.is_null() & texts.is_not_null()).arg_true().to_numpy()
-        absent = texts.gather(rows).str.len_bytes() < 6
-        if absent.any():
-            rows = rows[~texts.gather(rows).str.to_lowercase().is_in([*names.MISSING, "nat"]).to_numpy()]
-        plain, ordered = _from_numbers(numbers.to_numpy(), self._name), True
+        is_date = numbers.is_null() & texts.is_not_null()
+        if (is_date & (texts.str.len_bytes() < 6)).any():
+            is_date &= ~texts.str.to_lowercase().is_in([*names.MISSING, "nat"])
+        rows, dates = np.flatnonzero(is_date.to_numpy()), texts.filter(is_date)
+        plain, ordered, parts = _from_numbers(numbers.to_numpy(), self._name), True, {}
         for order in list(self._readings):
             if ordered:
                 seconds = plain.copy()
-                seconds[rows], ordered = _parse_dates(texts.gather(rows), order)
-            if (failed := rows[np.isnan(seconds[rows])]).size:
+                seconds[rows], ordered = _parse_dates(dates, order)
+                failed = rows[np.isnan(seconds[rows])]
+            if failed.size:
                 self._fail([order], batch, int(failed[0]), texts[int(failed[0])])
             else:
-                self._readings[order].append(seconds)
-        if len(self._readings) == 2 and ordered and not self._example:
-            row = int((np.nan_to_num(self._readings["dmy"][-1] - self._readings["mdy"][-1]) != 0).argmax())
+                parts[order] = seconds
+        self._keep(parts)
+        if len(parts) == 2 and ordered and not self._example:
+            row = int((np.nan_to_num(parts["dmy"] - parts["mdy"]) != 0).argmax())
             self._example = f"{shown(texts[row])} ({self._table.place(batch.line(row))})"
 
     def _fail(self, orders: list[str], batch: Batch, row: int, value: object) -> None:
@@ -142,15 +151,8 @@ class TimeColumn:
     def finish(self) -> Times:
         if not self._readings:
             return Times(None, self._failure)
-        first, *others = self._readings.values()
-        other = np.concatenate(others[0]) if others and self._example else None
-        seconds = np.empty(sum(map(len, first)))
-        end = len(seconds)
-        while first:  # each part is freed as it is copied
-            part = first.pop()
-            for rest in others:
-                rest.pop()
-            seconds[end - len(part) : end], end = part, end - len(part)
+        seconds, *others = (reading.held for reading in self._readings.values())
+        other = others[0] if others and self._example else None
         if other is None or (np.diff(np.nan_to_num(other[np.argsort(seconds)], nan=_LATEST)) >= 0).all():
             return Times(seconds)
         return Times(seconds, f"Dates such as {self._example} could have the day or the month first", other)

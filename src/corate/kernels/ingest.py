@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from corate.arrays import Floats, Ints, Longs
+from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.kernels import pool
 from corate.kernels.jit import kernel
 from corate.kernels.rows import Rows, starts_of
+from corate.kernels.simd import prefetch
 
 _BLOCK = 1 << 19
+_LINE = 16  # entries in a cache line
 SOUND, UNSORTED, BROKEN = range(3)
-_NEWLINE, _SPACE, _TAB, _QUOTE, _PLUS, _MINUS, _ZERO, _NINE = np.frombuffer(b'\n \t"+-09', np.uint8)
+_RETURN, _NEWLINE, _SPACE, _TAB, _QUOTE, _PLUS, _MINUS, _ZERO, _NINE = np.frombuffer(b'\r\n \t"+-09', np.uint8)
 
 
 def _shares(count: int, least: int) -> list[pool.Block]:
@@ -25,20 +27,28 @@ def tally(keys: Ints, size: int) -> Longs:
     return counts
 
 
-def renumber(keys: Ints, numbers: Ints) -> None:
-    """Replace each key by `numbers[key]`, in place."""
-    pool.run(lambda start, stop: _look_up(numbers, keys[start:stop], keys[start:stop]), pool.blocks(len(keys), _BLOCK))
-
-
 def gather(values: np.ndarray, places: Ints, out: np.ndarray) -> np.ndarray:
-    """Fill `out`, which may share the memory of `places`, with `values[places]`."""
-    same = np.int32 if values.itemsize == 4 else np.int64
-    table, into = values.view(same), out.view(same)
+    """Fill `out`, which may share the memory of `places`, with `values[places]`. All hold 32-bit numbers."""
+    table, into = values.view(np.int32), out.view(np.int32)
     pool.run(lambda start, stop: _look_up(table, places[start:stop], into[start:stop]), pool.blocks(len(out), _BLOCK))
     return out
 
 
-def group(keys: Ints, others: Ints, height: int, width: int) -> Rows:
+def sort_pairs(numbers: list[Ints], height: int, width: int) -> Rows:
+    """Sort entries by row, column and position. Each value holds the bits of the entry's position.
+
+    `numbers` holds their rows and their columns, and is emptied so that each pass frees what it has read.
+    """
+    spans = pool.blocks(len(numbers[0]), _BLOCK)
+    if not all(pool.run(lambda start, stop: _rises(*(each[start : stop + 1] for each in numbers)), spans)):
+        return _group(numbers.pop(), numbers.pop(), width, height).transpose()
+    columns, places = numbers.pop(), numbers.pop()
+    indptr = np.searchsorted(places, np.arange(height + 1, dtype=np.int32))
+    pool.run(lambda start, stop: np.copyto(places[start:stop], np.arange(start, stop, dtype=np.int32)), spans)
+    return Rows.of(indptr, columns, places.view(np.float32), width)
+
+
+def _group(keys: Ints, others: Ints, height: int, width: int) -> Rows:
     """Return a row for each key, in the given order. Each value holds the bits of the entry's position."""
     spans, cursors = _shares(len(keys), height), tally(keys, height)
     indptr = starts_of(cursors.sum(axis=0))
@@ -48,6 +58,13 @@ def group(keys: Ints, others: Ints, height: int, width: int) -> Rows:
         lambda part, _: _deal(keys, others, *spans[part], cursors[part], indices, places), pool.blocks(len(spans), 1)
     )
     return Rows(indptr, indices, places.view(np.float32), width)
+
+
+def gather_floors(values: Doubles, places: Ints) -> Longs:
+    """Return `values[places]`, rounded down."""
+    out = np.empty(len(places), np.int64)
+    pool.run(lambda start, stop: _floors(values, places[start:stop], out[start:stop]), pool.blocks(len(out), _BLOCK))
+    return out
 
 
 def find_repeats(rows: Rows) -> Longs:
@@ -100,7 +117,7 @@ def _survey(text: np.ndarray, separator: np.uint8) -> tuple[int, bool, bool]:
             far, near, here = text[at - np.uint64(2)], text[at - np.uint64(1)], text[at]
             far_ends = (far == separator) | (far == _NEWLINE) | (far == _QUOTE)
             near_ends = (near == separator) | (near == _NEWLINE) | (near == _QUOTE)
-            here_ends = (here == separator) | (here == _NEWLINE) | (here == _QUOTE)
+            here_ends = (here == separator) | (here == _NEWLINE) | (here == _QUOTE) | (here == _RETURN)
             near_blank = (near == _SPACE) | ((near == _TAB) & (separator != _TAB))
             here_blank = (here == _SPACE) | ((here == _TAB) & (separator != _TAB))
             count = np.uint8(count + np.uint8(here == _NEWLINE))
@@ -109,6 +126,15 @@ def _survey(text: np.ndarray, separator: np.uint8) -> tuple[int, bool, bool]:
             spellings |= (far_ends & padded_number) | (near_ends & (here == _PLUS))
         lines, padded, respelled = lines + np.int64(count), padded | pads, respelled | spellings  # type: ignore[assignment]
     return lines, padded, respelled
+
+
+@kernel
+def has_lone_return(text: np.ndarray) -> bool:
+    """Say whether a carriage return stands before anything but a line feed."""
+    found = False
+    for at in range(len(text) - 1):
+        found |= (text[at] == _RETURN) & (text[at + 1] != _NEWLINE)
+    return found
 
 
 @kernel
@@ -138,9 +164,23 @@ def _count_leading(bits: Ints) -> Longs:
 
 
 @kernel
-def _look_up(table: np.ndarray, places: Ints, out: np.ndarray) -> None:
+def _look_up(table: Ints, places: Ints, out: Ints) -> None:
     for at in range(len(places)):
         out[at] = table[np.uint32(places[at])]
+
+
+@kernel
+def _floors(table: Doubles, places: Ints, out: Longs) -> None:
+    for at in range(len(places)):
+        out[at] = np.floor(table[np.uint32(places[at])])
+
+
+@kernel
+def _rises(rows: Ints, columns: Ints) -> bool:
+    for at in range(1, len(rows)):
+        if (np.int64(rows[at]) << 32) + columns[at] < (np.int64(rows[at - 1]) << 32) + columns[at - 1]:
+            return False
+    return True
 
 
 @kernel
@@ -150,6 +190,8 @@ def _deal(keys: Ints, others: Ints, start: int, stop: int, cursors: Longs, indic
         to = np.uint64(cursors[key])
         cursors[key] += 1
         indices[to], places[to] = others[at], at
+        prefetch(indices, np.int64(to) + _LINE)  # the processor cannot foresee so many streams
+        prefetch(places, np.int64(to) + _LINE)
 
 
 @kernel

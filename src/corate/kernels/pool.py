@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -123,22 +123,23 @@ def run(
     return results
 
 
-def stream(work: Callable[[int, int], Any], spans: Sequence[Block]) -> Iterator[Any]:
-    """Yield `work(start, stop)` for each block in order, while each thread works on one of the next."""
-    if _threads == 1 or len(spans) < 2 * _threads:  # too few to share out: each block uses every thread
-        yield from starmap(work, spans)
+def stream(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], most: int = MOST_THREADS) -> Iterator[Any]:
+    """Yield `work(*job)` for each job in order, while each of at `most` so many threads works on one of the next."""
+    workers = min(_threads, most)
+    if workers == 1 or (isinstance(jobs, Sized) and len(jobs) < 2 * workers):  # few jobs each use every thread
+        yield from starmap(work, jobs)
         return
-    stop, free = threading.Event(), threading.Semaphore(_threads)
+    stop, free = threading.Event(), threading.Semaphore(workers)
     running: deque[Future[Any]] = deque()
 
-    def one(span: Block) -> Any:
+    def one(job: tuple[Any, ...]) -> Any:
         with free, _working_for(stop):
-            return None if stop.is_set() else work(*span)
+            return None if stop.is_set() else work(*job)
 
     try:
-        for span in spans:
-            running.append(_executor().submit(one, span))
-            if len(running) > _threads:
+        for job in jobs:
+            running.append(_executor().submit(one, job))
+            if len(running) > workers:
                 yield running[0].result()
                 running.popleft()
         while running:
