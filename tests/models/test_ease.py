@@ -74,6 +74,23 @@ def test_a_small_head_is_exact_and_the_tail_follows_its_formula():
         np.testing.assert_allclose(weights[item, head], outward, atol=1e-6)
 
 
+def test_a_very_long_history_counts_as_several_for_the_tail(monkeypatch):
+    seen = np.vstack([RATED[RATED.sum(axis=1) <= 20], np.ones(RATED.shape[1], bool)])
+    order = np.argsort(-seen.sum(axis=0), kind="stable")
+    count = -(-len(order) // 20)
+    dealt = np.vstack([seen[:-1], [np.argsort(order) % count == piece for piece in range(count)]])
+    assert count > 1
+
+    def into_tail(rated):
+        fitted = EASE(penalty=7, head=15).fit(feedback(np.where(rated, 1, np.nan), "events"))
+        return fitted.weights.to_dense()[:, order[15:]]
+
+    whole, right = into_tail(seen), into_tail(dealt)
+    monkeypatch.setattr("corate.models.cooccurrence.LONGEST_HISTORY", 20)
+    np.testing.assert_allclose(into_tail(seen), right, atol=1e-6)
+    assert not np.allclose(whole, right, atol=1e-4)
+
+
 @pytest.mark.parametrize("head", [15, "auto"])
 def test_chunks_blocks_and_partitions_change_nothing(monkeypatch, head):
     data, model = feedback(RATINGS), EASE(penalty=7, head=head)

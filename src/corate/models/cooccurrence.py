@@ -9,7 +9,7 @@ import numpy as np
 from corate.arrays import Floats, Ints, Longs
 from corate.data.feedback import Feedback
 from corate.kernels import gram, pool
-from corate.kernels.rows import Rows
+from corate.kernels.rows import Rows, starts_of
 from corate.models.shards import Local, Shards
 from corate.progress import task
 
@@ -19,6 +19,7 @@ Encoder = Callable[[Rows], Rows]
 TAIL_NEIGHBOURS = 20
 # One machine finds the tail's neighbours from this many ratings at most.
 MOST_TAIL_RATINGS = 32_000_000
+LONGEST_HISTORY = 2048
 _SHORT_PROFILE = 10
 _CHANCE_SHARE = 0.95
 _FEWEST_HEAD_RATINGS = 4
@@ -90,6 +91,24 @@ def lower_gram(part: Feedback, encode: Encoder, size: int) -> Floats:
     return sums
 
 
+def _in_pieces(encode: Encoder, rows: Rows) -> Rows:
+    """Deal each very long history out into several. A crawler's would take time by its square, and say nothing."""
+    inputs = encode(rows)
+    lengths = inputs.lengths
+    if lengths.max(initial=0) <= LONGEST_HISTORY:
+        return inputs
+    pieces = np.maximum(-(-lengths // LONGEST_HISTORY), 1)
+    firsts, long = starts_of(pieces), np.flatnonzero(pieces > 1)
+    sizes, indices, values = lengths.repeat(pieces), inputs.indices.copy(), inputs.values.copy()
+    for row in long.tolist():
+        own = slice(*inputs.indptr[row : row + 2])
+        piece = indices[own] % pieces[row]
+        order = np.argsort(piece, kind="stable")
+        indices[own], values[own] = indices[own][order], values[own][order]
+        sizes[firsts[row] : firsts[row + 1]] = np.bincount(piece, minlength=pieces[row])
+    return Rows(starts_of(sizes), indices, values, inputs.width)
+
+
 def _column_sums(part: Feedback, encode: Encoder) -> tuple[Floats, Floats, Longs]:
     """Return each input's Σx², its products with all inputs together, and its number of entries."""
     (squares, company), counts = np.zeros((2, part.n_items), np.float32), np.zeros(part.n_items, np.int64)
@@ -117,6 +136,7 @@ def tail_weights(shards: Shards, encode: Encoder, head: int, penalty: float, see
         return Rows.empty(head, head), Rows.empty(head, head)
     if isinstance(shards, Local):
         shards = Local(sample_of(shards, MOST_TAIL_RATINGS, seed))
+    encode = partial(_in_pieces, encode)
     squares, company, counts = shards.total(_column_sums, encode)
     # Products are measured against chance, or every rare item would be closest to the same few hits.
     chance = np.maximum(company, 0) * np.float32(_CHANCE_SHARE / max(company.sum(), 1)) ** 0.5
