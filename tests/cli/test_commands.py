@@ -176,6 +176,19 @@ def test_only_the_first_process_compiles(folder):
     assert first.stdout == second.stdout
 
 
+def test_a_full_disk_does_not_stop_a_first_run(folder):
+    resource = pytest.importorskip("resource")
+    done = subprocess.run(
+        [*CORATE, "recommend", "b.csv", "--user", "a", "--model", "popular", "--format", "csv"],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert [line.split(",")[2] for line in done.stdout.splitlines()] == ["item", "z", "w"]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_long_work_shows_progress_and_stops_on_ctrl_c(folder):
     rng, size = np.random.default_rng(0), 2_000_000

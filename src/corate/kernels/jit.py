@@ -31,6 +31,14 @@ class _QuickCache(caching.FunctionCache):
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """A full disk only means that the next process compiles again."""
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            with suppress(OSError):  # the index is written first, and may now name an older release's file
+                self.flush()
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
