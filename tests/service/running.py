@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-import httpx
+import httpx2
 import psutil
 
 # Seconds. It only ends a hang: a wait may include compiling every kernel on a busy machine.
@@ -75,7 +75,7 @@ class Server:
 
     def new_client(self):
         """One for each thread. It makes a new connection for each request, so that every worker gets some."""
-        return httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, headers={"connection": "close"})
+        return httpx2.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, headers={"connection": "close"})
 
     def __enter__(self):
         try:

@@ -9,7 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-import httpx
+import httpx2
 import psutil
 import pytest
 from service.running import PATIENCE, Server, eventually, get, has_ended, history, listed, rate, refit
@@ -22,7 +22,7 @@ def test_kill_9_loses_no_acknowledged_rating_and_no_part_of_a_batch(serve, conne
     server, acknowledged, sent = serve(model_file, "--store", address), [], []
 
     def write(writer):
-        with server.new_client() as client, suppress(httpx.TransportError):
+        with server.new_client() as client, suppress(httpx2.TransportError):
             for turn in itertools.count():
                 sent.append(user := f"{writer}-{turn}")
                 rate(client, user, {1: 5, 2: 4, 3: 3})

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from corate.cli.options import RatingsSource, Reading, Running, Spark, Spec, protect, text
+from corate.cli.serve import SameData
 from corate.errors import CorateError, require
 from corate.progress import log
 
@@ -17,6 +18,7 @@ def fit(
     reading: Reading,
     model: Spec = None,
     store: Annotated[str | None, text("PATH_OR_URL", "Include the ratings that corate serve has stored.")] = None,
+    same_data: SameData = False,
     spark: Spark = None,
     no_histories: Annotated[
         bool, Option("--no-histories", help="With --spark, leave users' ratings out of the file.")
@@ -45,11 +47,16 @@ def fit(
         else:
             require("sqlalchemy", "sql")
             from corate.service.folding import fit_with_store
+            from corate.service.ownership import require_same_data
+            from corate.service.shelf import models_folder
             from corate.service.store import Store
 
             live = Store(store)
             live.check()
             protect(output, live.path)
-            recommender = fit_with_store(reading.read(source), model or "auto", running.seed, live)
+            ratings = reading.read(source)
+            if not same_data:
+                require_same_data(ratings, live, models_folder(live.path))
+            recommender = fit_with_store(ratings, model or "auto", running.seed, live)
         recommender.save(draft)
     log.info("Saved %s to %s.", recommender.model, output)
