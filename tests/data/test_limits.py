@@ -1,4 +1,5 @@
 import gzip
+import os
 import subprocess
 import sys
 import zipfile
@@ -46,26 +47,43 @@ def test_the_limits_of_a_container_count(write, tmp_path):
     assert limits._cgroup_room(tmp_path, write("0::/outer/inner\n", "cgroup")) == [500]
 
 
-CAPPED = """
-import resource, sys, psutil, corate
-corate.read(b"1,1,1,1\\n1,2,3,4\\n")
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (300 << 20), -1))
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+READ = """
+import sys, corate
 try:
-    corate.read(sys.argv[1])
+    print(corate.read(sys.argv[1]))
 except corate.CorateError as error:
     print(error)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+def capped(mebibytes, folder, *arguments):
+    """Run Python under a cap. Each thread reserves addresses, so their number and stacks must not vary by machine."""
+    threads = dict.fromkeys(["POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "2")
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    start = f"import os, sys; os.sched_setaffinity(0, {cores}); os.execv(sys.executable, sys.argv[1:])"
+    shell = ["sh", "-c", f'ulimit -s 8192; ulimit -v {mebibytes << 10}; exec "$@"', "sh"]
+    command = [*shell, sys.executable, "-c", start, sys.executable, *arguments]
+    return subprocess.run(command, cwd=folder, env=os.environ | threads, capture_output=True, text=True, timeout=1800)
+
+
+@on_linux
 def test_under_a_memory_cap_a_large_file_is_refused_with_advice(tmp_path):
-    same = np.zeros(30_000_000, np.int8)
-    pl.DataFrame({"user": same, "item": same}).write_parquet(tmp_path / "large.parquet")
-    done = subprocess.run([sys.executable, "-c", CAPPED, tmp_path / "large.parquet"], capture_output=True, text=True)
+    same = np.zeros(2_000_000, np.int8)
+    pl.DataFrame({"user": same, "item": same}).write_parquet(tmp_path / "0.parquet")
+    for part in range(1, 100):
+        (tmp_path / f"{part}.parquet").symlink_to("0.parquet")
+    done = capped(3000, tmp_path, "-c", READ, ".")
     assert "needs about" in done.stdout and "Use a part of it" in done.stdout, done.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+@on_linux
+def test_too_low_a_cap_is_refused_in_python_too(write):
+    done = capped(500, write("a,x\n").parent, "-c", READ, "ratings.csv")
+    assert "Raise ulimit -v" in done.stdout, done.stderr
+
+
+@on_linux
 @pytest.mark.parametrize(
     ("mebibytes", "model", "advice"),
     [
@@ -77,8 +95,6 @@ def test_under_a_memory_cap_a_large_file_is_refused_with_advice(tmp_path):
 def test_under_a_memory_cap_a_large_fit_is_refused_with_advice(tmp_path, mebibytes, model, advice):
     items = np.tile(np.arange(30_000), 2)
     pl.DataFrame({"user": np.arange(60_000) // 30_000, "item": items}).write_csv(tmp_path / "wide.csv")
-    command = [sys.executable, "-m", "corate", "fit", "wide.csv", "--model", model, "--threads", "2", "-o", "m.corate"]
-    capped = ["sh", "-c", f'ulimit -v {mebibytes << 10}; exec "$@"', "sh", *command]
-    done = subprocess.run(capped, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    done = capped(mebibytes, tmp_path, "-m", "corate", "fit", "wide.csv", "--model", model, "-o", "m.corate")
     assert done.returncode == 2, done.stderr
     assert advice in done.stderr

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import corate
 from corate import CorateError
+from corate.data.reader import read_pairs
 
 SHEET = "user,x,y,z,w\na,5,3,,\nb,4,2,5,\nc,1,4,2,4\nd,5,,4,1\n"
 DENSE = np.array([[5, 3, 0, 0], [4, 2, 5, 0], [1, 4, 2, 4], [5, 0, 4, 1]])
@@ -58,6 +59,24 @@ def test_a_narrow_sheet_is_never_read_as_a_long_table(rows):
         rows(either)
     assert rows(either, layout="long") == [("ann", 5, 4), ("bob", 1, 2)]
     assert len(rows(either, layout="wide")) == 4
+
+
+def test_a_film_called_time_does_not_make_a_sheet_long(rows):
+    with pytest.raises(CorateError, match="--layout"):
+        rows("user,Cars,Up,Time\na,5,1,3\nb,1,2,4\n")
+    assert rows("who,what,mark,time\na,5,1,1700000000\nb,1,2,1700000001\n")[0] == ("a", 5, 1, 1700000000)
+
+
+def test_numbered_users_above_the_columns(rows):
+    assert rows(",User 1,User 2,User 3\nUp,5,,3\nHeat,,2,\n") == [
+        ("User 1", "Up", 5),
+        ("User 2", "Heat", 2),
+        ("User 3", "Up", 3),
+    ]
+
+
+def test_the_pairs_of_a_sheet_are_its_filled_cells(write):
+    assert sorted(read_pairs(write(SHEET)).rows()) == [row[:2] for row in labelled()]
 
 
 def test_a_sheet_with_no_ids(rows):

@@ -137,6 +137,13 @@ def test_a_common_marker_that_was_not_named_does_not_become_the_scale(read):
     assert "500 rows" in ratings.findings[0]
 
 
+def test_a_common_minus_one_below_positive_ratings_is_a_marker(read):
+    text = table([-1, -1, *range(1, 11)] * 10)
+    ratings = read(text)
+    assert (len(ratings), ratings.feedback.scale.low) == (100, 1) and "20 rows" in ratings.findings[0]
+    assert len(read(text, strays="keep")) == len(read(table([-1, 0, 1, 2, 3] * 24))) == 120
+
+
 MIDNIGHT = int(datetime(2024, 1, 31, tzinfo=UTC).timestamp())
 AFTERNOON = MIDNIGHT + 15 * 3600 + 4 * 60
 
@@ -151,11 +158,36 @@ AFTERNOON = MIDNIGHT + 15 * 3600 + 4 * 60
             (f"2024-01-31{clock}", AFTERNOON)
             for clock in [" 15:04", "T15:04:00Z", "T17:04:00.5+02:00", " 15:04:00 UTC"]
         ],
-        ("1/31/2024 3:04 PM", AFTERNOON),
+        *[(moment, AFTERNOON) for moment in ["1/31/2024 3:04 PM", 202401311504, 20240131150400]],
     ],
 )
 def test_times(rows, written, meant):
     assert rows(f"user;item;rating;date\na;x;5;{written}\n") == [("a", "x", 5, meant)]
+
+
+@pytest.mark.parametrize("times", [True, False])
+@pytest.mark.parametrize(
+    ("day", "later", "earlier"),
+    [
+        ("2024-01-31", "15:04:00", "09:30:00"),
+        ("1/31/2024", "3:04 PM", "9:30 AM"),
+        ("31.01.2024", "15:04", ""),
+        ("2024-01-31 00:00:00", "1899-12-31 15:04:00", "1899-12-31 09:30:00"),
+    ],
+)
+def test_a_date_and_a_time_of_day_in_two_columns(rows, day, later, earlier, times):
+    text = f"Time,Date,user,item,rating\n{later},{day},a,x,5\n{earlier},{day},a,x,1\n"
+    assert rows(text, times=times) == [("a", "x", 5, AFTERNOON)[: 3 + times]]
+
+
+def test_a_time_of_day_as_a_number_does_not_stand_for_the_date(rows):
+    text = "user,item,rating,time,date\na,x,5,1000,2024-01-31\na,x,1,2300,2024-01-30\n"
+    assert rows(text) == [("a", "x", 5, MIDNIGHT)]
+
+
+def test_dates_that_show_their_order_late(read, small_blocks):
+    text = "".join(f"{n},x,5,2024-01-31\n" for n in range(50)) + "50,x,5,1/2/2024\n" * 20 + "51,x,5,1/31/2024\n"
+    assert read(text).feedback.times.tolist() == [MIDNIGHT] * 50 + [MIDNIGHT - 29 * 86400, MIDNIGHT]
 
 
 def test_small_times_are_kept_and_formats_may_mix(rows):

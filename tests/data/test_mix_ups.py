@@ -125,3 +125,40 @@ def test_the_title_column_can_be_chosen(read, write, given):
 def test_an_unknown_keyword_offers_the_nearest(read, given, meant):
     with pytest.raises(CorateError, match=f"Did you mean '{meant}'"):
         read("a,x\n", **{given: ","})
+
+
+@pytest.mark.parametrize("line", ["2024-01-31,{},{},4", "{},2024-01-31,{},4"])
+def test_a_date_is_not_an_id(rows, line):
+    assert rows(line.format(1, 7) + "\n" + line.format(2, 8)) == [(1, 7, 4, 1706659200), (2, 8, 4, 1706659200)]
+
+
+@pytest.mark.parametrize(
+    ("line", "flag"),
+    [("{user},{rating},{item}", "user=1,item=3,rating=2"), ("{n},{user},{item},{rating}", "user=2,item=3,rating=4")],
+)
+def test_ratings_in_an_unusual_place_and_no_header(rows, line, flag):
+    meant = [(n // 20, 100 + n, n % 5 + 1) for n in range(60)]
+    text = "\n".join(line.format(n=n, user=user, item=item, rating=r) for n, (user, item, r) in enumerate(meant))
+    with pytest.raises(CorateError, match=f"--columns {flag} or"):
+        rows(text)
+    assert rows(text, columns=flag) == meant
+
+
+def test_a_header_of_column_numbers_is_noted(read):
+    assert "--header yes" in read("0,1,2\n7,31,5\n7,32,4\n").findings[0]
+    assert not read("0,1,2\n0,31,5\n7,32,4\n").findings
+
+
+@pytest.mark.parametrize(
+    ("odd", "why"),
+    [
+        ("NULL", "though the others are numbers"),
+        ("Total", "though the others are numbers"),
+        ("7.0", "apart from the same number without .0"),
+        ("9.78E+12", "a number that a spreadsheet has rounded"),
+    ],
+)
+def test_an_id_that_an_export_may_have_spoiled_is_noted(read, odd, why):
+    ratings = read("user,item\n" + "".join(f"{n},x\n" for n in range(20)) + f"{odd},x\n{odd},y\n")
+    assert ratings.findings == (f"Kept '{odd}' as the user id, {why} (2 rows, first at line 22).",)
+    assert len(ratings.users) == 21

@@ -8,6 +8,7 @@ import json
 import lzma
 import zipfile
 from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -54,6 +55,7 @@ def as_zip(rows, file):
 
 def as_workbook(rows, file):
     with xlsxwriter.Workbook(file, {"strings_to_formulas": False, "in_memory": True}) as book:
+        book.set_properties({"created": datetime(2024, 1, 1)})  # or the bytes would follow the clock
         sheet = book.add_worksheet()
         for number, row in enumerate([NAMES, *rows]):
             sheet.write_row(number, 0, row)
@@ -99,17 +101,26 @@ def test_output_reads_back_the_same(tmp_path, extension, rows, start):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("spread", [1, 10**9])
-def test_a_large_table_against_polars(tmp_path, monkeypatch, threads, spread):
+@pytest.mark.parametrize("user", [pl.col("user"), pl.col("user") * 10**9, pl.format("customer number {}", "user")])
+@pytest.mark.parametrize("order", [None, ["user"], ["user", "item"]])
+def test_a_large_table_against_polars(tmp_path, monkeypatch, threads, user, order):
     monkeypatch.setattr("corate.kernels.pool._threads", threads)
     monkeypatch.setattr("corate.kernels.ingest._BLOCK", 1000)
     monkeypatch.setattr("corate.data.text.BLOCK_BYTES", 50_000)
-    columns = np.random.default_rng(0).integers(1, [900, 400, 6, 50], (40_000, 4)) * [spread, 1, 1, 1]
-    table = pl.DataFrame(columns, NAMES)
+    monkeypatch.setattr("corate.data.dictionary._AT_ONCE", 100)
+    columns = np.random.default_rng(0).integers(1, [900, 400, 6, 50], (40_000, 4))
+    table = pl.DataFrame(columns, NAMES).with_columns(user=user)
+    table = table.sort(order, maintain_order=True) if order else table
     table.write_csv(tmp_path / "large.csv")
     expected = table.sort("time", maintain_order=True).unique(NAMES[:2], keep="last").sort(NAMES[:2])
     assert corate.read(tmp_path / "large.csv").to_frame().rows() == expected.rows()
     assert corate.read(tmp_path / "large.csv", times=False).to_frame().rows() == expected.drop("time").rows()
+
+
+def test_rows_that_are_sorted_only_within_each_block(monkeypatch):
+    monkeypatch.setattr("corate.kernels.ingest._BLOCK", 2)
+    rows = [(2, 1), (2, 2), (1, 1), (1, 2)]
+    assert corate.read(rows).to_frame().rows() == sorted(rows)
 
 
 @pytest.mark.parametrize("form", FILES)

@@ -209,6 +209,9 @@ def test_ids_come_back_in_their_type(users, dtype):
         [{"item": "x", "user": 1, "rating": 5}, {"user": "b", "item": "y", "rating": 3.5}],
         {1: {"x": 5}, "b": {"y": 3.5}},
         {"user": [1, "b"], "item": ["x", "y"], "rating": [5, 3.5]},
+        {"user": {0: 1, 1: "b"}, "item": {1: "y", 0: "x"}, "rating": {0: 5, 1: 3.5}},
+        {0: {"user": 1, "item": "x", "rating": 5}, 1: {"user": "b", "item": "y", "rating": 3.5}},
+        {"count": 2, "data": [{"user": 1, "item": "x", "rating": 5}, {"user": "b", "item": "y", "rating": 3.5}]},
         pd.DataFrame([(1, "x", 5), ("b", "y", 3.5), ("c", "z", None)]),
         pd.DataFrame({"user": [1, "b"], "item": [" x", "y"], "rating": ["5", 3.5], "z": [{}, 1j]}, index=["p", "q"]),
         io.StringIO("1,x,5\nb,y,3.5\n"),
@@ -237,6 +240,7 @@ def test_an_items_file_is_aligned_with_the_ratings(read, write, items):
 
 def test_items_of_other_shapes(read, write):
     assert read("a,1,5\n", items={1: "One"}).catalog.rows() == [("1", "One")]
+    assert read_catalog(write("1,2009,Up\n2,1995,Heat\n"))["title"].to_list() == ["Up", "Heat"]
     assert read_catalog(write("title,genres\nUp,A\n")).rows() == [("Up", "Up", "A")]
     assert read_catalog(pl.DataFrame({"item": [1], "genres": [["A", "B"]]})).rows() == [("1", "A|B")]
     with pytest.raises(CorateError, match="none of the rated items"):
@@ -259,6 +263,10 @@ def test_pairs_keep_their_order_and_repeats(write):
         ("Toy Story\n1\n2\n", ["Toy Story", "1", "2"]),
         ("Product 1\nProduct 2\n", ["Product 1", "Product 2"]),
         ("item\n", []),
+        ("1,Heat\n2,Up\n", ["1", "2"]),
+        ("1,\n2,\n", ["1", "2"]),
+        ("12 Monkeys\n28 Days\n", ["12 Monkeys", "28 Days"]),
+        ("10,000 BC\n20,000 Leagues\n", ["10,000 BC", "20,000 Leagues"]),
     ],
 )
 def test_a_list_of_items(write, text, expected):

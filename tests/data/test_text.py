@@ -23,6 +23,8 @@ SAME = {
     **{f"line end {end!r}": CLEAN.replace("\n", end) for end in ["\r\n", "\r", "\r\r\n", "\n\n", "\n  \n", ",\n"]},
     "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "old Mac, Windows-1252": CLEAN.replace("\n", "\r").encode("cp1252"),
+    "Windows line ends after spaces": CLEAN.replace("\n", " \r\n"),
+    "Windows line ends after quotes": each_line(lambda line: '"' + line.replace(",", '","') + '"\r'),
     "mixed line ends": CLEAN.replace("\n", "\r", 1).replace("\n", "\r\n", 1),
     "no last line end": CLEAN.rstrip(),
     "no header": "\n".join(BODY),
@@ -78,6 +80,16 @@ def test_an_encoding_is_found_however_late_it_shows(rows, small_blocks, caplog, 
 def test_a_file_of_mixed_encodings_is_refused(read, small_blocks, between):
     with pytest.raises(CorateError, match=r"not all UTF-8 text: see .*L\\xe9on"):
         read(("a,Léon,5\nb,Léon,4\n" * 10 + "c,Heat,3\n" * between).encode() + "d,Léon,3\n".encode("cp1252"))
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_movielens_titles_are_in_one_of_two_encodings(read, write, encoding):
+    items = write("1::Þú ÁÉ (1994)::Drama\n".encode(encoding), "movies.dat")
+    assert read("a,1,5\n", items=items).catalog["title"].to_list() == ["Þú ÁÉ (1994)"]
+
+
+def test_a_line_break_in_a_field_is_the_same_from_windows(rows):
+    assert rows('user,item\r\na,"two\r\nlines"\r\nb,x \r\n') == [("a", "two\nlines"), ("b", "x")]
 
 
 def test_a_given_encoding_overrides(rows):
@@ -237,6 +249,7 @@ def test_columns_that_cannot_be_settled(read, header, columns, message):
         (f"{HEADER}\na,x,\n", "no ratings"),
         (bytes(range(256)) * 20, "not a table|not text"),
         (bytes(5000), "not a table|not text"),
+        ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 5\n", "mmread"),
     ],
 )
 def test_files_with_nothing_to_read(read, content, message):

@@ -33,7 +33,8 @@ class Assembly:
 
     def __init__(self, table: Table, columns: dict[str, int], options: Options, times: bool) -> None:
         self.table, self.columns, self.options = table, columns, options
-        entries = collect(table, {role: at for role, at in columns.items() if times or role != "time"}, options)
+        wanted = {role: at for role, at in columns.items() if times or role not in ("time", "clock")}
+        entries = collect(table, wanted, options)
         if not entries.lines.rows:
             raise CorateError(f"{table.name} has no rows of data.")
         self.lines, self.values, self.times = entries.lines, entries.values, entries.times

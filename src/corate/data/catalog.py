@@ -5,7 +5,7 @@ import polars as pl
 from corate.data import movielens, names
 from corate.data.columns import given_column, share
 from corate.data.delimited import Delimited
-from corate.data.ids import as_ids
+from corate.data.ids import as_ids, plain_integers
 from corate.data.options import Options
 from corate.data.table import Lines, Table, counted, shown
 from corate.errors import CorateError
@@ -69,22 +69,34 @@ def _name_columns(frame: pl.DataFrame, table: Table, options: Options) -> pl.Dat
     # A title chosen by hand may be a category too, so it also keeps its own name.
     rest = [at for at in filled if at != item and (at != title or (options.title and header[at] != "title"))]
     if title is None and not options.title and rest and not names.is_other_fact(header[rest[0]] or "?x"):
-        column = frame.to_series(rest[0])
-        if not table.header or (share(column, names.is_number) < 0.5 and column.n_unique() > 0.8 * len(column)):
-            title = rest.pop(0)
+        worded = [at for at in rest if share(frame.to_series(at), names.is_number) < 0.5]
+        if not table.header:
+            title = (worded or rest)[0]  # a year may come first
+        elif rest[0] in worded and frame.to_series(rest[0]).n_unique() > 0.8 * len(frame):
+            title = rest[0]
+        rest = [at for at in rest if at != title]
     chosen = {"item": item} | ({} if title is None else {"title": title})
     for at in rest:
-        name = header[at] or ("genres" if not table.header and len(filled) == 3 else f"column{at + 1}")
+        name = header[at] or ("genres" if not table.header and filled[1:] == [title, at] else f"column{at + 1}")
         while name in chosen or name == "title":
             name += "_"
         chosen[name] = at
     return pl.DataFrame({name: frame.to_series(at) for name, at in chosen.items()})
 
 
+def _starts_with_numbers(table: Table) -> bool:
+    """Tell lines such as `7,Heat` from titles such as `12 Monkeys` and `10,000 BC`."""
+    if not isinstance(table, Delimited) or table.separator == " " or table.header or table.notes:
+        return False
+    ids, beside = table.sample[:2]
+    return len(ids) > 1 and not plain_integers(ids).has_nulls() and not beside.str.contains(r"^000\b").any()
+
+
 def listed_ids(table: Table) -> pl.Series:
     """Return a table's item column. Text with no such header has an id or a title on each line, commas and all."""
     named = None if table.header is None else _item_column(table.header, Options())
-    if isinstance(table, Delimited) and table.unit == "line" and (named is None or len(table.sample) == 1):
+    is_table = len(table.sample) > 1 and (named is not None or _starts_with_numbers(table))
+    if isinstance(table, Delimited) and table.unit == "line" and not is_table:
         lines = table.whole_lines()
         has_header = _item_column([lines[0]], Options()) is not None
         return unescape_formulas(lines[int(has_header) :]).alias("item")

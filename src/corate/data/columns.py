@@ -1,5 +1,6 @@
 """Which column is which: as the user says, else by its name, else by its position."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from corate.data.table import Table, shown
 from corate.errors import CorateError, unknown
 
 _TELLING_ROWS = 50  # enough for an item to come twice
+_USUAL_TOP = 10  # of a rating scale
 
 
 def share(column: pl.Series, test: Callable[[str], bool]) -> float:
@@ -28,6 +30,19 @@ def _holds_numbers(column: pl.Series) -> bool:
 def _holds_times(column: pl.Series) -> bool:
     """Dates, or numbers that only make sense as epoch times."""
     return share(column, lambda text: names.is_date(text) or (text.isdecimal() and len(text) in (9, 10, 13))) > 0.9
+
+
+def _holds_dates(column: pl.Series) -> bool:
+    return share(column, names.is_date) > 0.9
+
+
+def _holds_clocks(column: pl.Series) -> bool:
+    return share(column, lambda text: re.match(names.CLOCK, text) is not None) > 0.9
+
+
+def _on_a_scale(column: pl.Series) -> bool:
+    numbers = column.cast(pl.Float64, strict=False) if share(column, names.is_number) == 1 else pl.Series([0])
+    return numbers.n_unique() > 1 and bool((numbers.abs() <= _USUAL_TOP).all())
 
 
 def _is_empty(column: pl.Series) -> bool:
@@ -52,7 +67,9 @@ class _Chooser:
         usable = name.isidentifier() and self.header.count(name) == 1
         optional = f", or --columns {role}=none" * (role == "rating")
         flag = f"--columns {role}={name if usable else candidates[0] + 1}{optional}"
-        return CorateError(f"In {self.table.name}, the {role} could be {labels}. Say which, as in {flag}.")
+        unknown_names = role == "rating" and not any(names.roles_of(self.header[at]) for at in candidates)
+        wide = " If each column is an item, keep one column of ids before them and give --layout wide." * unknown_names
+        return CorateError(f"In {self.table.name}, the {role} could be {labels}. Say which, as in {flag}.{wide}")
 
     def as_given(self, role: str, given: str) -> None:
         header, width = self.table.header or [], len(self.table.sample)
@@ -85,12 +102,26 @@ class _Chooser:
         ]
         if len(rivals) > 1 and role != "time":
             raise self.undecided(role, rivals)
-        if role == "time":  # a date beside a time of day
-            best = next((at for at in sorted(matches, key=lambda at: matches[at][:2]) if self._is_moment(at)), best)
+        if role == "time":  # a date beside a time of day, which may be a number such as 1530
+            best = min(matches, key=lambda at: (self._vagueness(at), *matches[at][:2]))
         self.found[role] = best
 
-    def _is_moment(self, column: int) -> bool:
-        return _holds_numbers(self.table.sample[column]) or _holds_times(self.table.sample[column])
+    def _vagueness(self, at: int) -> int:
+        column = self.table.sample[at]
+        if _holds_clocks(column):
+            return 2
+        if share(column, lambda text: names.is_date(text) or (names.is_number(text) and len(text) > 6)) >= 0.5:
+            return 0
+        return 1 if _holds_numbers(column) else 2
+
+    def clock(self) -> int | None:
+        """Return a column that holds the time of day, if that of the times holds only days."""
+        sample, days = self.table.sample, self.found.get("time")
+        clocks = [at for at in self.free() if self.header and names.match(self.header[at], "time")]
+        clocks = [at for at in clocks if _holds_clocks(sample[at])]
+        if days is None or len(clocks) != 1 or not _holds_dates(sample[days]):
+            return None
+        return None if share(sample[days], lambda text: ":" in re.sub(names.MIDNIGHT, "", text)) else clocks[0]
 
     @staticmethod
     def _rivals(role: str, other: names.Match, best: names.Match) -> bool:
@@ -103,6 +134,10 @@ class _Chooser:
         lacking = [role for role in ("user", "item") if role not in self.found]
         free = [at for at in self.free() if not _is_empty(self.table.sample[at])]
         free = free if len(free) >= len(lacking) else self.free()
+        if lacking and len(undated := [at for at in free if not _holds_dates(self.table.sample[at])]) >= len(lacking):
+            free = undated
+        if not self.header and len(lacking) == 2 and "rating" not in self.found:
+            self._refuse_another_order(free)
         if self.header and lacking:
             unnumbered = [at for at in free if not names.numbers_rows(self.header[at])]
             serial = len(free) > len(lacking) and len(unnumbered) >= len(lacking)
@@ -121,6 +156,27 @@ class _Chooser:
             advice = "Name them with --columns, or give --separator if the fields were not split."
             raise CorateError(f"{self.table.name} needs a user and an item column, and has only: {held}. {advice}")
         self.found |= zip(lacking, free, strict=False)
+
+    def _refuse_another_order(self, free: list[int]) -> None:
+        """With no names, stop if the third column looks like ids and a second or a fourth like ratings."""
+        columns = [self.table.sample[at] for at in free[:4]]
+        if len(columns) < 3 or len(columns[0]) < _TELLING_ROWS or share(columns[2], names.is_number) < 1:
+            return
+        if _on_a_scale(columns[2]) or columns[2].n_unique() <= 2 * _USUAL_TOP or _holds_times(columns[2]):
+            return
+        pairs = pl.DataFrame({"first": columns[0], "second": columns[1]})
+        if _on_a_scale(columns[1]) and pairs.n_unique() < 0.9 * len(pairs):
+            order = (0, 2, 1)
+        elif len(columns) == 4 and self._counts_up(free[0]) and _on_a_scale(columns[3]):
+            order = (1, 2, 3)
+        else:
+            return
+        usual, other = (
+            ",".join(f"{role}={free[at] + 1}" for role, at in zip(ROLES, places, strict=False))
+            for places in ((0, 1, 2), order)
+        )
+        problem = f"{self.table.name} has no header, and {self.table.label(free[order[2]])} looks like the ratings"
+        raise CorateError(f"{problem}. Say which is right: --columns {other} or --columns {usual}.")
 
     def _refuse_items_file(self, item: int | None, other: int) -> None:
         """With no user named, a table that lists each item once and then describes it holds no ratings."""
@@ -169,7 +225,7 @@ def given_column(table: Table, role: str, given: str) -> int | None:
 
 
 def find_columns(table: Table, options: Options, roles: tuple[str, ...] = ROLES) -> dict[str, int]:
-    """Return the column of each role that has one."""
+    """Return the column of each role that has one. Last may come `clock`, the time of day beside a date."""
     chooser = _Chooser(table, {})
     for role, given in options.columns.items():
         chooser.as_given(role, given)
@@ -187,4 +243,6 @@ def find_columns(table: Table, options: Options, roles: tuple[str, ...] = ROLES)
     if "rating" not in roles and chooser.header:
         chooser.found.setdefault("rating", None)
     chooser.values_by_position(options)
+    if "time" in roles and "time" not in options.columns:
+        chooser.found["clock"], roles = chooser.clock(), (*roles, "clock")
     return {role: at for role in roles if (at := chooser.found.get(role)) is not None}

@@ -15,13 +15,14 @@ from corate.data.growing import Growing
 from corate.data.ids import Ids, as_ids, plain_integers
 from corate.data.options import Options
 from corate.data.table import Batch, Lines, Table, counted, shown
-from corate.data.times import TimeColumn, Times
+from corate.data.times import TimeColumn, Times, with_clock
 from corate.errors import CorateError
 from corate.kernels import ingest, pool
 from corate.output import unescape_formulas
 
 _BYTES_A_ROW = 22  # at the peak of sorting, without times
 _SLICE = 1 << 23
+_MANY_NUMBERS, _FEW_WORDS = 10, 3  # distinct ids
 
 
 class IdColumn:
@@ -82,18 +83,39 @@ class IdColumn:
             problem = f"the {self._role} id is longer than the limit of {limits.LONGEST_ID:,} bytes."
             raise self._table.error(lines.of(row), problem) if lengths[keys[row]] else self._empty(lines.of(row))
         texts = unescape_formulas(texts) if self._table.escaped else texts
-        if self._table.textual and not (numbers := plain_integers(texts)).has_nulls():
+        numbers = plain_integers(texts) if self._table.textual else None
+        if numbers is not None and not numbers.has_nulls():
             texts = numbers
-        order = texts.arg_sort()
-        rising = texts.gather(order)
+        elif numbers is not None:
+            self._note_odd_ones(texts, numbers, keys, lines)
+        # By two keys, Polars sorts long texts three times as fast.
+        rising, order = texts.to_frame("id").with_row_index().sort("id", "index")[:, ["id", "index"]]
         is_new = rising.ne_missing(rising.shift())
         places = np.empty(len(texts), np.int32)
         places[order.to_numpy()] = np.cumsum(is_new.to_numpy()) - 1
         ingest.gather(places, keys, keys)
-        distinct = rising.filter(is_new)
+        distinct = rising.filter(is_new).alias("")
         if distinct.dtype == pl.String:
             self._note_twins(distinct)
         return Ids(distinct)
+
+    def _note_odd_ones(self, texts: pl.Series, numbers: pl.Series, keys: Ints, lines: Lines) -> None:
+        """Ids are kept as written, but some spellings suggest that an export has changed them or left them out."""
+        others = numbers.is_null()
+        marks = {"a number that a spreadsheet has rounded": texts.str.contains(r"^\d(?:[.,]\d+)?E\+[1-9]\d$")}
+        if numbers.count():
+            whole = texts.str.strip_suffix(".0").cast(pl.Int64, strict=False).is_in(numbers.drop_nulls().implode())
+            marks["apart from the same number without .0"] = texts.str.ends_with(".0") & whole.fill_null(False)
+        if numbers.count() >= _MANY_NUMBERS and others.sum() <= _FEW_WORDS:
+            marks["though the others are numbers"] = others & ~texts.str.contains(r"\d")
+        for why, marked in marks.items():
+            if marked.any():
+                rows = marked.to_numpy()[keys]
+                row, count = int(rows.argmax()), int(np.count_nonzero(rows))
+                where = f"{counted(count, 'row')}, {self._table.first(lines.of(row), count)}"
+                self._table.notes.append(
+                    f"Kept {shown(texts[int(keys[row])])} as the {self._role} id, {why} ({where})."
+                )
 
     def _note_twins(self, distinct: pl.Series) -> None:
         composed = distinct.filter(distinct.str.len_bytes() > distinct.str.len_chars()).str.normalize("NFC")
@@ -157,7 +179,7 @@ def _is_blank(column: pl.Series) -> Mask:
 
 
 def collect(table: Table, columns: dict[str, int], options: Options) -> Entries:
-    """Read the columns of any of the roles user, item, rating and time."""
+    """Read the columns of any of the roles user, item, rating, time and clock."""
     if "rating" in columns:
         check_points(table, table.sample[columns["rating"]], options)
     lines = Lines()
@@ -184,8 +206,8 @@ def collect(table: Table, columns: dict[str, int], options: Options) -> Entries:
                 ids[role].add(batch, column)
             elif role == "rating" and values is not None:
                 values.add(read_values(table, batch, column, options, advice))
-            elif times is not None:
-                times.add(batch, column)
+            elif role == "time" and times is not None:
+                times.add(batch, with_clock(column, batch.columns[-1]) if "clock" in columns else column)
     numbered = [each.finish(lines) for each in ids.values()]
     return Entries(
         lines,

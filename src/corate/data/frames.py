@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from corate import limits
+from corate.data import names
 from corate.data.ids import id_text, valid_text
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, first_line, shown
@@ -18,6 +19,7 @@ from corate.data.text import Parsed, Text, occurrences
 from corate.errors import CorateError
 
 _BATCH_ROWS = 1 << 20
+_KEYS_LOOKED_AT = 30
 
 
 @contextmanager
@@ -114,8 +116,21 @@ def _from_rows(rows: list[Any], name: str) -> Frame:
     return Frame.of_columns((series_of(list(column)) for column in zip_longest(*rows)), name, "rows", fields or None)
 
 
+def _names_ids(keys: Iterable[Any]) -> bool:
+    """Say whether keys are those of a user and an item column, and not ids themselves."""
+    return {"user", "item"} <= set().union(*(names.roles_of(str(key), 1) for key in islice(keys, _KEYS_LOOKED_AT)))
+
+
 def _from_mapping(source: Mapping[Any, Any], name: str) -> Frame:
+    tables = [each for each in source.values() if isinstance(each, list) and each and isinstance(each[0], Mapping)]
+    if len(tables) == 1 and not _names_ids(source):  # the answer of a web service
+        return _from_rows(tables[0], name)
     if all(isinstance(each, Mapping) for each in source.values()):
+        if _names_ids(source):  # pandas writes {column: {row: value}}
+            labels = dict.fromkeys(label for column in source.values() for label in column)
+            return _from_mapping({key: list(map(column.get, labels)) for key, column in source.items()}, name)
+        if _names_ids(next(iter(source.values()), ())):
+            return _from_rows(list(source.values()), name)
         rows = [(user, item, rating) for user, rated in source.items() for item, rating in rated.items()]
         return _from_rows(rows, name)
     if not all(isinstance(each, Iterable) and not isinstance(each, str) for each in source.values()):

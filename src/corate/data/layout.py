@@ -93,7 +93,7 @@ def _named_as_long(header: list[str]) -> bool:
     first, *others = [names.roles_of(name, 2) for name in header[:_LOOKED_AT]]
     later: set[str] = set().union(*others)
     both_ids = {"user", "item"} <= later | first and bool(later & {"user", "item"})
-    return both_ids or (len(header) <= 4 and bool(later)) or (len(header) == 5 and bool(later - {"time"}))
+    return both_ids or (len(header) <= 3 and bool(later)) or (len(header) <= 5 and bool(later - {"time"}))
 
 
 def as_sheet(table: Table, options: Options) -> Sheet | None:
@@ -124,10 +124,14 @@ def as_sheet(table: Table, options: Options) -> Sheet | None:
     says_ids = corner is not None and bool(names.numbers_rows(corner) or names.roles_of(corner))
     labelled = says_ids or cells.first_is_unlike_the_rest()
     verdict = "wide" if forced else _Evidence(cells, corner is not None, labelled, corner == "").verdict()
+    if verdict == "wide" and not forced and header and len(header) == 4 and names.roles_of(header[3], 2):
+        verdict = "either"  # user, item, rating and time, or a film called Time
     if verdict == "either":
         readings = "a row for each rating, or a row for each user and a column for each item"
         raise CorateError(f"{table.name} could have {readings}. Say which with --layout long or --layout wide.")
     if verdict == "long":
         return None
-    by_item = options.layout == "wide-items" or names.roles_of(corner or "", 2) == {"item"}
+    of_rows, titles = names.roles_of(corner or "", 2), [header[at] for at in filled[1:_LOOKED_AT]] if header else []
+    users_above = not forced and not of_rows and bool(titles) and all(map(names.stands_for_a_user, titles))
+    by_item = options.layout == "wide-items" or of_rows == {"item"} or users_above
     return Sheet(table, options, header, filled[0], labelled, by_item)

@@ -49,7 +49,7 @@ def _core(levels: Floats, counts: Longs) -> tuple[int, int]:
 
 
 def _within_gaps(levels: Floats, counts: Longs, first: int, last: int) -> tuple[int, int]:
-    """Narrow a scale of a few even steps, to leave out rare values that lie beyond a gap.
+    """Narrow a scale of a few even steps, to leave out rare values beyond a gap, and a -1 that marks no rating.
 
     Ends that scales do have are kept: anything from 0 to 5, and 10 or 100 unless the rest stops at 5.
     """
@@ -57,7 +57,8 @@ def _within_gaps(levels: Floats, counts: Longs, first: int, last: int) -> tuple[
         return first, last
     steps, rare = np.diff(levels[first : last + 1]), _STRAY_SHARE * counts.sum()
     for below in (first + np.flatnonzero(steps > 1.5 * np.median(steps))).tolist():
-        if levels[below] < 0 <= levels[below + 1] and counts[first : below + 1].sum() <= rare:
+        is_marker = below == first and levels[below] == -1 and levels[below + 1] > 0
+        if is_marker or (levels[below] < 0 <= levels[below + 1] and counts[first : below + 1].sum() <= rare):
             first = below + 1
         may_end = levels[below] == 5 or (levels[below] > 5 and levels[last] not in (10, 100))
         if may_end and below - first >= 3 and counts[below + 1 : last + 1].sum() <= min(rare, counts[below] / 10):

@@ -3,14 +3,11 @@
 import os
 import zipfile
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from corate.data.options import Options
-from corate.data.streams import Stream
 from corate.data.table import first_line
 from corate.errors import CorateError
 from corate.files import atomic
@@ -28,16 +25,6 @@ _GENRES = (
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical"
     " Mystery Romance Sci-Fi Thriller War Western"
 )
-
-
-def known_options(stream: Stream, options: Options) -> Options:
-    """Add what is known of a MovieLens items file. A detector takes their Latin-1 for other encodings."""
-    if options.encoding is None and Path(stream.name).name in ("u.item", "movies.dat"):
-        try:
-            stream.whole().decode()  # MovieLens 10M and MovieTweetings use the same name for UTF-8
-        except UnicodeDecodeError:
-            return replace(options, encoding="iso8859-1")
-    return options
 
 
 def name_columns(frame: pl.DataFrame) -> pl.DataFrame | None:

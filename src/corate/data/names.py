@@ -66,6 +66,8 @@ _ABOUT_OTHERS = {
 TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean", "合计", "总计", "平均", "平均分")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
+CLOCK = r"^\s*(?:1899-12-3[01] )?(\d\d?:\d\d.*?)\s*$"  # a time of day; a workbook puts it on its day 0
+MIDNIGHT = r"[ T]00:00:00(?:\.0+)?$"
 YES_OR_NO = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "–", "—", "?"])
 
@@ -122,6 +124,12 @@ def says_kind(name: str) -> str | None:
     """Return whether a value column's name promises ratings or counts."""
     found = match(name, "rating")
     return None if found is None else ("ratings", "ratings", "counts", None)[found.rank]
+
+
+def stands_for_a_user(name: str) -> bool:
+    """Say whether a name is like User 7 or u7."""
+    numbered = re.fullmatch(r"([^\W\d_]+?)(?:[ _]?\d+|[ _][A-Z])", name[:200])
+    return numbered is not None and ("user", numbered[1].casefold()) in _RANKS
 
 
 def title_rank(name: str) -> int | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -145,6 +145,8 @@ def _read_source(source: Any, options: Options, like: float | None, times: bool)
             table.notes.append(
                 f"Took {table.place(table.header_line)} as the names of the columns; --header no overrides."
             )
+        elif guessed and table.textual and table.header is None and _starts_by_counting(table):
+            table.notes.append("Took the first row, 0, 1, 2, as data; if it numbers the columns, give --header yes.")
         roles = find_columns(table, options)
         ratings = assemble(table, roles, options, like, times)
         if isinstance(source, pl.DataFrame) and table.header == list(roles):
@@ -152,6 +154,12 @@ def _read_source(source: Any, options: Options, like: float | None, times: bool)
         understood = _understood(table, roles)
     log.info(plain(f"Read {table.name} ({understood}): {ratings}."))
     return ratings, companion
+
+
+def _starts_by_counting(table: Table) -> bool:
+    """pandas heads columns that have no names with 0, 1, 2. Were that a rating, user 0 would likely have more."""
+    first = [column.head(1).to_list() for column in table.sample]
+    return first == [[str(at)] for at in range(max(len(first), 3))] and "0" not in table.sample[0][1:]
 
 
 def _understood(table: Table, roles: dict[str, int]) -> str:
@@ -198,8 +206,12 @@ def read_pairs(source: Any, *, columns: Columns = None, encoding: str | None = N
     table = locate(source, options).table
     if not table.sample:
         return pl.DataFrame(schema={"user": pl.String, "item": pl.String})
+    sheet = None
+    with suppress(CorateError):  # where either layout fits, pairs are long
+        sheet = as_sheet(table, options) if table.header else None
+    table, roles = (sheet, {"user": 0, "item": 1}) if sheet else (table, find_columns(table, options, ("user", "item")))
     with _memory_errors():
-        entries = collect(table, find_columns(table, options, ("user", "item")), options)
+        entries = collect(table, roles, options)
     _report([f"{table.name}: {finding}" for finding in table.findings])
     (users, items), numbers = entries.ids, entries.numbers
     return pl.DataFrame({"user": users.take(numbers[0]), "item": items.take(numbers[1])})

@@ -81,6 +81,8 @@ def _open(stream: Stream, options: Options, for_items: bool, depth: int = 0) -> 
         return Found(_from_workbook(stream, options))
     if options.sheet:
         raise CorateError(f"--sheet needs an Excel file, and {stream.name} is not one.")
+    if head.startswith(b"%%MatrixMarket"):
+        raise CorateError(f"{stream.name} is a Matrix Market file. Load it with scipy.io.mmread, and read the matrix.")
     if head.startswith(b"PAR1") and not head[4:5].isalnum():
         return Found(_from_parquet(stream.name, [stream]))
     if head.startswith(b"ARROW1\0"):
@@ -90,7 +92,7 @@ def _open(stream: Stream, options: Options, for_items: bool, depth: int = 0) -> 
         head.translate(None, b"\0\xef\xbb\xbf\xff\xfe")
     ):
         return Found(from_json(stream, options.encoding))
-    return Found(Delimited(stream, movielens.known_options(stream, options)))
+    return Found(Delimited(stream, options))
 
 
 def _files_in(folder: Path) -> dict[str, Stream]:

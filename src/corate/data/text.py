@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable, Iterable, Iterator
 from io import TextIOWrapper
+from pathlib import PurePath
 from typing import IO, Any
 
 import numpy as np
@@ -20,7 +21,9 @@ _HEAD = 1 << 16
 _MOST_BLOCKS = 8  # at a time
 _TELLING_LINES = 20  # a later line in another encoding is then an error, not a reason to misread the rest
 _SHOWN_FROM = 256 << 20  # bytes that take long enough to show progress
-_COMMON = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
+_COMMON = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252")
+# MovieLens ships its titles in Latin-1, except that the 10M release has UTF-8 under the same name.
+_KNOWN = dict.fromkeys(("u.item", "movies.dat"), ("utf-8", "utf-8-sig", "utf-16", "iso8859-1"))
 _NAMES = {"utf-8-sig": "UTF-8", "cp1252": "Windows-1252", "gb18030": "GBK", "iso8859-1": "Latin-1"}
 
 # A block's number of lines, and its columns if each line gave one row.
@@ -30,7 +33,8 @@ Parsed = tuple[int, list[pl.Series] | None]
 def _detect(data: bytes, name: str) -> str:
     import chardet
 
-    found = chardet.detect(data, include_encodings=_COMMON)["encoding"]
+    choices = _KNOWN.get(PurePath(name).name, _COMMON)
+    found = chardet.detect(data, include_encodings=choices, no_match_encoding=choices[-1])["encoding"]
     if found is None:
         raise CorateError(f"{name} is not text in a common encoding. If it is text, give --encoding.")
     return codecs.lookup(found).name

@@ -31,6 +31,7 @@ _DATES = [
     )
 ]
 _ORDERS = {"dmy": ("%d", "%m"), "mdy": ("%m", "%d")}
+_DIGITS = {1: "%Y%m%d", 10**4: "%Y%m%d%H%M", 10**6: "%Y%m%d%H%M%S"}
 _MOST_FORMATS = 20
 _LATEST = 1e11  # seconds, in the year 5138; a larger number is in a smaller unit
 _SPREADSHEET_1970 = 25569
@@ -68,13 +69,21 @@ def _parse_dates(texts: pl.Series, order: str) -> tuple[Doubles, bool]:
     return seconds, ordered
 
 
+def with_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
+    """Join a column of dates to one of times of day. A workbook gives each the other part too, as a filler."""
+    day = pl.nth(0).cast(pl.String).str.strip_chars().str.replace(names.MIDNIGHT, "")
+    clock = pl.nth(1).cast(pl.String).str.extract(names.CLOCK)
+    return pl.DataFrame({"day": dates, "clock": clocks}).select(pl.coalesce(day + " " + clock, day)).to_series()
+
+
 def _from_numbers(numbers: Doubles, name: str) -> Doubles:
-    """Return seconds from seconds, milli-, micro- or nanoseconds, 20240131, or a spreadsheet's day numbers."""
+    """Return seconds from seconds, milli-, micro- or nanoseconds, 20240131[1504[00]], or a spreadsheet's days."""
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    if low >= 19000101 and high <= 21001231:
-        days = pl.Series(numbers, nan_to_null=True).cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        if days.null_count() == np.isnan(numbers).sum():
-            return days.dt.epoch("s").cast(pl.Float64).to_numpy()
+    for scale, format in _DIGITS.items():
+        if low >= 19000101 * scale and high < 21010000 * scale:
+            digits = pl.Series(numbers, nan_to_null=True).cast(pl.Int64).cast(pl.String)
+            if (moments := digits.str.to_datetime(format, strict=False)).null_count() == digits.null_count():
+                return moments.dt.epoch("s").cast(pl.Float64).to_numpy()
     if low >= 20000 and high <= 80000 and "date" in name.lower():
         return np.round((numbers - _SPREADSHEET_1970) * 86400)
     for _ in range(3 if max(high, -low) > _LATEST else 0):
