@@ -233,6 +233,16 @@ def test_iterative_svd_equals_the_full_decomposition(shape, size, monkeypatch):
     np.testing.assert_allclose(corate.fit(read, corate.SVD(**size)).fitted.vectors, whole, atol=1e-3)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e7])
+def test_iterative_svd_of_data_with_fewer_directions_than_asked(unit, monkeypatch):
+    ratings = np.tile(samples.matrix(5, 400, 0.5), (100, 1)) * unit
+    monkeypatch.setattr("corate.models.lanczos._SMALL_SIDE", 10)
+    data = corate.read(samples.long(ratings), kind="ratings")
+    vectors = corate.fit(data, "svd:rank=20").fitted.vectors
+    across = np.linalg.svd(data.feedback.by_user.to_dense().astype(np.float64))[2][:5]
+    np.testing.assert_allclose(abs(across @ vectors), np.eye(5), atol=1e-4)
+
+
 def test_baseline_equals_the_oracle():
     np.testing.assert_allclose(predictions(corate.fit(data(), "baseline")), oracle.baseline(RATINGS).clip(1, 5))
 

@@ -7,6 +7,7 @@ import numpy as np
 from corate.arrays import Floats, Ints, Longs
 from corate.kernels import pool, simd
 from corate.kernels.jit import inline, kernel
+from corate.kernels.products import LINE
 from corate.kernels.rows import Rows
 
 # The columns of a basis: a whole row stays in registers.
@@ -21,12 +22,12 @@ _DISLIKED = np.float32(0.05)
 
 
 @inline
-def _project(rows: Rows, row: int, basis: Floats) -> simd.Vector:
-    sums = simd.zeros(basis, RANK)
+def _project(rows: Rows, row: int, basis: Floats, lanes: int) -> simd.Vector:
+    sums = other = simd.zeros(basis, lanes)
     for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
-        if rows.indices[at] < len(basis):
-            sums += simd.load(basis, rows.indices[at] * RANK, RANK) * rows.values[at]
-    return sums
+        if rows.indices[at] < len(basis):  # two sums in turn hide the latency of an addition
+            sums, other = other, sums + simd.load(basis, rows.indices[at] * lanes, lanes) * rows.values[at]
+    return sums + other
 
 
 def project(rows: Rows, basis: Floats) -> Floats:
@@ -39,11 +40,11 @@ def project(rows: Rows, basis: Floats) -> Floats:
 @kernel
 def _project_rows(rows: Rows, basis: Floats, start: int, stop: int, points: Floats) -> None:
     for row in range(start, stop):
-        simd.store(points, row * RANK, _project(rows, row, basis))
+        simd.store(points, row * RANK, _project(rows, row, basis, RANK))
 
 
 def there_and_back(rows: Rows, basis: Floats) -> Floats:
-    """Return rowsᵀ · rows · basis, with no transpose. Columns past the end of the basis are left out."""
+    """Return rowsᵀ · rows · basis, for RANK or LINE columns. Entries past the end of the basis are left out."""
 
     def work(start: int, stop: int) -> Floats:
         sums = simd.aligned(basis.size, np.float32).reshape(basis.shape)
@@ -54,14 +55,22 @@ def there_and_back(rows: Rows, basis: Floats) -> Floats:
     return sum(pool.run(work, rows.blocks(share)), np.zeros_like(basis))
 
 
+@inline
+def _spread_row(rows: Rows, row: int, basis: Floats, lanes: int, sums: Floats) -> None:
+    point = _project(rows, row, basis, lanes)
+    for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
+        if rows.indices[at] < len(basis):
+            to = rows.indices[at] * lanes
+            simd.store(sums, to, simd.load(sums, to, lanes) + point * rows.values[at])
+
+
 @kernel
 def _spread(rows: Rows, basis: Floats, start: int, stop: int, sums: Floats) -> None:
     for row in range(start, stop):
-        point = _project(rows, row, basis)
-        for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
-            if rows.indices[at] < len(basis):
-                to = rows.indices[at] * RANK
-                simd.store(sums, to, simd.load(sums, to, RANK) + point * rows.values[at])
+        if basis.shape[1] == RANK:
+            _spread_row(rows, row, basis, RANK, sums)
+        else:
+            _spread_row(rows, row, basis, LINE, sums)
 
 
 def factor_terms(inputs: Rows, factors: Floats, rows: Ints, targets: Floats) -> Rows:

@@ -1,6 +1,5 @@
 """Sparse rows times a dense matrix, on all cores."""
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -74,25 +73,3 @@ def _multiply(rows: Rows, pattern: bool, dense: Floats, start: int, stop: int, p
             column = _add_up(rows, pattern, row, dense, column, _NARROW, product)
         if column < width:
             _add_up(rows, pattern, row, dense, column, LINE, product)
-
-
-def multiply_transposed(rows: Rows, dense: Floats) -> Floats:
-    """Return rowsᵀ · dense, for a contiguous `dense` of one line's width, without making the transpose."""
-
-    def work(start: int, stop: int) -> Floats:
-        product = simd.aligned(rows.width * LINE, np.float32).reshape(-1, LINE)
-        _spread(rows, dense, start, stop, product)
-        return product
-
-    return reduce(np.add, pool.run(work, rows.blocks(max(rows.size // pool.threads() + 1, 8 * rows.width, 1 << 16))))
-
-
-@kernel
-def _spread(rows: Rows, dense: Floats, start: int, stop: int, product: Floats) -> None:
-    final = len(rows.indices) - 1
-    for row in range(start, stop):
-        line = simd.load(dense, row * LINE, LINE)
-        for at in range(rows.indptr[row], rows.indptr[row + 1]):
-            simd.prefetch(product, rows.indices[np.uint64(min(at + 2 * _AHEAD, final))] * LINE)
-            to = rows.indices[np.uint64(at)] * LINE
-            simd.store(product, to, simd.load(product, to, LINE) + line * rows.values[np.uint64(at)])

@@ -1,6 +1,5 @@
 """The leading singular vectors of the ratings matrix, accurate to single precision."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,7 +9,8 @@ from corate.data.feedback import Axis, Feedback
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.products import LINE, aligned, multiply, multiply_transposed
+from corate.kernels.lowrank import there_and_back
+from corate.kernels.products import LINE, aligned
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
 from corate.progress import log, task
@@ -21,20 +21,15 @@ _SMALL_SIDE = 1500  # always decomposed whole
 _MOST_DOUBLE_SIDE = 5000
 _MOST_DENSE_SIDE = 12_000
 _MOST_BASIS = 3000
+_PIECE = 1024  # rows of a block that a thread takes at a time
 
 
 def right_singular_vectors(data: Feedback, rank: int | None, energy: float) -> Doubles:
     """Return V_k: k is `rank`, or else holds `energy` of Σr². No zero singular value is kept."""
     short: Axis = "user" if data.n_users < data.n_items else "item"
-    rows, side = data.along(data.given), min(data.n_users, data.n_items)
+    rows, side = data.along("item" if short == "user" else "user"), min(data.n_users, data.n_items)
     wanted = energy * float(rows.sums()[1].sum()) * (1 - 1e-9)
-
-    def gram_times(block: Floats) -> Floats:
-        if data.given == short:
-            return multiply(rows, multiply_transposed(rows, block))
-        return multiply_transposed(rows, multiply(rows, block))
-
-    found = _iterate(gram_times, side, rank, wanted) if side > _SMALL_SIDE else None
+    found = _iterate(rows, rank, wanted) if side > _SMALL_SIDE else None
     with serial_blas() if side <= _SMALL_SIDE else nullcontext():
         squares, vectors = found or _decompose(data.along(short), rank, wanted)
     if short == "item":
@@ -78,10 +73,9 @@ def _decompose(short: Rows, rank: int | None, wanted: float) -> tuple[Doubles, D
     return _cut(squares[::-1], vectors[:, ::-1], _leading(squares[::-1].astype(np.float64), rank, wanted))
 
 
-def _iterate(
-    gram_times: Callable[[Floats], Floats], side: int, rank: int | None, wanted: float
-) -> tuple[Doubles, Doubles] | None:
-    """Block Lanczos on the Gram matrix, with full reorthogonalisation. None if too many vectors are needed."""
+def _iterate(rows: Rows, rank: int | None, wanted: float) -> tuple[Doubles, Doubles] | None:
+    """Block Lanczos on rowsᵀ · rows, with full reorthogonalisation. None if too many vectors are needed."""
+    side = rows.width
     most = min(side // 2, _MOST_BASIS) // _BLOCK * _BLOCK
     if rank and 3 * rank > most:
         return None
@@ -92,21 +86,21 @@ def _iterate(
     with task("Factoring", most // _BLOCK) as advance, serial_blas():
         for start, size in pool.blocks(most, _BLOCK):
             basis[start:size] = block.T
-            image = gram_times(block)
-            overlap = basis[:size] @ image
-            projected[:size, start:size] = overlap
-            image -= basis[:size].T @ overlap
+            image = there_and_back(rows, block)
+            projected[:size, start:size] = _remove(basis[:size], image)
             block = _orthonormal(image)
-            block = _orthonormal(block - basis[:size].T @ (basis[:size] @ block))
+            _remove(basis[:size], block)
+            block = _orthonormal(block)
             advance(1)
             if size < min(check, most):
                 continue
-            check = size + max(size // 8, 2 * _BLOCK)
             squares, mixes = np.linalg.eigh(projected[:size, :size], UPLO="U")
             squares, mixes = squares[::-1], mixes[:, ::-1]
             count = _leading(squares, rank, wanted)
             residuals = np.linalg.norm((block.T @ image) @ mixes[start:, :count], axis=0)
-            if count < size and (residuals <= _TOLERANCE * squares[:count] + 1e-8 * squares[0]).all():
+            unsettled = np.count_nonzero(~(residuals <= _TOLERANCE * squares[:count] + 1e-8 * squares[0]))
+            check = size + max(size // 8, 2 * _BLOCK, 2 * unsettled if rank else 0)  # checking is serial
+            if count < size and not unsettled:
                 return _cut(squares, basis[:size].T @ mixes[:, :count].astype(np.float32), count)
             # Values only fall from here, so this many more, at the least, would be needed.
             if not rank and 3 * (wanted - squares.sum()) > most * squares[size // 3]:
@@ -114,7 +108,23 @@ def _iterate(
     return None
 
 
+def _remove(basis: Floats, block: Floats) -> Floats:
+    """Take from a block's columns their parts along the rows of the basis, and return the sizes of those parts."""
+
+    def subtract(start: int, stop: int) -> None:
+        block[start:stop] -= basis[:, start:stop].T @ overlap
+
+    spans = pool.blocks(len(block), _PIECE)
+    overlap = np.sum(pool.run(lambda start, stop: basis[:, start:stop] @ block[start:stop], spans), axis=0)
+    pool.run(subtract, spans)
+    return overlap
+
+
 def _orthonormal(block: Floats) -> Floats:
-    columns = aligned(*block.shape)
+    """Whiten the columns. Where they are nearly dependent, QR makes up new directions, at ten times the cost."""
+    columns, precise = aligned(*block.shape), block.astype(np.float64)
+    values, vectors = np.linalg.eigh(precise.T @ precise)
+    if values[0] > 1e-4 * values[-1]:
+        return np.matmul(block, (vectors / np.sqrt(values)).astype(np.float32), out=columns)
     columns[:] = np.linalg.qr(block)[0]
     return columns
