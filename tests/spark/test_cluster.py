@@ -209,6 +209,44 @@ def test_a_fitted_model_lists_for_new_histories(spark, on_spark, ratings, tmp_pa
     assert found.filter(user="bob")["source"].to_list() == ["popular"] * 3
 
 
+@pytest.mark.parametrize("own_histories", [False, True])
+def test_a_fitted_model_takes_the_title_column_and_encoding(spark, on_spark, ratings, path, tmp_path, own_histories):
+    text = "item,title,native\n" + "".join(f"{item},Film {item},Фильм {item}\n" for item in range(150))
+    (tmp_path / "items.csv").write_text(text, encoding="koi8-r")
+    model = corate.fit(ratings, "popular")
+    about = {"items": tmp_path / "items.csv", "columns": "title=native", "encoding": "koi8-r"}
+    found = pl.DataFrame(on_spark.recommend_all(model, None if own_histories else path, 2, **about).toArrow())
+    assert found["title"].to_list() == [f"Фильм {item}" for item in model.recommend_all(2)["item"]]
+
+
+def test_a_folder_of_different_tables_is_refused_and_one_of_parts_is_read(spark, on_spark, tmp_path):
+    (tmp_path / "part-0.csv").write_text("user,item\n1,a\n2,b\n")
+    (tmp_path / "part-1.csv").write_text("user,item\n3,a\n")
+    assert on_spark.fit(tmp_path, "popular").ratings.to_frame()["item"].to_list() == ["a", "b", "a"]
+    (tmp_path / "part-1.csv").unlink()
+    (tmp_path / "items.csv").write_text("item,title\na,Alien\nb,Brazil\n")
+    with pytest.raises(corate.CorateError, match=r"Name .*part-0.csv itself, and give the items file"):
+        on_spark.fit(tmp_path, "popular")
+
+
+def test_a_data_frame_is_computed_under_the_settings_of_its_session(spark, on_spark):
+    # Without the setting, an executor refuses a map with a repeated key.
+    rating = "map_from_arrays(array(id, id), array(1, id + 2))[id] as rating"
+    spark.conf.set("spark.sql.mapKeyDedupPolicy", "LAST_WIN")
+    try:
+        ours = on_spark.fit(spark.range(3).selectExpr("id as user", "id as item", rating), "popular").ratings
+    finally:
+        spark.conf.unset("spark.sql.mapKeyDedupPolicy")
+    assert ours.to_frame()["rating"].to_list() == [2, 3, 4]
+
+
+def test_workers_outlive_tasks_that_ignore_their_input(spark):
+    from corate.spark.tasks import per_partition
+
+    workers = per_partition(spark.sparkContext.parallelize([], 20), lambda *_: [os.getpid()]).collect()
+    assert len(set(workers)) < len(workers)
+
+
 @pytest.mark.parametrize("spec", ["knn:keep=150", "factor:sweeps=1"])
 def test_a_model_without_histories_answers_for_profiles(learn, ratings, tmp_path, spec):
     learn(spec).save(tmp_path / "model.corate")
@@ -241,5 +279,6 @@ def test_ending_an_executor_in_the_middle_of_a_job_changes_nothing(
     with monkeypatch.context() as patch:
         patch.setattr(knn, "_find", find_or_end)
         ours = on_spark.fit(path, "knn")
-    assert not psutil.pid_exists(int(Path(flag).read_text()))
+    with suppress(psutil.NoSuchProcess):  # it stays listed until its parent has noticed
+        psutil.Process(int(Path(flag).read_text())).wait()
     assert_frame_equal(ours.recommend_all(), corate.fit(ratings, "knn").recommend_all())

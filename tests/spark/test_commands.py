@@ -1,7 +1,7 @@
 """`--spark` on the command line."""
 
-import json
 import os
+import re
 import subprocess
 import sys
 
@@ -29,6 +29,7 @@ def command(words):
     plain = {name: value for name, value in os.environ.items() if "SPARK" not in name}
     done = subprocess.run([sys.executable, "-m", "corate", *words.split()], env=plain, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert not os.path.exists(re.search(r"its log in (.*)\.", done.stderr)[1])
     return done
 
 
@@ -51,6 +52,7 @@ def test_a_model_without_histories_serves_posted_profiles(on_spark, folder):
     done = command("fit ratings.csv -o model.corate --model knn --no-histories --spark local-cluster[2,1,2048]")
     assert done.stdout == ""
     assert "WARN" not in done.stderr
+    assert sorted(os.listdir(folder)) == ["model.corate", "ratings.csv"]
     (store := Store(str(folder / "store.db"))).create()
     file = folder / "model.corate"
     service = build(Live(store, install(corate.load(file), file, store, folder / "models")), None)
@@ -66,11 +68,11 @@ def test_a_model_without_histories_serves_posted_profiles(on_spark, folder):
         assert [row["predicted"] for row in rows] == pytest.approx(wanted["predicted"].to_list(), abs=1e-4)
 
 
-@pytest.mark.parametrize("output", ["-o lists.parquet", "--format json"])
+@pytest.mark.parametrize("output", ["-o lists.parquet", "-o lists --format json"])
 def test_a_saved_model_lists_for_everyone(on_spark, folder, output):
     (model := corate.fit("ratings.csv", "knn")).save("model.corate")
-    done = command(f"recommend model.corate --all -n 3 --spark local[2] {output}")
-    found = pl.DataFrame(json.loads(done.stdout)) if done.stdout else pl.read_parquet("lists.parquet/*.parquet")
+    command(f"recommend model.corate --all -n 3 --spark local[2] {output}")
+    found = pl.read_json("lists") if "json" in output else pl.read_parquet("lists.parquet/*.parquet")
     assert_frame_equal(found, model.recommend_all(3), check_dtypes=False)
 
 
@@ -91,11 +93,35 @@ def test_a_saved_model_lists_for_everyone(on_spark, folder, output):
         ("recommend ratings.csv --all --spark local --diversity 0.5", "diversity"),
         ("recommend ratings.csv --all --spark local --model knn --predicted", "Leave predicted out"),
         ("recommend ratings.csv --all --spark local -o .", "exists"),
+        ("recommend ratings.csv --all --spark local --sheet first", "Spark reads Parquet and CSV"),
+        ("recommend ratings.csv --all --spark local --blank-ids drop", "Filter those rows"),
+        ("recommend ratings.csv --all --spark local --columns title=name", "with --items"),
     ],
 )
 def test_what_spark_cannot_do_is_refused_before_it_starts(on_spark, folder, words, message):
     assert message in refusal(words)
     assert os.listdir(folder) == ["ratings.csv"]
+
+
+@pytest.mark.parametrize("option", ["--like 2", "--kind counts"])
+def test_what_a_fit_has_settled_is_refused_with_new_ratings(on_spark, option):
+    corate.fit("ratings.csv", "popular").save("model.corate")
+    line = refusal(f"recommend ratings.csv --model model.corate --all --spark local {option}")
+    assert f"{option.split()[0]} cannot change a model" in line
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"zero": "rating"}, "--zero cannot change"),
+        ({"columns": "user=a"}, "--columns cannot change"),
+        ({"encoding": "cp1251"}, "--encoding cannot change"),
+        ({"exclued": [1]}, "exclude"),
+    ],
+)
+def test_keywords_that_would_be_ignored_for_a_models_own_histories_are_refused(on_spark, option, message):
+    with pytest.raises(corate.CorateError, match=message):
+        on_spark.recommend_all(corate.fit("ratings.csv", "popular"), **option)
 
 
 def test_without_java_one_line_says_what_to_install(on_spark, folder, monkeypatch):

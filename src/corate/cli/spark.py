@@ -26,9 +26,11 @@ def fit(master: str, source: str, spec: str, seed: int, histories: bool, reading
         return spark.fit(source, spec, seed=seed, histories=histories, **reading.given())
 
 
-def _folder(output: Path | None) -> str | None:
+def _folder(writing: Writing) -> str | None:
     """Return the address of the Parquet folder that `-o` asks for, if it does."""
-    if output is None or output.suffix.lower() not in ("", ".parquet") or str(output) == "-" or output.is_char_device():
+    if (output := writing.output) is None or str(output) == "-" or output.parent == Path("/dev"):
+        return None
+    if output.suffix.lower() != ".parquet" and (output.suffix or writing.format):
         return None
     lists.ensure_new(str(output.expanduser()))
     return re.sub(r"^(?!file:)(\w\w+):/", r"\1://", str(output.expanduser()))  # a Path keeps only one of the slashes
@@ -38,14 +40,14 @@ def recommend_all(
     master: str, source: str, spec: str | None, seed: int, reading: Reading, writing: Writing, options: dict[str, Any]
 ) -> None:
     """Write a folder of Parquet from the executors, or pass any other format through this process."""
-    folder, ratings = _folder(writing.output), None if is_model_file(source) else source
+    folder, ratings = _folder(writing), None if is_model_file(source) else source
     model: Any = spec or "auto"
     if ratings is None:
         model = reading.recommender(source, spec, seed)
     elif is_model_file(spec):
         model = load(model)
-    lists.check(model.model if isinstance(model, Recommender) else model, options)
     given = options | (reading.given() if ratings else {})
+    lists.check(model, ratings is not None, given)
 
     def frames() -> Iterator[pl.DataFrame]:
         with spark.session(master), ExitStack() as stack:

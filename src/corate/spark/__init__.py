@@ -4,6 +4,10 @@ from corate.errors import require
 
 require("pyspark", "spark")
 
+from corate.spark import worker  # noqa: E402
+
+worker.configure()
+
 from corate.spark.cluster import session  # noqa: E402
 from corate.spark.fitting import fit  # noqa: E402
 from corate.spark.lists import recommend_all, write_all  # noqa: E402

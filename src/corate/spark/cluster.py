@@ -34,8 +34,11 @@ _DEFAULTS = {
     # Every pass reads the cached partitions and sends factors, and neither packs well.
     "spark.rdd.compress": "false",
     "spark.broadcast.compress": "false",
-    # Fetching a partition takes less time than waiting for its executor.
+    # A partition's own executor has it unpacked. That is worth a short wait, and no other place is worth any.
     "spark.locality.wait": "0",
+    "spark.locality.wait.process": "1s",
+    # Python and Java hand results over on a fresh socket, and a busy machine can take more than the usual 15 s.
+    "spark.python.authenticate.socketTimeout": "120s",
     "spark.driver.maxResultSize": "0",
     "spark.buffer.size": str(1 << 20),
 }

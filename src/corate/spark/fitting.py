@@ -29,11 +29,12 @@ from corate.spark import knn
 from corate.spark.cluster import plain_errors
 from corate.spark.reading import deal
 from corate.spark.shards import Part, Partitions
-from corate.spark.tasks import cached, each, fold, per_partition
+from corate.spark.tasks import cached, cut, each, fold, per_partition, uncut
 from corate.storage import modelfile
 
 MODELS = ("auto", "knn", "factor", "ease", "als", "baseline", "popular")
 READING = tuple(name for name in read.__kwdefaults__ or () if name != "times")
+ABOUT_ITEMS = ("items", "columns", "encoding")
 
 
 def supported(spec: str | Model, histories: bool = True) -> Model:
@@ -53,10 +54,20 @@ def options_of(reading: dict[str, Any]) -> Options:
     """Check the keywords of `corate.read`."""
     for key in reading.keys() - READING:
         raise unknown("option", key, READING)
-    if reading.get("blank_ids") is not None:
-        raise CorateError("--blank-ids does not go with Spark. Filter those rows out of the table first.")
     check_like(reading.get("like"))
-    return Options.of(**{key: value for key, value in reading.items() if key not in ("items", "like")})
+    options = Options.of(**{key: value for key, value in reading.items() if key not in ("items", "like")})
+    if options.blank_ids == "drop":
+        raise CorateError("--blank-ids drop does not go with Spark. Filter those rows out of the table first.")
+    if options.sheet or options.query:
+        raise CorateError("Spark reads Parquet and CSV. Give corate.spark.fit a DataFrame of any other source.")
+    if options.title and reading.get("items") is None:
+        raise CorateError("--columns title names a column of the items file. Give that file with --items.")
+    return replace(options, blank_ids="error")
+
+
+def described(ratings: Ratings, reading: dict[str, Any]) -> Ratings:
+    """Add the items file, if the keywords name one."""
+    return read(ratings, **{key: value for key, value in reading.items() if key in ABOUT_ITEMS})
 
 
 def _rebound(recommender: Recommender, ratings: Ratings) -> Recommender:
@@ -77,7 +88,8 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     """Read a source into cached partitions that last as long as `stack`. The `Ratings` have no histories."""
     with ExitStack() as passing:
         dealt = deal(source, options_of(reading), times, passing)
-        parts, plan, findings = cached(dealt.parts, stack), dealt.plan, dealt.findings
+        pieces, plan, findings = cached(per_partition(dealt.parts, cut), stack), dealt.plan, dealt.findings
+        parts = per_partition(pieces, uncut)
         sizes = fold(per_partition(parts, _sizes), lambda a, b: (a[0] | b[0], a[1] + b[1]))
     if sizes is None or not sizes[1].any():
         raise CorateError(f"{plan.name} has no ratings. {' '.join(findings)}")
@@ -85,9 +97,9 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     used, kind, like = counts > 0, plan.meaning.kind, reading.get("like")
     if not used.all():
         numbers, width = np.cumsum(used, dtype=np.int32) - np.int32(1), int(used.sum())
-        parts = cached(each(parts, lambda part: part.renumbered(numbers, width)), stack)
+        pieces = cached(per_partition(each(parts, lambda part: part.renumbered(numbers, width)), cut), stack)
     scale = Scale.over(kind, lambda look: each(parts, lambda part: look(part.packed.rows().values)).collect(), like)
-    shards = Partitions(parts, heights, counts[used], scale)
+    shards = Partitions(pieces, heights, counts[used], scale)
     if merged := dealt.rows - shards.size:
         what = "repeat a user and item" + ", or add up to no count" * (kind == "counts")
         findings.append(f"Merged or left out {counted(merged, 'row')} that {what}.")
@@ -96,8 +108,7 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     log.info("Read %s, in %s.", ", ".join(told), counted(len(heights), "partition"))
     nobody, items = Feedback(Rows.empty(0, shards.n_items), scale), Ids(plan.items.values.filter(used))
     ratings = Ratings(Ids(plan.cuts.clear()), items, nobody, findings=tuple(findings), like=like)
-    about_items = {key: value for key, value in reading.items() if key in ("items", "encoding", "columns")}
-    return read(ratings, **about_items), shards
+    return described(ratings, reading), shards
 
 
 def _learn_both_heads(auto: FittedAuto, rating: Fitted[Any]) -> None:

@@ -19,19 +19,31 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from corate import output
 from corate.data.table import counted
-from corate.errors import CorateError
+from corate.errors import CorateError, unknown
 from corate.kernels import pool
 from corate.models.base import Model
 from corate.progress import log
 from corate.recommender import Recommender, load
 from corate.recommender.audience import Audience
+from corate.recommender.lists import checked_n
 from corate.spark.cluster import plain_errors
-from corate.spark.fitting import READING, learn, options_of, partitioned, supported, without_histories
+from corate.spark.fitting import (
+    ABOUT_ITEMS,
+    READING,
+    described,
+    learn,
+    options_of,
+    partitioned,
+    supported,
+    without_histories,
+)
 from corate.spark.reading import deal
 from corate.spark.shards import Part
 from corate.spark.source import active_session, on_shared_disk
 from corate.spark.tasks import each, partition_count, per_partition
 from corate.storage.container import SUFFIX, Location, is_model_file
+
+_LISTING = tuple(Recommender.batches.__kwdefaults__ or ())
 
 
 @cache
@@ -71,17 +83,41 @@ def _stored_parts(recommender: Recommender, context: SparkContext) -> RDD:
 def _current_parts(recommender: Recommender, source: Any, reading: dict[str, Any], stack: ExitStack) -> tuple[RDD, Any]:
     """Read histories for a model that is already fitted, without the items that it does not know."""
     known = recommender.ratings
-    dealt = deal(source, options_of({"kind": known.feedback.scale.kind} | reading), recommender.model.uses_times, stack)
+    dealt = deal(source, options_of(reading | {"kind": known.feedback.scale.kind}), recommender.model.uses_times, stack)
     numbers, width = known.items.find_all(dealt.plan.items.values), len(known.items)
     if (numbers < 0).all():
         raise CorateError(f"The model knows none of the items in {dealt.plan.name}.")
-    if unknown := int((numbers < 0).sum()):
-        log.warning("Left out the ratings of %s that the model does not know.", counted(unknown, "item"))
+    if strangers := int((numbers < 0).sum()):
+        log.warning("Left out the ratings of %s that the model does not know.", counted(strangers, "item"))
     return each(dealt.parts, lambda part: part.renumbered(numbers, width)), dealt.plan.cuts.clear()
 
 
-def check(model: str | Model, options: dict[str, Any]) -> None:
-    """Refuse the options whose answers would differ from one machine's."""
+def _check_fitted(recommender: Recommender, has_ratings: bool, reading: dict[str, Any]) -> None:
+    """Refuse the keywords of `corate.read` that the fit has settled, or that have no ratings to apply to."""
+    settled = {"like"} | ({"kind"} if reading.get("kind") != recommender.ratings.feedback.scale.kind else set())
+    if not has_ratings:
+        settled = set(READING) - set(ABOUT_ITEMS if reading.get("items") is not None else ())
+        settled |= {"columns"} if options_of(reading).columns else set()
+    if fixed := [key.replace("_", "-") for key in reading if key in settled]:
+        raise CorateError(f"--{fixed[0]} cannot change a model that is already fitted. Give it to corate fit.")
+
+
+def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the keywords of `corate.read`, and the rest."""
+    reading = {key: value for key, value in given.items() if key in READING and value is not None}
+    return reading, {key: value for key, value in given.items() if key not in READING}
+
+
+def check(model: str | Model | Recommender, has_ratings: bool, given: dict[str, Any]) -> None:
+    """Refuse, before any work, the options that would be ignored or whose answers would differ from one machine's."""
+    reading, options = _split(given)
+    options_of(reading)
+    checked_n(options["n"])
+    for key in options.keys() - {"n", *_LISTING}:
+        raise unknown("option", key, [*_LISTING, *READING])
+    if isinstance(model, Recommender):
+        _check_fitted(model, has_ratings, reading)
+        model = model.model
     model = supported(model)
     if options.get("diversity"):
         raise CorateError("diversity is not available on Spark.")
@@ -91,23 +127,22 @@ def check(model: str | Model, options: dict[str, Any]) -> None:
 
 def batches(ratings: Any, model: Any, seed: int, given: dict[str, Any], stack: ExitStack) -> tuple[RDD, pl.DataFrame]:
     """Return the lists as Polars frames in order of user, and an empty frame with their columns."""
-    reading = {key: value for key, value in given.items() if key in READING}
-    options = {key: value for key, value in given.items() if key not in READING}
+    reading, options = _split(given)
     ratings, model = (load(each) if is_model_file(each) else each for each in (ratings, model))
     if isinstance(ratings, Recommender):  # the model came first, with or without other ratings
         if isinstance(model, Model | Recommender):
             raise CorateError("Give one model, and ratings to go with it.")
         ratings, model = model, ratings
+    check(model := model or "auto", ratings is not None, given)
     if isinstance(model, Recommender):
-        check(model.model, options)
-        recommender = model.with_items(reading["items"]) if reading.get("items") is not None else model
+        recommender = Recommender.of_parts(described(model.ratings, reading), model.parts(), model.notes)
         if ratings is None:
             parts, users = _stored_parts(model, active_session().sparkContext), model.ratings.users.values.clear()
         else:
             parts, users = _current_parts(model, ratings, reading, stack)
         recommender = without_histories(recommender)
     else:
-        check(chosen := supported(model or "auto"), options)
+        chosen = supported(model)
         known, shards = partitioned(ratings, reading, chosen.uses_times, stack)
         recommender = learn(known, shards, chosen, seed, predicts=bool(options.get("predicted")))
         parts, users = shards.parts, known.users.values

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from corate.errors import CorateError
 from corate.kernels.rows import Rows, starts_of
 from corate.models.shards import Find, Shards, Sum, sampled_users
 from corate.spark.links import best_links
-from corate.spark.tasks import Packed, fold, narrow, per_partition
+from corate.spark.tasks import Packed, each, fold, narrow, per_partition, uncut
 
 
 class Part(NamedTuple):
@@ -57,17 +58,16 @@ class Part(NamedTuple):
 
 
 # A worker keeps the partition of its last pass, unpacked and transposed. With one wave of tasks, it is also its next.
-_last: dict[tuple[str, int], Feedback] = {}
+_last: dict[tuple[str, int], list[Feedback]] = {}
 
 
-def _apply(
-    name: str, scale: Scale, work: Callable[[Feedback], Any], index: int, parts: Iterator[Part]
-) -> Iterator[Any]:
-    for part in parts:
-        if (name, index) not in _last:
-            _last.clear()
-            _last[name, index] = part.feedback(scale)
-        yield work(_last[name, index])
+def _unpacked(name: str, scale: Scale, index: int, pieces: Iterator[bytes]) -> list[Feedback]:
+    if (name, index) not in _last:
+        for stale in chain(*_last.values()):
+            vars(stale).clear()  # it may refer to itself, and be frozen out of garbage collection
+        _last.clear()
+        _last[name, index] = [part.feedback(scale) for part in uncut(index, pieces)]
+    return _last[name, index]
 
 
 def _add(first: Any, second: Any) -> Any:
@@ -75,30 +75,27 @@ def _add(first: Any, second: Any) -> Any:
 
 
 class Partitions(Shards):
-    def __init__(self, parts: RDD, heights: Longs, item_counts: Longs, scale: Scale) -> None:
-        """`parts` has at most one Part in each partition, and `heights` counts each partition's users."""
-        self.parts, self.first_users, self.item_counts, self.scale = parts, starts_of(heights), item_counts, scale
+    def __init__(self, pieces: RDD, heights: Longs, item_counts: Longs, scale: Scale) -> None:
+        """`pieces` has at most one Part in each partition, `cut`, and `heights` counts each partition's users."""
+        self.parts, self.first_users, self.scale = per_partition(pieces, uncut), starts_of(heights), scale
         self.n_users, self.n_items, self.size = int(heights.sum()), len(item_counts), int(item_counts.sum())
-        self._name = secrets.token_hex(8)
-
-    def _map(self, work: Callable[[Feedback], Any]) -> RDD:
-        return per_partition(self.parts, partial(_apply, self._name, self.scale, work))
+        self._feedback = per_partition(pieces, partial(_unpacked, secrets.token_hex(8), scale))
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
         shared = self.parts.context.broadcast(arguments)
         try:
-            return fold(self._map(lambda part: function(part, *shared.value)), _add)
+            return fold(each(self._feedback, lambda part: function(part, *shared.value)), _add)
         finally:
             shared.destroy()
 
     def sample(self, most_users: int, seed: int) -> Feedback:
         chosen = sampled_users(self.n_users, most_users, seed)
-        taken = per_partition(self.parts, partial(_take, chosen, self.first_users)).collect()
-        times = None if taken[0].times is None else np.concatenate([each.times for each in taken])
-        return Feedback(Rows.stack([each.rows for each in taken]), self.scale, times)
+        taken = per_partition(self._feedback, partial(_take, chosen, self.first_users)).collect()
+        times = None if taken[0].times is None else np.concatenate([some.times for some in taken])
+        return Feedback(Rows.stack([some.rows for some in taken]), self.scale, times)
 
     def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
-        return best_links(self._map(encode), find, counts, keep)
+        return best_links(each(self._feedback, encode), find, counts, keep)
 
     def histories(self) -> tuple[Ids, Feedback]:
         """Stream every user's ratings, a partition at a time, into arrays that are backed by temporary files."""
@@ -128,7 +125,7 @@ def _mapped(file: Any, dtype: type) -> np.ndarray:
     return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype)
 
 
-def _take(chosen: Longs, first_users: Longs, index: int, parts: Iterator[Part]) -> Iterator[Profiles]:
+def _take(chosen: Longs, first_users: Longs, index: int, parts: Iterator[Feedback]) -> Iterator[Profiles]:
     start, stop = np.searchsorted(chosen, first_users[index : index + 2])
     for part in parts:
-        yield part.profiles().take(chosen[start:stop] - first_users[index])
+        yield part.profiles.take(chosen[start:stop] - first_users[index])

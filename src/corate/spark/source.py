@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 from pyspark import RDD
 from pyspark.errors import AnalysisException, PySparkRuntimeError
+from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -19,13 +21,14 @@ from corate.data.delimited import Delimited
 from corate.data.frames import Frame, reading
 from corate.data.layout import as_sheet
 from corate.data.options import Options
+from corate.data.sources import locate
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, first_line
 from corate.data.times import TimeColumn
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.spark.cluster import require_arrow
-from corate.spark.tasks import each, partition_count, per_partition
+from corate.spark.tasks import partition_count, per_partition
 
 _CHUNK_BYTES = 16 << 20
 _CHUNK_ROWS = 1 << 20
@@ -50,7 +53,7 @@ class Layout:
         """Return a chunk's table, which names rows by their place in the partition. Blank lines give None."""
 
         def place(row: int) -> str:
-            return f"{table.unit} {rows_before + row:,}" + f" of partition {partition}" * bool(partition)
+            return f"{unit} {rows_before + row:,}" + f" of partition {partition}" * bool(partition)
 
         table: Table
         if self.header is None:
@@ -61,6 +64,7 @@ class Layout:
                 return None
             table = _delimited(self.header + text, self.name, self.options)
             rows_before -= bool(self.header)
+        unit = table.unit  # if `place` held the table, its rows would last until garbage is collected
         table.place = place  # type: ignore[method-assign, assignment]
         return table
 
@@ -72,22 +76,27 @@ def _delimited(text: bytes, name: str, options: Options) -> Delimited:
     return table
 
 
+def _frames(schema: bytes, _: int, batches: Iterator[bytes]) -> Iterator[pl.DataFrame]:
+    for first in batches:
+        stream, size = [schema, first], len(first)
+        while size < _CHUNK_BYTES and (batch := next(batches, None)) is not None:
+            stream.append(batch)
+            size += len(batch)
+        yield pl.read_ipc_stream(b"".join(stream))
+
+
 def _chunks(frame: DataFrame) -> RDD:
-    """Return the rows as Polars frames of bounded size."""
+    """Return the rows as Polars frames of bounded size.
 
-    # Defined here so that it is sent whole: the process that runs it then never imports Numba.
-    def pack(batches: Iterator[Any], most: int = _CHUNK_BYTES) -> Iterator[Any]:
-        import pyarrow as pa
-
-        for first in batches:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, first.schema) as writer:
-                writer.write_batch(first)
-                while sink.tell() < most and (batch := next(batches, None)) is not None:
-                    writer.write_batch(batch)
-            yield pa.record_batch({"chunk": pa.array([sink.getvalue().to_pybytes()])})
-
-    return each(frame.mapInArrow(pack, "chunk binary").rdd, lambda row: pl.read_ipc_stream(bytes(row[0])))
+    Java makes the Arrow batches as it does for `toArrow`. Through `mapInArrow` they would take several times as long.
+    """
+    spark = frame.sparkSession
+    # As in `DataFrame.rdd`, this wrapper takes the session's SQL settings to the executors.
+    with_settings = spark._jvm.org.apache.spark.sql.execution.SQLExecutionRDD  # type: ignore[union-attr]
+    encoded = frame._jdf.toArrowBatchRdd(frame._jdf.queryExecution().executedPlan())
+    batches = with_settings(encoded, spark._jsparkSession.sessionState().conf()).toJavaRDD()
+    schema = frame.limit(0).toArrow().schema.serialize().to_pybytes()
+    return per_partition(RDD(batches, spark.sparkContext, NoOpSerializer()), partial(_frames, schema))
 
 
 def _order_of_dates(table: Table, column: int, options: Options) -> str:
@@ -164,8 +173,6 @@ def _of_text(lines: DataFrame, head: list[bytes], name: str, options: Options) -
 def open_source(source: Any, options: Options) -> tuple[RDD, Layout]:
     """Open a Spark DataFrame, or the path of Parquet or delimited text in the active session."""
     require_arrow()
-    if options.sheet or options.query:
-        raise CorateError("Spark reads Parquet and CSV. Give corate.spark.fit a DataFrame of any other source.")
     if type(source).__module__.startswith("pyspark.sql.connect"):
         raise CorateError("corate needs a classic Spark session, not Spark Connect.")
     if isinstance(source, DataFrame):
@@ -177,10 +184,24 @@ def open_source(source: Any, options: Options) -> tuple[RDD, Layout]:
         return _of_parquet(spark, path, options)
     line = sql.concat(sql.col("value").cast("binary"), sql.lit(b"\n"))
     lines = _opened(spark.read.text, path).select(line.alias("line"))
+    _ensure_one_table(path, options)
     head = [bytes(row[0]) for row in lines.head(SAMPLE_ROWS)]
     if head and re.match(rb"PAR1\W", head[0]):
         return _of_parquet(spark, path, options)
     return _of_text(lines, head, path, options)
+
+
+def _ensure_one_table(path: str, options: Options) -> None:
+    """Spark takes all of a folder's files as parts of one table, where one machine may pick the ratings among them."""
+    if not os.path.isdir(path):
+        return
+    try:
+        table, items = locate(path, options)
+    except CorateError:
+        return
+    if isinstance(table, Delimited) and len([name for name in os.listdir(path) if name[0] not in "._"]) > 1:
+        advice = ", and give the items file with --items" * (items is not None)
+        raise CorateError(f"Spark would read every file in {path} as ratings. Name {table.name} itself{advice}.")
 
 
 def _opened(read: Callable[[str], DataFrame], path: str) -> DataFrame:

@@ -1,8 +1,9 @@
 """What all work on executors shares: its size, thread limits, compact arrays and a repeatable reduction."""
 
 import gc
-import os
+import pickle
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial, reduce
@@ -10,16 +11,18 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from pyspark import RDD, SparkContext, StorageLevel, TaskContext
+from pyspark import RDD, SparkContext, StorageLevel
 
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.rows import Rows
+from corate.spark.worker import task_threads
 
 PARTITION_SETTING = "spark.corate.partitionRatings"
 _PARTITION_RATINGS = 5_000_000
 _FAN_IN = 8
 _MOST_COLLECTED = 4
+_PIECE_BYTES = 1 << 18
 
 _modules_frozen = 0
 
@@ -43,20 +46,20 @@ def partition_count(context: SparkContext, ratings: int) -> int:
 
 def cached(rdd: RDD, stack: ExitStack) -> RDD:
     stack.callback(rdd.unpersist)
-    return rdd.persist(StorageLevel.MEMORY_AND_DISK)
+    return rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER)  # to Java the records are bytes already
 
 
 def _task(work: Callable[[int, Iterator[Any]], Iterable[Any]], index: int, records: Iterator[Any]) -> Iterator[Any]:
     global _modules_frozen
-    context = TaskContext.get()
-    threads = max(int(context.cpus()), 1) if context else 1
-    os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
-    if pool.threads() != threads:
+    if pool.threads() != (threads := task_threads()):
         pool.set_threads(threads)
+    pool.expect_large_blocks()
     yield from work(index, records)
+    deque(records, 0)  # Spark ends a worker that leaves input unread, and the next would import everything again
     # Spark collects garbage after each task. Walking Numba's objects would take longer than most passes.
     if _modules_frozen != len(sys.modules):
         _modules_frozen = len(sys.modules)
+        gc.collect()
         gc.freeze()
 
 
@@ -67,6 +70,16 @@ def per_partition(rdd: RDD, work: Callable[[int, Iterator[Any]], Iterable[Any]])
 
 def each(rdd: RDD, work: Callable[[Any], Any]) -> RDD:
     return per_partition(rdd, lambda _, records: map(work, records))
+
+
+def cut(_: int, records: Iterator[Any]) -> Iterator[bytes]:
+    """Pickle a partition in short pieces. For a long record, Java and Python each take fresh memory in every pass."""
+    data = pickle.dumps(list(records), pickle.HIGHEST_PROTOCOL)
+    return (data[start:stop] for start, stop in pool.blocks(len(data), _PIECE_BYTES))
+
+
+def uncut(_: int, pieces: Iterator[bytes]) -> Iterator[Any]:
+    return iter(pickle.loads(b"".join(pieces)))
 
 
 def regroup(rdd: RDD, count: int, work: Callable[[int, list[Any]], Iterable[Any]]) -> RDD:
