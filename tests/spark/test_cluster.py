@@ -247,6 +247,13 @@ def test_workers_outlive_tasks_that_ignore_their_input(spark):
     assert len(set(workers)) < len(workers)
 
 
+def test_workers_tell_polars_to_give_memory_back(spark):
+    from corate.spark.tasks import each
+
+    [settings] = each(spark.sparkContext.parallelize(["_RJEM_MALLOC_CONF"], 1), lambda name: os.getenv(name)).collect()
+    assert "retain:false" in settings
+
+
 @pytest.mark.parametrize("spec", ["knn:keep=150", "factor:sweeps=1"])
 def test_a_model_without_histories_answers_for_profiles(learn, ratings, tmp_path, spec):
     learn(spec).save(tmp_path / "model.corate")

@@ -152,5 +152,6 @@ def session(master: str, settings: Mapping[str, str] | None = None) -> Iterator[
                 stack.callback(_stop, spark)
                 yield spark
         except SparkFailure:
-            cleanup.pop_all()  # the log says more
+            cleanup.pop_all()
+            log.warning("Spark's log is kept in %s.", output.name)
             raise

@@ -4,6 +4,8 @@ import os
 
 from pyspark import TaskContext
 
+_ALLOCATOR = "_RJEM_MALLOC_CONF"
+
 
 def task_threads() -> int:
     context = TaskContext.get()
@@ -15,4 +17,5 @@ def configure() -> None:
         return
     os.environ.setdefault("POLARS_MAX_THREADS", str(task_threads()))
     # Polars' allocator would keep all that reading took, and later tasks would lack it under a memory limit.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false,muzzy_decay_ms:0")
+    inherited = os.environ.get(_ALLOCATOR)  # a local driver's Polars has set it
+    os.environ[_ALLOCATOR] = ",".join(filter(None, [inherited, "retain:false,muzzy_decay_ms:0"]))
