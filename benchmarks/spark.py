@@ -66,11 +66,18 @@ def auto_alone(spark: None, path: str, scratch: Path) -> None:
     corate.fit(path).recommend_all().write_parquet(scratch / "lists.parquet")
 
 
-def als(spark: Any, path: str, scratch: Path) -> None:
+def als(spark: Any, path: str, scratch: Path, **settings: int) -> None:
     """At its defaults, rank 10 and 10 iterations. Its lists still hold the items that users have rated."""
     from pyspark.ml.recommendation import ALS
 
-    ALS(seed=0).fit(spark.read.parquet(path)).recommendForAllUsers(10).write.parquet(str(scratch / "lists"))
+    model = ALS(seed=0, **settings).fit(spark.read.parquet(path))
+    model.recommendForAllUsers(10).write.parquet(str(scratch / "lists"))
+
+
+def als_blocks(spark: Any, path: str, scratch: Path) -> None:
+    """The same with a block for each core, as corate has, in place of ten."""
+    cores = spark.sparkContext.defaultParallelism
+    als(spark, path, scratch, numUserBlocks=cores, numItemBlocks=cores)
 
 
 def _factors(frame: Any, count: int) -> np.ndarray:
@@ -103,7 +110,8 @@ def accuracy(spark: Any, name: str, scratch: Path) -> None:
         print(f"ALS {settings}: RMSE {rmse:.4f}, nDCG {ndcg:.4f}")
 
 
-JOBS = {job.__name__.replace("_", "-"): job for job in (knn, column_similarities, auto, auto_frame, als, accuracy)}
+_MLLIB = (column_similarities, als, als_blocks, accuracy)
+JOBS = {job.__name__.replace("_", "-"): job for job in (knn, auto, auto_frame, *_MLLIB)}
 ALONE = {"knn-alone": knn_alone, "auto-alone": auto_alone}
 
 
@@ -187,7 +195,7 @@ def main() -> None:
             settings = {"spark.eventLog.enabled": "true", "spark.eventLog.compress": "false"}
             settings |= {"spark.eventLog.dir": folder, "spark.executor.memory": given.heap}
             settings["spark.driver.memory"] = given.heap
-            if given.job in ("column-similarities", "als", "accuracy"):
+            if JOBS[given.job] in _MLLIB:
                 # MLlib computes in Java, so it gets the full compiler, and the deep stack that its lineage needs.
                 settings["spark.executor.extraJavaOptions"] = os.environ["SPARK_SUBMIT_OPTS"] = "-Xss16m"
             with corate.spark.session(given.master, settings) as spark:
