@@ -133,9 +133,9 @@ def test_the_blend_recovers_the_one_that_made_the_choices():
     logs = np.log(np.tensordot(truth.weights, scorers, 1)) + np.tensordot([*truth.powers, truth.slope], traits, 1)
     chosen = np.eye(20)[(1.5 * logs + rng.gumbel(size=logs.shape)).argmax(axis=1)]
     candidates = auto_tuning.Candidates(*(part.astype(np.float32) for part in (scorers, traits, 0 * logs, chosen)))
-    numbers = auto_tuning._numbers(auto_tuning.DEFAULT, 2)
+    numbers = prior = auto_tuning._numbers(auto_tuning.DEFAULT, 2)
     for _ in range(8):
-        numbers = auto_tuning._step(candidates, numbers)
+        numbers = auto_tuning._step(candidates, numbers, prior)
     shares = np.exp(numbers[:8]) / np.exp(numbers[:8]).sum()
     np.testing.assert_allclose(shares, truth.weights / truth.weights.sum(), atol=0.03)
     np.testing.assert_allclose(numbers[8:], [0.3, -0.5, 0.8, 1.5], atol=0.08)
@@ -148,6 +148,14 @@ def test_popularity_counts_for_more_where_tastes_do_not_differ():
         return choices["popularity"] / choices["rank 16"]
 
     assert share(1) > 3 * share(8)
+
+
+def test_sparse_data_with_no_pattern_gets_lists_as_good_as_the_popular_one():
+    rng, shares = np.random.default_rng(0), 1 / np.arange(10, 610)
+    shares /= shares.sum()
+    events = pl.DataFrame({"user": rng.integers(200, size=1000), "item": rng.choice(600, 1000, p=shares)})
+    chances = {name: shares[corate.fit(events, name).recommend_all()["item"]].mean() for name in ("auto", "popular")}
+    assert chances["auto"] > 0.96 * chances["popular"]
 
 
 def test_an_item_on_the_rise_gains_by_the_documented_trend():

@@ -16,6 +16,9 @@ from corate.models.validation import Validation
 # Where learning starts, and what a little data cannot move far from.
 DEFAULT = Blend(np.array([0.4, 0.2, 0.3, 0.3, 0.15, 0.2, 0.2, 0.05]), np.array([-0.1, -0.2]), 0.3)
 
+# In sparse data the other scorers are mostly noise, and popularity must weigh far more than learning would make it.
+_POPULARITY_FACTORS = (1, 6, 36, 216)
+_CLEARLY_WORSE = 0.9
 _CANDIDATES = 50
 _ROUNDS = 2
 _STEPS = 4
@@ -35,11 +38,35 @@ class Candidates(NamedTuple):
     worth: Floats  # of finding the candidate: 0, or its part in the profile's nDCG
 
 
-def _candidates(validation: Validation, evidence: Evidence, judge: Judge, blend: Blend) -> Candidates:
+class Trial(NamedTuple):
+    """A blend, and its best candidates for each validation profile."""
+
+    blend: Blend
+    ranker: Ranker
+    lists: Ints
+
+
+def _try(validation: Validation, evidence: Evidence, judge: Judge, blend: Blend) -> Trial:
     ranker = Ranker(judge, **blended(evidence, blend))
     scores = ranker.scores(validation.profiles)
-    lists = top_n(_CANDIDATES, validation.profiles.rows, *scores[:4]).items
-    worth = validation.hits(lists) / validation.best_gains[:, None]
+    return Trial(blend, ranker, top_n(_CANDIDATES, validation.profiles.rows, *scores[:4]).items)
+
+
+def _best_start(validation: Validation, evidence: Evidence, judge: Judge) -> Trial:
+    """Raise the weight of popularity while that may pay. A sample would overrate it, as it has less evidence."""
+    tried: list[tuple[float, Trial]] = []
+    for factor in _POPULARITY_FACTORS if validation.whole else (1,):
+        weights = np.append(DEFAULT.weights[:-1], factor * DEFAULT.weights[-1])
+        trial = _try(validation, evidence, judge, DEFAULT._replace(weights=weights))
+        tried.append((validation.ndcg(trial.lists), trial))
+        if tried[-1][0] < _CLEARLY_WORSE * max(quality for quality, _ in tried):
+            break
+    return max(tried, key=lambda each: each[0])[1]
+
+
+def _candidates(validation: Validation, evidence: Evidence, trial: Trial) -> Candidates:
+    ranker, lists, judge = trial.ranker, trial.lists, trial.ranker.judge
+    worth = validation.hits(lists) / validation.best_gains(10)[:, None]
     useful = np.flatnonzero(worth.any(axis=1))
     profiles, lists, worth = validation.profiles.take(useful), lists[useful], worth[useful]
     rows, items = np.repeat(np.arange(len(lists), dtype=np.int32), _CANDIDATES), lists.ravel().clip(0)
@@ -69,7 +96,7 @@ def _numbers(blend: Blend, sharpness: float) -> Doubles:
     return np.array([*np.log(blend.weights), *blend.powers, blend.slope, sharpness])
 
 
-def _step(candidates: Candidates, numbers: Doubles) -> Doubles:
+def _step(candidates: Candidates, numbers: Doubles, prior: Doubles) -> Doubles:
     """Take a Gauss–Newton step for the model: a candidate's chance is in proportion to its score ^ sharpness."""
     count, sharpness = len(candidates.scorers), np.float32(numbers[-1])
     shares = candidates.scorers * np.exp(numbers[:count]).astype(np.float32)[:, None, None]
@@ -84,7 +111,7 @@ def _step(candidates: Candidates, numbers: Doubles) -> Doubles:
     slopes = slopes.reshape(len(numbers), -1)
     precisions = np.where(np.arange(len(numbers)) < count, _WEIGHT_PRECISION, _PRECISION)
     curvature = slopes * (chances * candidates.worth.sum(axis=1, keepdims=True)).ravel() @ slopes.T
-    gradient = slopes @ candidates.worth.ravel() - precisions * (numbers - _numbers(DEFAULT, _SHARPNESS))
+    gradient = slopes @ candidates.worth.ravel() - precisions * (numbers - prior)
     change = np.linalg.solve(curvature + np.diag(precisions), gradient)
     numbers = numbers + change / max(np.abs(change).max(), 1)
     numbers[-2:] = np.clip(numbers[-2:], [0, 0.5], [_STEEPEST, np.inf])
@@ -93,10 +120,12 @@ def _step(candidates: Candidates, numbers: Doubles) -> Doubles:
 
 def learn_blend(validation: Validation, evidence: Evidence, judge: Judge) -> Blend:
     """Alternate between listing candidates under the blend and fitting the blend to them."""
-    blend, numbers, count = DEFAULT, _numbers(DEFAULT, _SHARPNESS), len(DEFAULT.weights)
-    for _ in range(_ROUNDS):
-        candidates = _candidates(validation, evidence, judge, blend)
+    start, count = _best_start(validation, evidence, judge), len(DEFAULT.weights)
+    blend = start.blend
+    numbers = prior = _numbers(blend, _SHARPNESS)
+    for turn in range(_ROUNDS):
+        candidates = _candidates(validation, evidence, _try(validation, evidence, judge, blend) if turn else start)
         for _ in range(_STEPS):
-            numbers = _step(candidates, numbers)
+            numbers = _step(candidates, numbers, prior)
         blend = Blend(np.exp(numbers[:count]), numbers[count:-2], float(numbers[-2]))
     return blend

@@ -14,7 +14,10 @@ _MOST_RATINGS = 600_000
 _MOST_USERS = 6000
 _FEWEST_USERS = 30
 _HELD_SHARE = 0.2
-_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+
+def _discounts(n: int) -> Doubles:
+    return 1 / np.log2(np.arange(2, n + 2))
 
 
 class Validation(NamedTuple):
@@ -23,6 +26,7 @@ class Validation(NamedTuple):
     train: Feedback
     profiles: Profiles  # what is left of the users who have a liked item to find
     wanted: Rows  # those items
+    whole: bool  # the sample is all the data
 
     @staticmethod
     def split(shards: Shards, seed: int) -> "Validation | None":
@@ -38,7 +42,7 @@ class Validation(NamedTuple):
         users = np.flatnonzero((wanted.lengths > 0) & (train.by_user.lengths > 0))
         if len(users) < _FEWEST_USERS:
             return None
-        return Validation(train, train.profiles.take(users), wanted.take(users))
+        return Validation(train, train.profiles.take(users), wanted.take(users), sample.n_users == shards.n_users)
 
     def hits(self, lists: Ints) -> Mask:
         """Mark the wanted items in one list per profile; -1 is an empty place."""
@@ -47,11 +51,11 @@ class Validation(NamedTuple):
         listed = np.arange(len(lists))[:, None] * width + lists
         return keys[np.searchsorted(keys, listed).clip(max=len(keys) - 1)] == listed
 
-    @property
-    def best_gains(self) -> Doubles:
-        """Each profile's discounted gain from a perfect list of ten."""
-        return np.cumsum(_DISCOUNTS)[np.minimum(self.wanted.lengths, len(_DISCOUNTS)) - 1]
+    def best_gains(self, n: int) -> Doubles:
+        """Return each profile's discounted gain from a perfect list of `n`."""
+        return np.cumsum(_discounts(n))[np.minimum(self.wanted.lengths, n) - 1]
 
     def ndcg(self, lists: Ints) -> float:
-        """Return the mean nDCG@10 of one list of ten per profile."""
-        return float(np.mean(self.hits(lists) @ _DISCOUNTS / self.best_gains))
+        """Return the mean nDCG of one list per profile, at the lists' length."""
+        n = lists.shape[1]
+        return float(np.mean(self.hits(lists) @ _discounts(n) / self.best_gains(n)))
