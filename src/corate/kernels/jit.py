@@ -4,6 +4,7 @@ Numba's cache notices edits only to a kernel's own file. After changing a functi
 files call, run `make clean`.
 """
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
@@ -19,25 +20,31 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, so that loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}, "no_cfunc_wrapper": True}
-# The shortcut below relies on Numba's internals, so other versions take the usual way.
+# The two classes below rely on Numba's internals, so other versions take the usual way.
 _CHECKED_VERSIONS = {(0, 68)}
+
+
+class _CacheFiles(caching.IndexDataCacheFile):
+    """Names each file by its signature. Numba numbers them, so two processes could give two signatures one file."""
+
+    def save(self, key: Any, data: Any) -> None:
+        name = self._data_name(zlib.crc32(repr(key).encode()))
+        with suppress(OSError):  # a full disk only means that the next process compiles again
+            self._save_data(name, data)
+            self._save_index(self._load_index() | {key: name})
 
 
 class _QuickCache(caching.FunctionCache):
     """Loads a kernel without first importing all that the compiler would need, which takes 0.2 s a process."""
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _CacheFiles
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """A full disk only means that the next process compiles again."""
-        try:
-            super().save_overload(signature, compiled)
-        except OSError:
-            with suppress(OSError):  # the index is written first, and may now name an older release's file
-                self.flush()
 
 
 def kernel(function: Function) -> Function:
