@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
-from corate.kernels import pool
+from corate.kernels import pool, simd
 from corate.kernels.jit import kernel
 
 _BLOCK_ENTRIES = 1 << 18
@@ -176,3 +176,5 @@ def _deal_columns(rows: Rows, chosen: Ints, start: int, stop: int, cursors: Long
             to = np.uint64(cursors[column])
             cursors[column] += 1
             swapped.indices[to], swapped.values[to] = place, rows.values[at]
+            simd.prefetch(swapped.indices, np.int64(to) + 16)
+            simd.prefetch(swapped.values, np.int64(to) + 16)
