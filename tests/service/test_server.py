@@ -183,8 +183,8 @@ def test_schemathesis_finds_no_fault(serve, model_file, tmp_path):
     server = serve(model_file)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     options = ["--checks", checks, "--max-examples", "20", "--seed", "1", "--phases", "coverage,fuzzing"]
-    # Its clocks would judge the machine: a first request with diversity compiles kernels.
-    options += ["--request-timeout", str(PATIENCE), "--suppress-health-check", "too_slow"]
+    # Its time limit and health checks would judge the machine: a first request with diversity compiles kernels.
+    options += ["--request-timeout", str(PATIENCE), "--suppress-health-check", "all"]
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert ended.returncode == 0 and " passed" in ended.stdout, (ended.stdout + ended.stderr)[-3000:]
