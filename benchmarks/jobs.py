@@ -97,9 +97,7 @@ def call(run: Runner, data: str) -> Rows:
     }
     for model, kind in nearest.items():
         theirs = run(Side("implicit", peers.implicit_call, model=kind), data).timing
-        # These two compare every item with the whole history at each call.
-        calls = 2 if model in ("textbook", "svd:rank=50") else 300
-        mine = run(Side("corate", ours.call, model=model, calls=calls), data).timings
+        mine = run(Side("corate", ours.call, model=model), data).timings
         row = speed_row(f"`{model}`", data, mine["predicted=False"], f"implicit {kind}", theirs, 1)
         ratio = theirs.seconds / mine["default"].seconds
         yield "call", row | {"With `predicted`": timed(mine["default"]), "Ratio with it": times(ratio)}

@@ -69,13 +69,14 @@ def lists(data: Data, timed: Timer) -> np.ndarray:
     return scorer.score_totals(found["user"].to_numpy(), found["score"].to_numpy(), matrix.shape[0])
 
 
-def call(data: Data, timed: Timer, model: str, calls: int) -> None:
-    matrix, users = data.matrix(), data.some_users(calls)
+def call(data: Data, timed: Timer, model: str) -> None:
+    matrix, users = data.matrix(), data.some_users(300)
     recommender = corate.fit(matrix, model)
-    recommender.recommend(user=users[0])
+    for user in users:  # as in a running service, the neighbourhood models then remember the most rated items
+        recommender.recommend(user)
     for label, options in {"predicted=False": {"predicted": False}, "default": {}}.items():
         ask = partial(recommender.recommend, **options)
-        found = timed(lambda ask=ask: [ask(user) for user in users], label, calls)
+        found = timed(lambda ask=ask: [ask(user) for user in users], label, len(users))
         scorer.require_lists(matrix, users, np.array([each["item"] for each in found]))
 
 
