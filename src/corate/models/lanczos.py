@@ -98,7 +98,7 @@ def _iterate(rows: Rows, rank: int | None, wanted: float) -> tuple[Doubles, Doub
             squares, mixes = squares[::-1], mixes[:, ::-1]
             count = _leading(squares, rank, wanted)
             residuals = np.linalg.norm((block.T @ image) @ mixes[start:, :count], axis=0)
-            unsettled = np.count_nonzero(~(residuals <= _TOLERANCE * squares[:count] + 1e-8 * squares[0]))
+            unsettled = int(np.sum(~(residuals <= _TOLERANCE * squares[:count] + 1e-8 * squares[0])))
             check = size + max(size // 8, 2 * _BLOCK, 2 * unsettled if rank else 0)  # checking is serial
             if count < size and not unsettled:
                 return _cut(squares, basis[:size].T @ mixes[:, :count].astype(np.float32), count)
