@@ -47,7 +47,7 @@ def test_a_link_and_permissions_are_kept(write, tmp_path):
     target.chmod(0o640)
     (tmp_path / "link.csv").symlink_to(target)
     output.write([FRAME], tmp_path / "link.csv")
-    assert target.read_text().startswith("item,") and target.stat().st_mode & 0o777 == 0o640
+    assert target.read_bytes().startswith(b"item,") and target.stat().st_mode & 0o777 == 0o640
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

@@ -9,27 +9,32 @@ import lzma
 import zipfile
 from contextlib import suppress
 from datetime import datetime
+from itertools import cycle
+from random import Random
 
 import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import corate
 from corate import CorateError, output
 
 NAMES = ["user", "item", "rating", "time"]
-seeded = settings(
-    derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
-)
 
-text_ids = st.text('ab07 ,;|:"\n=-+@é电', min_size=1, max_size=5).map(lambda text: f"{text}x".strip())
-id_kinds = st.sampled_from([st.integers(0, 5), st.integers(-(10**14), 10**14), text_ids])
-tables = st.tuples(id_kinds, id_kinds).flatmap(
-    lambda ids: st.lists(st.tuples(*ids, st.sampled_from([1, 2.5, 3, 5]), st.integers(1, 9)), min_size=1, max_size=19)
-)
+
+def tables(count=25):
+    """Yield random tables, the same in every run."""
+    random = Random(0)
+    kinds = [
+        lambda: random.randint(0, 5),
+        lambda: random.randint(-(10**14), 10**14) // 10 ** random.randint(0, 14),
+        lambda: ("".join(random.choices('ab07 ,;|:"\n=-+@é电', k=random.randint(1, 5))) + "x").strip(),
+    ]
+    for _ in range(count):
+        user, item = random.choices(kinds, k=2)
+        size = random.choice([1, 2, random.randint(3, 19), 19])
+        yield [(user(), item(), random.choice([1, 2.5, 3, 5]), random.randint(1, 9)) for _ in range(size)]
 
 
 def frame(rows):
@@ -85,19 +90,17 @@ def latest(rows):
 
 
 @pytest.mark.parametrize("form", FILES | OBJECTS)
-@seeded
-@given(rows=tables)
-def test_any_table_reads_back_the_same(small_blocks, form, rows):
-    assert corate.read((FILES | OBJECTS)[form](rows), layout="long").to_frame().rows() == latest(rows)
+def test_any_table_reads_back_the_same(small_blocks, form):
+    for rows in tables():
+        assert corate.read((FILES | OBJECTS)[form](rows), layout="long").to_frame().rows() == latest(rows), rows
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "json", "jsonl", "parquet"])
-@seeded
-@given(rows=tables, start=st.sampled_from(["", "=", "'=", "''-", "'"]))
-def test_output_reads_back_the_same(tmp_path, extension, rows, start):
-    rows = [(f"{start}{user}x", *rest) for user, *rest in rows]
-    output.write(frame(rows).iter_slices(7), tmp_path / f"out.{extension}")
-    assert corate.read(tmp_path / f"out.{extension}").to_frame().rows() == latest(rows)
+def test_output_reads_back_the_same(tmp_path, extension):
+    for table, start in zip(tables(), cycle(["", "=", "'=", "''-", "'"])):
+        rows = [(f"{start}{user}x", *rest) for user, *rest in table]
+        output.write(frame(rows).iter_slices(7), tmp_path / f"out.{extension}")
+        assert corate.read(tmp_path / f"out.{extension}").to_frame().rows() == latest(rows), rows
 
 
 @pytest.mark.parametrize("threads", [1, 3])

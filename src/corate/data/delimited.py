@@ -94,7 +94,8 @@ class Delimited(Table):
                 return (any(set(",;|\t").isdisjoint("".join(row)) for row in headers), 1)
             return (bool(headers), 2, len(split), alike, separator != "|" or width > 2)  # pipes also join genres
 
-        separator = options.separator or max(SEPARATORS.values(), key=fit)
+        present = [each for each in SEPARATORS.values() if each in lines or each == ","]
+        separator = options.separator or max(present, key=fit)
         self._double_colon = separator == "::"
         self._separator = _UNIT_SEPARATOR if self._double_colon else separator
         self._quoted = not self._double_colon
