@@ -47,6 +47,7 @@ def test_a_model_without_histories_serves_posted_profiles(on_spark, folder):
     from corate.service.app import build
     from corate.service.live import Live
     from corate.service.refit import install
+    from corate.service.source import identified
     from corate.service.store import Store
 
     done = command("fit ratings.csv -o model.corate --model knn --no-histories --spark local-cluster[2,1,2048]")
@@ -55,7 +56,8 @@ def test_a_model_without_histories_serves_posted_profiles(on_spark, folder):
     assert sorted(os.listdir(folder)) == ["model.corate", "ratings.csv"]
     (store := Store(str(folder / "store.db"))).create()
     file = folder / "model.corate"
-    service = build(Live(store, install(corate.load(file), file, store, folder / "models")), None)
+    shelf = install(identified(lambda: corate.load(file), file), store, folder / "models")
+    service = build(Live(store, shelf), None)
     wanted = corate.fit("ratings.csv", "knn").recommend(rated={3: 5, 4: 2})
     with TestClient(service, base_url="http://127.0.0.1") as client:
         posted = client.post("/api/recommend", json={"rated": {"3": 5, "4": 2}}).json()
