@@ -113,8 +113,9 @@ class Text:
         """Parse blocks side by side, from `line` on. One that `quickly` gives up on goes to `slowly`, with its line."""
         pool.expect_large_blocks()
         label = f"Reading {self.stream.name}" if self.stream.size > _SHOWN_FROM else ""
+        at_once = min(2 * pool.threads(), _MOST_BLOCKS)  # each mostly waits for Polars' own threads
         with task(label, self.stream.size) as advance:
-            for block, count, columns in pool.stream(lambda one: (one, *quickly(one)), zip(blocks), _MOST_BLOCKS):
+            for block, count, columns in pool.stream(lambda one: (one, *quickly(one)), zip(blocks), at_once):
                 yield slowly(block, line) if columns is None else Batch(columns, line)
                 line += count
                 advance(len(block))

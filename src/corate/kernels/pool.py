@@ -123,10 +123,10 @@ def run(
     return results
 
 
-def stream(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], most: int = MOST_THREADS) -> Iterator[Any]:
-    """Yield `work(*job)` for each job in order, while each of at `most` so many threads works on one of the next."""
-    workers = min(_threads, most)
-    if workers == 1 or (isinstance(jobs, Sized) and len(jobs) < 2 * workers):  # few jobs each use every thread
+def stream(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], at_once: int = 0) -> Iterator[Any]:
+    """Yield `work(*job)` for each job in order, while the next are worked on: one for each thread, or `at_once`."""
+    workers = at_once or _threads
+    if _threads == 1 or (isinstance(jobs, Sized) and len(jobs) < 2 * workers):  # few jobs each use every thread
         yield from starmap(work, jobs)
         return
     stop, free = threading.Event(), threading.Semaphore(workers)
