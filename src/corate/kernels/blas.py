@@ -35,7 +35,8 @@ def serial_blas() -> Iterator[None]:
     global _holders
     with _lock:
         if not _holders:
-            _limit.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
+            _limit.callback(_libraries("scipy.linalg.lapack" in sys.modules).limit(limits=1).restore_original_limits)
+            pool.release_blas()
         _holders += 1
     try:
         yield
@@ -44,6 +45,7 @@ def serial_blas() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limit.close()
+                pool.release_blas()
 
 
 def product(left: Floats, right: Floats) -> Floats:

@@ -36,6 +36,14 @@ def set_threads(count: int) -> None:
         raise CorateError(f"threads must be from 1 to {MOST_THREADS}, not {count!r}.")
     _threads = count
     threadpool_limits(count)
+    release_blas()
+
+
+def release_blas() -> None:
+    """Follow each change of BLAS's threads with this. Until then, threadpoolctl ignores other threads' changes."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread()
 
 
 @cache
