@@ -158,6 +158,24 @@ def test_sparse_data_with_no_pattern_gets_lists_as_good_as_the_popular_one():
     assert chances["auto"] > 0.96 * chances["popular"]
 
 
+def club(members, seed):
+    """Members rate most of 18 books: high in their own genre of three, and low in the others."""
+    rng, own = np.random.default_rng(seed), np.arange(members)[:, None] % 3 == np.arange(18) % 3
+    ratings = np.where(own, rng.choice([4, 5, 5], own.shape), rng.choice([1, 2, 2, 3], own.shape))
+    return corate.fit(samples.long(np.where(rng.random(own.shape) < 0.6, ratings, np.nan)))
+
+
+def test_where_ratings_run_low_a_poor_prediction_seldom_leads_a_good_one():
+    lists = pl.concat(club(15, seed).recommend_all(n=18, predicted=True).with_columns(seed=seed) for seed in range(10))
+    leads = lists.group_by("seed", "user").agg(first=pl.col("predicted").first(), best=pl.col("predicted").max())
+    assert (leads.filter(pl.col("best") >= 4)["first"] < 3).mean() < 0.02
+
+
+def test_items_rated_in_opposite_ways_are_not_similar():
+    recommender = club(45, 0)
+    assert np.mean([recommender.similar(book, 5)["item"] % 3 == book % 3 for book in range(18)]) > 0.8
+
+
 def test_an_item_on_the_rise_gains_by_the_documented_trend():
     known, rng = ~np.isnan(FILMS), np.random.default_rng(0)
     times = rng.integers(1000, size=FILMS.shape)

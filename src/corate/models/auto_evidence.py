@@ -21,6 +21,7 @@ TAIL_PENALTY = 100.0
 RANKS = (16, 40, 88)
 # A user with n ratings weighs n to this power, so that a few heavy users do not speak for everyone.
 _ACTIVITY_POWER = -0.55
+_MOST_RANK_SHARE = 0.2
 _UNRATED_TASTE = 0.6
 _DESCENT_SWEEPS = 12
 _MOST_BASIS_ITEMS = 1 << 15
@@ -133,10 +134,11 @@ def _low_rank(shards: Shards, tastes: Tastes, census: Census, products: Floats, 
     values, vectors = eigen(directions.T @ image)
     basis, filters = np.zeros((size, RANK), np.float32), np.zeros((len(RANKS), RANK), np.float32)
     basis[:, : len(values)] = image @ (vectors / values).astype(np.float32) * damping
+    # Nearer full rank, a filter would hand back the profile and its noise.
+    most = min(max(int(_MOST_RANK_SHARE * min(size, shards.n_users)), 1), len(values) - 1)
     for gains, rank in zip(filters, RANKS, strict=True):
-        # Near full rank a filter would only hand back the profile.
-        if len(values) > 1:
-            gains[: len(values)] = np.maximum(1 - (values[min(rank, len(values) // 2)] / values) ** 2, 0)
+        if most > 0:
+            gains[: len(values)] = np.maximum(1 - (values[min(rank, most)] / values) ** 2, 0)
     return basis, filters
 
 

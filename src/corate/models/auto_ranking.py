@@ -18,6 +18,7 @@ from corate.models.base import Scores, Terms
 from corate.models.cooccurrence import add_up, places_of
 
 _NO_RATINGS = np.empty((0, 0), np.float32)
+_GOOD = 0.75  # of the way up the scale
 
 
 class Blend(NamedTuple):
@@ -61,8 +62,11 @@ class Judge:
         self.active = rating is not None and scale.spread > 0 and scale.like > scale.neutral
 
     def gate(self, slope: float) -> lowrank.Gate:
-        scale = self.scale
-        levels = (scale.like, scale.neutral, 1 / scale.spread) if self.active else (0, -1, 1)
+        """Where ratings run low, so does the liked level, and 2½ of 5 would pass as fair. The gate asks for more."""
+        scale, like = self.scale, self.scale.like
+        if like > scale.mean:  # a lower level was chosen on purpose
+            like = max(like, min(scale.mean + scale.spread, scale.low + _GOOD * (scale.high - scale.low)))
+        levels = (like, (scale.low + min(like, scale.high)) / 2, 1 / scale.spread) if self.active else (0, -1, 1)
         return lowrank.Gate(*np.array([slope, *levels], np.float32))
 
     @property
@@ -146,7 +150,10 @@ class Ranker:
         return Terms((self.prior[places] * in_head * gates).astype(np.float64), contributions)
 
     def similar_items(self, item: int) -> Floats:
-        """Average two views: the cosine in the low-rank space, and the item's weights as a share of its largest."""
+        """Average two views: the cosine in the low-rank space, and the item's weights as a share of its largest.
+
+        Both follow who chose the items, so with ratings that is multiplied by (1 + the cosine in taste) / 2.
+        """
         place, places = int(self.tastes.places[item]), self.tastes.places
         alike = np.zeros(len(places), np.float32)
         near, far = self.near.slice(place, place + 1), self.far.slice(place, place + 1)
@@ -156,7 +163,8 @@ class Ranker:
         if place < len(self.basis):
             alike[: len(self.basis)] += np.maximum(self._directions @ self._directions[place], 0)
         alike[place] = 2
-        return alike[places] * np.float32(0.5)
+        agreement = (1 + self.judge.rating.rated_alike(item)) / 2 if self.judge.active else 1
+        return alike[places] * np.float32(0.5) * agreement
 
     @cached_property
     def _directions(self) -> Floats:

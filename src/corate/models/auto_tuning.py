@@ -53,15 +53,19 @@ def _try(validation: Validation, evidence: Evidence, judge: Judge, blend: Blend)
 
 
 def _best_start(validation: Validation, evidence: Evidence, judge: Judge) -> Trial:
-    """Raise the weight of popularity while that may pay. A sample would overrate it, as it has less evidence."""
-    tried: list[tuple[float, Trial]] = []
+    """Take the least weight of popularity whose lists are within a standard error of the best.
+
+    A sample would overrate popularity, as it has less evidence than the whole, so it keeps the first.
+    """
+    trials, qualities = [], []
     for factor in _POPULARITY_FACTORS if validation.whole else (1,):
         weights = np.append(DEFAULT.weights[:-1], factor * DEFAULT.weights[-1])
-        trial = _try(validation, evidence, judge, DEFAULT._replace(weights=weights))
-        tried.append((validation.ndcg(trial.lists), trial))
-        if tried[-1][0] < _CLEARLY_WORSE * max(quality for quality, _ in tried):
+        trials.append(_try(validation, evidence, judge, DEFAULT._replace(weights=weights)))
+        qualities.append(validation.ndcg(trials[-1].lists))
+        if qualities[-1].mean() < _CLEARLY_WORSE * max(map(np.mean, qualities)):
             break
-    return max(tried, key=lambda each: each[0])[1]
+    losses = max(qualities, key=np.mean) - np.array(qualities)
+    return trials[np.argmax(losses.mean(axis=1) <= losses.std(axis=1) / np.sqrt(losses.shape[1]))]
 
 
 def _candidates(validation: Validation, evidence: Evidence, trial: Trial) -> Candidates:

@@ -115,7 +115,7 @@ def _best_penalty(validation: Validation, count: int) -> float:
     def quality(penalty: float) -> float:
         _invert(inverse := products.copy(), penalty)
         scores = multiply(inputs, np.vstack(list(_weights(inverse, count))))
-        return validation.ndcg(top_n(10, seen, scores, census.order[:head]).items)
+        return validation.ndcg(top_n(10, seen, scores, census.order[:head]).items).mean()
 
     return max(PENALTIES, key=quality)
 

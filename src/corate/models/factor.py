@@ -218,3 +218,8 @@ class FittedFactor(Fitted[Factor]):
         """The mean of the cosines in who rated what and in taste, times √(n / (n + 10)) for an item of n entries."""
         places, counts = self.state["places"], self.state["counts"]
         return places[:-1] @ places[item] * np.sqrt(counts / (counts + 10), dtype=np.float32) / 2
+
+    def rated_alike(self, item: int) -> Floats:
+        """Return each item's cosine with one in taste alone: below 0 where those who like one dislike the other."""
+        tastes = self.state["places"][:-1, len(self.state["strengths"]) :]
+        return tastes @ tastes[item]

@@ -55,7 +55,7 @@ class Validation(NamedTuple):
         """Return each profile's discounted gain from a perfect list of `n`."""
         return np.cumsum(_discounts(n))[np.minimum(self.wanted.lengths, n) - 1]
 
-    def ndcg(self, lists: Ints) -> float:
-        """Return the mean nDCG of one list per profile, at the lists' length."""
+    def ndcg(self, lists: Ints) -> Doubles:
+        """Return the nDCG of each profile's list, at the lists' length."""
         n = lists.shape[1]
-        return float(np.mean(self.hits(lists) @ _discounts(n) / self.best_gains(n)))
+        return self.hits(lists) @ _discounts(n) / self.best_gains(n)
