@@ -7,8 +7,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import samples
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from samples import B
 
 import corate
@@ -88,10 +86,21 @@ def test_the_top_up_ranks_above_items_scored_against():
     assert found["item", "source"].rows() == [("far", "popular"), ("near", "model")]
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(1, 30), st.sampled_from([7, 90, 3000]), st.booleans(), st.booleans())
-def test_top_n_equals_a_plain_sort(seed, n, width, with_dense, filtered):
+@pytest.mark.parametrize("name", ["ann", "97"])
+def test_a_nearly_right_id_is_offered(name, caplog):
+    ids = ["Ann", "97.0"]
+    rec, right = corate.fit(pl.DataFrame({"user": ids, "item": ids}), "knn"), ids[name == "97"]
+    assert rec.recommend(user=name)["source"].to_list() == ["popular"] * 2
+    assert f"Did you mean '{right}'?" in caplog.text
+    for ask in (lambda: rec.recommend(rated=[name]), lambda: rec.similar(user=name)):
+        with pytest.raises(corate.CorateError, match=f"Did you mean '{right}'"):
+            ask()
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_top_n_equals_a_plain_sort(seed):
     rng = np.random.default_rng(seed)
+    n, width, (with_dense, filtered) = int(rng.integers(1, 31)), int(rng.choice([7, 90, 3000])), rng.random(2) < 0.5
 
     def sparse(height, columns, density):
         dense = rng.integers(-2, 4, (height, columns)) * (rng.random((height, columns)) < density)

@@ -83,6 +83,14 @@ class Ids:
         place = bisect_left(numbers, wanted)
         return place if place < len(numbers) and numbers[place] == wanted else -1
 
+    def hint(self, wanted: object) -> str:
+        """Offer the id that differs from an unknown one only in letter case, or in a ".0" from a spreadsheet."""
+        if self._integers:
+            return ""
+        text = valid_text(id_text(wanted)).lower()
+        near = self.values.filter(self.values.str.to_lowercase().is_in([text, f"{text}.0"]))
+        return f" Did you mean {near[0]!r}?" if len(near) else ""
+
     def find_all(self, wanted: pl.Series) -> Ints:
         """Return each id's number, or -1."""
         wanted = as_ids(wanted)

@@ -1,5 +1,6 @@
 """Whom a question is about: known users, a visitor, or a history kept elsewhere. All become profiles."""
 
+import logging
 import math
 import time
 from typing import Any, NamedTuple
@@ -107,7 +108,8 @@ def from_ids(ratings: Ratings, users: list[Any]) -> Audience:
         return Audience(ratings.users.values.slice(number, 1), ratings.feedback.profiles.slice(number, number + 1))
     ids = text_ids(users).unique(maintain_order=True)
     numbers = ratings.users.find_all(ids)
-    if (lost := np.flatnonzero(numbers < 0)).size:
+    if (lost := np.flatnonzero(numbers < 0)).size and log.isEnabledFor(logging.WARNING):  # a hint is costly
         names = ", ".join(map(repr, ids[lost[:5]])) + f" and {len(lost) - 5:,} more" * (len(lost) > 5)
-        log.warning("Unknown user %s: with no ratings to go by, the answer is the same as for anyone.", names)
+        hint = ratings.users.hint(ids[int(lost[0])])
+        log.warning("Unknown user %s: with no ratings to go by, the answer is the same as for anyone.%s", names, hint)
     return Audience(typed_like(ids, ratings.users.values), stored_profiles(ratings.feedback, numbers))

@@ -95,7 +95,8 @@ class Catalog:
             return CorateError(f"Nobody has rated {wanted!r}, so the model knows nothing of it.")
         if self.titles is None or not isinstance(wanted, str) or wanted.strip().isdecimal() or not wanted.strip():
             by_title = isinstance(wanted, str) and self.ids.values.dtype.is_integer() and not wanted.isdecimal()
-            return CorateError(f"Unknown item {wanted!r}.{' Titles need an items file (--items).' * by_title}")
+            hint = " Titles need an items file (--items)." if by_title else self.ids.hint(wanted)
+            return CorateError(f"Unknown item {wanted!r}.{hint}")
         text = valid_text(wanted)
         if not len(near := self.search(text)):
             from difflib import get_close_matches

@@ -242,7 +242,7 @@ class Recommender:
             found = self.fitted.closest_items(own, n)
         else:
             if not isinstance(user, History) and self.ratings.users.find(user) < 0:
-                raise CorateError(f"Unknown user {user!r}.")
+                raise CorateError(f"Unknown user {user!r}.{self.ratings.users.hint(user)}")
             profile = self._one(user, None).profiles
             own = int(profile.users[0])
             found = self.fitted.similar_users(profile) if profile.rows.size else np.zeros(0, np.float32)
