@@ -73,7 +73,8 @@ class Study:
             gains = self.gains.filter(pl.col("weighting") != "none", neighborhood=name)["gain"].to_numpy()
             lines.append(
                 f"With neighborhood={name} ({meaning}), weighting gains {gains.min():.1%} to {gains.max():.1%}; "
-                f"{(gains >= CLAIMED_GAIN).sum()} of {len(gains)} settings reach the claimed {CLAIMED_GAIN:.0%}."
+                f"{(gains >= CLAIMED_GAIN).sum()} of {len(gains)} settings reach the {CLAIMED_GAIN:.0%} that is "
+                "claimed for MovieLens-100K."
             )
         best = self.table.sort("mae", maintain_order=True).row(0, named=True)
         plain = self.table.filter(weighting="none")["mae"].to_numpy().min()
