@@ -67,6 +67,70 @@ def test_a_film_called_time_does_not_make_a_sheet_long(rows):
     assert rows("who,what,mark,time\na,5,1,1700000000\nb,1,2,1700000001\n")[0] == ("a", 5, 1, 1700000000)
 
 
+def with_columns(header, row):
+    """Put other columns in place of the sheet's column of users."""
+    lines = [line.split(",", 1) for line in SHEET.splitlines()[1:]]
+    return f"{header},x,y,z,w\n" + "".join(
+        f"{row.format(id=id, n=n)},{rest}\n" for n, (id, rest) in enumerate(lines, 1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "layout", "columns", "unused"),
+    [
+        ("Timestamp,Your name", "1/15/2026 10:00:0{n},{id}", "wide", "user=2", "'Timestamp'"),
+        ("Book,Author", "{id},Writer {n}", "wide-items", "item=Book", "'Author'"),
+        ("ID,Name,Town,Sent", "{n},{id},Rome,2026-01-0{n}", "wide", "user=Name", "'ID', 'Town', 'Sent'"),
+    ],
+)
+def test_a_sheet_with_more_text_columns_is_read_with_the_flags_shown(read, header, row, layout, columns, unused):
+    text = with_columns(header, row)
+    for options in ({}, {"layout": "wide"}):
+        with pytest.raises(CorateError, match=rf"--layout {layout} --columns {columns}\.$"):
+            read(text, **options)
+    ratings = read(text, layout=layout, columns=columns)
+    expected = labelled() if layout == "wide" else sorted((user, item, value) for item, user, value in labelled())
+    assert ratings.to_frame().rows() == expected
+    assert ratings.findings[0].endswith(f"before the ratings: {unused}.")
+
+
+def test_the_named_ids_of_a_sheet_outrank_its_corner(rows):
+    assert rows(with_columns("Book,Author", "Title {n},{id}"), layout="wide", columns="user=2") == labelled()
+    assert rows(SHEET.replace("user", "movie"), layout="wide", columns="user=1") == labelled()
+    assert rows(SHEET, layout="wide", columns="item=user")[0] == ("w", "c", 4)
+
+
+def test_dates_beside_the_ids_of_a_frame_are_left_out():
+    frame = pd.DataFrame({"Name": ["a", "b"], "Sent": pd.to_datetime(["2026-01-01"] * 2), "x": [5, 4]})
+    assert from_source(frame, layout="wide", columns="user=Name") == [("a", "x", 5), ("b", "x", 4)]
+
+
+@pytest.mark.parametrize("tick", ["x", "yes", "bought"])
+def test_ticks_are_not_left_out_with_the_text_columns(rows, tick):
+    text = f"Name,Email,Tea,Jam\na,a@x.org,{tick},\nb,b@x.org,{tick},{tick}\n"
+    assert rows(text, layout="wide", columns="user=Name", kind="events") == [("a", "Tea"), ("b", "Jam"), ("b", "Tea")]
+
+
+def test_an_item_first_rated_beyond_the_sample_is_not_left_out(rows, small_blocks):
+    text = "Name,Town,x,y\n" + "".join(f"u{n},Rome,,4\n" for n in range(20)) + "a,Oslo,5,\n"
+    assert rows(text, layout="wide", columns="user=Name")[0] == ("a", "x", 5)
+
+
+@pytest.mark.parametrize(
+    ("layout", "columns", "message"),
+    [
+        ("wide", "rating=2", "only the column of ids"),
+        ("wide", "user=1,item=2", "only the column of ids"),
+        ("wide-items", "user=1", "ids: item=NAME"),
+        ("wide", "user=9", "no column '9'"),
+        ("wide", "user=5", "ids, then columns of numbers"),
+    ],
+)
+def test_columns_that_a_sheet_cannot_honour_are_refused(read, layout, columns, message):
+    with pytest.raises(CorateError, match=message):
+        read(SHEET, layout=layout, columns=columns)
+
+
 def test_numbered_users_above_the_columns(rows):
     assert rows(",User 1,User 2,User 3\nUp,5,,3\nHeat,,2,\n") == [
         ("User 1", "Up", 5),

@@ -162,3 +162,45 @@ def test_an_id_that_an_export_may_have_spoiled_is_noted(read, odd, why):
     ratings = read("user,item\n" + "".join(f"{n},x\n" for n in range(20)) + f"{odd},x\n{odd},y\n")
     assert ratings.findings == (f"Kept '{odd}' as the user id, {why} (2 rows, first at line 22).",)
     assert len(ratings.users) == 21
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("user,item,rating\na,x,5/5\nb,x,3/5\n", "alone: 5, without '/5'"),
+        ("user,item,rating\na,x,4.5 out of 5 stars\n", "alone: 4.5, without 'out of 5 stars'"),
+        ("user,item,rating\na,x,3\nb,x,4 stars\n", "alone: 4, without 'stars'"),
+        ('"user" "item" "rating"\n"1" "a" "x" 5\n"2" "a" "y" 3\n', "row.names=FALSE"),
+        ("milk,bread,eggs\nbread,jam\nmilk,tea,jam,eggs\ntea\nmilk,bread\n", "1 to 4 fields, as with one basket"),
+        ("milk,bread,eggs\nbread,jam\nmilk,tea,jam\ntea,milk\n", "one basket a line"),
+        ("milk,bread,eggs\njam\nmilk,tea\ntea\n", "one basket a line"),
+    ],
+)
+def test_an_error_names_the_real_cause(read, text, cause):
+    with pytest.raises(CorateError, match=cause) as caught:
+        read(text)
+    assert "--missing" not in str(caught.value) and "Quote" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "text", ["user,item,rating\na,x,3,5\na,y,4,5\n", "a,Up,5\na,I, Robot,4\nb,Up,3\nb,Me, Myself, Irene,2\n"]
+)
+def test_a_separator_inside_a_field_is_not_taken_for_row_names_or_baskets(read, text):
+    with pytest.raises(CorateError, match="Quote any field"):
+        read(text)
+
+
+def test_the_advised_rewrites_are_read(rows):
+    assert rows('row "user" "item" "rating"\n"1" "a" "x" 5\n"2" "a" "y" 3\n') == [("a", "x", 5), ("a", "y", 3)]
+    assert rows("basket,item\n1,milk\n1,tea\n2,milk\n") == [(1, "milk"), (1, "tea"), (2, "milk")]
+
+
+def test_ticks_in_rows_cut_short_are_not_baskets(read):
+    with pytest.raises(CorateError, match="--kind events"):
+        read("Customer,Apples,Pears,Milk\na,,x\nb,x\nc,,,x\nd,x,x\n")
+
+
+def test_quantities_that_are_all_one_need_no_note(read):
+    text = "user,item,quantity\na,x,1\nb,x,1\n"
+    assert (read(text).findings, repr(read(text))) == ((), "2 counts of 1, 2 users, 1 item")
+    assert read(text + "a,x,1\n").to_frame().rows() == [("a", "x", 2), ("b", "x", 1)]

@@ -1,5 +1,7 @@
 """Numbers as people write them."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -10,6 +12,7 @@ from corate.errors import CorateError
 
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _GROUPED_BY_POINTS = r"^\s*[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?\s*$"
+_NUMBER_AND_UNIT = re.compile(r"(\d+(?:[.,]\d+)?) ?((?:/|out of|of) ?\d+\D*|[^\d.,]+)")
 _EITHER_MARK = "could have a decimal mark or a thousands separator. Give --decimal comma or --decimal point."
 
 
@@ -82,6 +85,10 @@ def _parse(table: Table, batch: Batch, texts: pl.Series, options: Options, advic
     missing = is_missing(plain, options)
     parsed = spelled.cast(pl.Float32, strict=False).set(missing, None)
     if len(bad := odd.filter(parsed.is_null() & ~missing)):
-        problem = f"the rating {shown(bad[0])} is not a number. If it stands for no rating, give it with --missing."
-        raise table.error(batch.line(texts.index_of(bad[0]) or 0), problem + advice)
+        if parts := _NUMBER_AND_UNIT.fullmatch(bad[0].strip()[:60]):
+            advice = f"Write the number alone: {parts[1]}, without {shown(parts[2])}."
+        else:
+            advice = f"If it stands for no rating, give it with --missing.{advice}"
+        problem = f"the rating {shown(bad[0])} is not a number. {table.odd_shape or advice}"
+        raise table.error(batch.line(texts.index_of(bad[0]) or 0), problem)
     return numbers.fill_null(texts.replace_strict(odd, parsed, default=None, return_dtype=pl.Float32))

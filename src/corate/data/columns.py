@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 
 import polars as pl
 
@@ -49,6 +50,31 @@ def _is_empty(column: pl.Series) -> bool:
     return column.null_count() == len(column) > 0
 
 
+def _as_typed(table: Table, column: int) -> str:
+    """Spell a column for --columns, in a way that needs no quotes."""
+    name = table.names[column] if table.names else ""
+    return name if name.isidentifier() and table.names.count(name) == 1 else str(column + 1)
+
+
+def wide_flags(table: Table, by_item: bool = False) -> str:
+    """Return the flags that read a table as a sheet, with the likeliest of its leading columns as the ids."""
+    sample, header = table.sample, table.names or [""] * len(table.sample)
+
+    def named(at: int) -> set[str]:
+        return names.roles_of(header[at], 2) & {"user", "item"}
+
+    def leads(at: int) -> bool:
+        return not _holds_numbers(sample[at]) or bool(table.names and (named(at) or names.numbers_rows(header[at])))
+
+    def doubts(at: int) -> tuple[bool, ...]:
+        column = sample[at]
+        return _is_empty(column), _holds_dates(column), not named(at), _holds_numbers(column)
+
+    ids = min(takewhile(leads, range(len(sample))), key=doubts, default=0)
+    layout, role = ("wide-items", "item") if by_item or named(ids) == {"item"} else ("wide", "user")
+    return f"--layout {layout} --columns {role}={_as_typed(table, ids)}"
+
+
 @dataclass
 class _Chooser:
     table: Table
@@ -63,12 +89,10 @@ class _Chooser:
 
     def undecided(self, role: str, candidates: list[int]) -> CorateError:
         labels = " or ".join(self.table.label(at) for at in candidates[:5])
-        name = self.header[candidates[0]] if self.header else ""
-        usable = name.isidentifier() and self.header.count(name) == 1
         optional = f", or --columns {role}=none" * (role == "rating")
-        flag = f"--columns {role}={name if usable else candidates[0] + 1}{optional}"
+        flag = f"--columns {role}={_as_typed(self.table, candidates[0])}{optional}"
         unknown_names = role == "rating" and not any(names.roles_of(self.header[at]) for at in candidates)
-        wide = " If each column is an item, keep one column of ids before them and give --layout wide." * unknown_names
+        wide = f" If each of them holds ratings, give {wide_flags(self.table)}." if unknown_names else ""
         return CorateError(f"In {self.table.name}, the {role} could be {labels}. Say which, as in {flag}.{wide}")
 
     def as_given(self, role: str, given: str) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from corate import limits
-from corate.data.header import HEADER_WITHIN, find_start, names_columns
+from corate.data.header import HEADER_WITHIN, find_start, names_columns, odd_shape
 from corate.data.options import SEPARATORS, Options
 from corate.data.streams import Stream
 from corate.data.table import SAMPLE_ROWS, Batch, Table, counted, shown
@@ -54,6 +54,7 @@ class Delimited(Table):
         if self._width > limits.MOST_COLUMNS:
             raise CorateError(f"{self.name} has {self._width:,} columns; the limit is {limits.MOST_COLUMNS:,}.")
         self.header_line, self.header = records[start] if named else (0, None)
+        self.odd_shape = odd_shape(self.header, rows)
         self._lines_above = records[start][0] - 1 + named * (1 + self._breaks_in_header(head, records[start][0]))
         self.sample = self._columns(rows, range(self._width))
         self.expected_rows = stream.size * (head.count("\n") + 1) // (len(head) + 1)
@@ -185,8 +186,9 @@ class Delimited(Table):
         lines, rows = [], []
         for number, cells in self._records(block.replace(b"\r", b"").decode(), line):
             if any(cells[self._width :]):
-                problem = f"it has {len(cells)} fields, where the table has {self._width}: {shown(cells[-1] or cells)}"
-                raise self.error(number, f"{problem} is one too many. Quote any field that holds the separator.")
+                problem = f"it has {len(cells)} fields, where the table has {self._width}"
+                extra = f": {shown(cells[-1] or cells)} is one too many. Quote any field that holds the separator."
+                raise self.error(number, f"{problem}. {self.odd_shape}" if self.odd_shape else problem + extra)
             lines.append(number)
             rows.append(cells)
         return Batch(self._columns(rows, wanted), np.array(lines, np.int64))

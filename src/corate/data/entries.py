@@ -54,6 +54,7 @@ class IdColumn:
         perhaps_wide = self._role == "item" and len(self._table.sample) > 3 and not named
         wide = " If this is a sheet with a column for each item, give --layout wide, and --kind events for ticks."
         advice = wide * perhaps_wide + " --blank-ids drop leaves such rows out." * (self._options.blank_ids is None)
+        advice = f" {self._table.odd_shape}" if self._table.odd_shape else advice
         return self._table.error(line, f"the {self._role} id is empty.{advice}")
 
     def _add_integers(self, column: pl.Series) -> None:

@@ -45,6 +45,27 @@ def _differs_from_data(first: Row, rest: list[Row]) -> bool:
     return any(cell.lower() not in names.MISSING for cell in above_values)
 
 
+def odd_shape(header: Row | None, rows: list[Row]) -> str:
+    """Return the cause and the cure if the rows' lengths show that they are not a plain table."""
+    lengths = Counter(map(len, rows))
+    if header and set(lengths) == {len(header) + 1} and len({row[0] for row in rows}) == len(rows) > 1:
+        return (
+            "The header has one field fewer than the rows, as when R's write.table adds row names."
+            " Put a name such as row at the start of the header, or write the file with row.names=FALSE."
+        )
+    if len(rows) < 4 or 2 * max(lengths.values()) > len(rows) or (header and names_columns(header)):
+        return ""
+    top = rows[:_LOOKED_AT]
+    if not all(all(row[:-1]) for row in top):
+        return ""  # a sheet has gaps, and a basket has none
+    if all(_is_value(row[-1]) for row in top) and not all(_is_value(cell) for row in top for cell in row[:_LOOKED_AT]):
+        return ""  # titles that hold the separator, each followed by its rating
+    return (
+        f"The lines have from {min(lengths)} to {max(lengths)} fields, as with one basket a line."
+        " Rewrite them with a line for each item in a basket, under the header basket,item."
+    )
+
+
 def find_start(rows: list[Row], given: Collection[str], header: str | None) -> tuple[int, bool]:
     """Return the table's first row among `rows`, which are not empty, and whether it is a header."""
     usual = Counter(map(_filled, rows)).most_common(1)[0][0]

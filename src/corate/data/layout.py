@@ -1,5 +1,6 @@
 """Tell a wide sheet, with a column for each item, from a long table with a row for each rating."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 
 from corate.data import names
 from corate.data.cells import is_missing, marker_value
+from corate.data.columns import given_column, wide_flags
 from corate.data.options import Options
 from corate.data.sheet import Sheet
 from corate.data.table import TEXT_TYPES, Table
@@ -32,9 +34,24 @@ class _Cells:
         self.numbers, self.words = grid[:, 1:], words[:, 1:]  # a blank or a word is NaN
         self.tops = np.fmax.reduce(np.abs(self.numbers), axis=0)
         # Words that stand among numbers are typing slips or a marker. A column of other words holds no ratings.
-        spelled = texts[height:].to_numpy().reshape(-1, height).T
+        self._spelled = spelled = texts[height:].to_numpy().reshape(-1, height).T
         self.slips = set(spelled[self.words & ~np.isnan(self.tops)])
         self.is_text = np.array([bool(set(spelled[rows, at]) - self.slips) for at, rows in enumerate(self.words.T)])
+
+    def leading_text(self, may_be_ticks: bool) -> list[int]:
+        """Return the columns of words alone, counted from the first, that stand between it and the ratings.
+
+        Ticks are words too, but they are one letter or sign, or else other columns have them as well.
+        """
+        words = [[word.lower() for word in self._spelled[rows, at]] for at, rows in enumerate(self.words.T)]
+        columns_with = Counter(word for column in words for word in set(column))
+        for at, column in enumerate(words):
+            one_sign = len(set(column)) == 1 and len(column[0]) == 1
+            shared = 2 * sum(columns_with[word] > 1 for word in column) > len(column)
+            yes_or_no = column and set(column) <= set(names.YES_OR_NO)
+            if not np.isnan(self.tops[at]) or yes_or_no or (may_be_ticks and (one_sign or shared)):
+                return [before + 1 for before in range(at) if words[before]]
+        return []
 
     def first_row_is_header(self) -> bool:
         """A header with numbers in it has distinct names that are words, count up, or lie above the ratings."""
@@ -96,19 +113,34 @@ def _named_as_long(header: list[str]) -> bool:
     return both_ids or (len(header) <= 3 and bool(later)) or (len(header) <= 5 and bool(later - {"time"}))
 
 
+def _given_ids(table: Table, options: Options) -> int | None:
+    """Return the column that --columns names as a sheet's ids. It can name nothing else there."""
+    if not options.columns:
+        return None
+    roles = ["item"] if options.layout == "wide-items" else ["user", "item"]
+    (role, given), *others = options.columns.items()
+    if others or role not in roles:
+        takes = " or ".join(f"{each}=NAME" for each in roles)
+        raise CorateError(f"With --layout {options.layout}, --columns names only the column of ids: {takes}.")
+    return given_column(table, role, given)
+
+
 def as_sheet(table: Table, options: Options) -> Sheet | None:
     """Return the table as a sheet if it is one, None if it is long, and stop if it could be either."""
     forced, header = options.layout in ("wide", "wide-items"), table.header
     if not forced and (options.layout or options.columns or (header and _named_as_long(header))):
         return None
     filled = [at for at, column in enumerate(table.sample) if column.count() or (header and header[at])]
+    if (given := _given_ids(table, options)) is not None:
+        filled = [given, *(at for at in filled if at > given)]
     sample = [table.sample[at] for at in filled[:_LOOKED_AT]]
     if len(sample) > 3 and header and header[filled[-1]].lower() in names.TOTALS:
         sample.pop()
     if sample and sample[0].dtype == pl.String:
         is_total = sample[0].str.to_lowercase().is_in(names.TOTALS).fill_null(False)
         sample = [column.filter(~is_total) for column in sample] if is_total.any() else sample
-    simple = all(each.dtype.is_numeric() or each.dtype in (*TEXT_TYPES, pl.Null, pl.Boolean) for each in sample)
+    types = (*TEXT_TYPES, pl.Null, pl.Boolean, *((pl.Date, pl.Datetime) if forced else ()))
+    simple = all(each.dtype.is_numeric() or each.dtype in types for each in sample)
     if len(sample) < (2 if forced else 3) or not len(sample[0]) or not simple:
         if forced:
             raise CorateError(f"{table.name} is not a sheet: that needs a column of ids, then columns of numbers.")
@@ -122,7 +154,7 @@ def as_sheet(table: Table, options: Options) -> Sheet | None:
         cells = _Cells([column[1:] for column in sample], options)
     corner = header[filled[0]] if header and (holds_header or table.names) else None
     says_ids = corner is not None and bool(names.numbers_rows(corner) or names.roles_of(corner))
-    labelled = says_ids or cells.first_is_unlike_the_rest()
+    labelled = given is not None or says_ids or cells.first_is_unlike_the_rest()
     verdict = "wide" if forced else _Evidence(cells, corner is not None, labelled, corner == "").verdict()
     if verdict == "wide" and not forced and header and len(header) == 4 and names.roles_of(header[3], 2):
         verdict = "either"  # user, item, rating and time, or a film called Time
@@ -131,7 +163,13 @@ def as_sheet(table: Table, options: Options) -> Sheet | None:
         raise CorateError(f"{table.name} could have {readings}. Say which with --layout long or --layout wide.")
     if verdict == "long":
         return None
-    of_rows, titles = names.roles_of(corner or "", 2), [header[at] for at in filled[1:_LOOKED_AT]] if header else []
+    of_rows = set(options.columns) or names.roles_of(corner or "", 2)
+    titles = [header[at] for at in filled[1:_LOOKED_AT]] if header else []
     users_above = not forced and not of_rows and bool(titles) and all(map(names.stands_for_a_user, titles))
     by_item = options.layout == "wide-items" or of_rows == {"item"} or users_above
-    return Sheet(table, options, header, filled[0], labelled, by_item)
+    texts = [filled[at] for at in cells.leading_text(given is None or options.kind == "events")] if forced else []
+    if texts and given is None:
+        problem = f"In {table.name}, the ids could be in any of {table.labels([filled[0], *texts])}"
+        raise CorateError(f"{problem}. Say which, as in {wide_flags(table, by_item)}.")
+    used = [at for at in range(filled[0], len(table.sample)) if at not in texts]
+    return Sheet(table, options, header, used, labelled, by_item)

@@ -89,7 +89,8 @@ def interpret(histogram: tuple[Floats, Longs], options: Options, named: str | No
         return Meaning(options.kind or "ratings", False, False, None, has_missing)
     kind: Kind = options.kind or ("counts" if named == "counts" or _are_counts(levels, counts, named) else "ratings")
     if kind != "ratings":
-        return Meaning(kind, options.kind is None, False, None, has_missing)
+        beyond_doubt = named == "counts" and len(levels) == 1  # such as quantities that are all 1
+        return Meaning(kind, options.kind is None and not beyond_doubt, False, None, has_missing)
     zeros, rest = counts[levels == 0].sum(), levels != 0
     first, last = _core(levels, counts)
     # With one other value, 0 is the "no" of a yes-or-no rating.

@@ -35,9 +35,9 @@ class Ratings:
 
     def __repr__(self) -> str:
         scale = self.feedback.scale
-        span = f" from {scale.low:,.7g} to {scale.high:,.7g}" * (scale.kind != "events")
+        span = f" of {scale.low:,.7g}" if scale.low == scale.high else f" from {scale.low:,.7g} to {scale.high:,.7g}"
         sizes = f"{counted(len(self.users), 'user')}, {counted(len(self.items), 'item')}"
-        return f"{counted(len(self), scale.kind[:-1])}{span}, {sizes}"
+        return f"{counted(len(self), scale.kind[:-1])}{span * (scale.kind != 'events')}, {sizes}"
 
     @staticmethod
     def of(users: Ids, items: Ids, rows: Rows, kind: Kind, times: Longs | None, like: float | None) -> "Ratings":

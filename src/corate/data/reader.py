@@ -164,8 +164,8 @@ def _starts_by_counting(table: Table) -> bool:
 
 def _understood(table: Table, roles: dict[str, int]) -> str:
     used = ", ".join(f"{role}={table.label(at)}" for role, at in roles.items())
-    unused = [table.label(at) for at, column in enumerate(table.sample) if at not in roles.values() and column.count()]
-    ignored = f"; not used: {', '.join(unused[:4])}{f' and {len(unused) - 4} more' * (len(unused) > 4)}" * bool(unused)
+    unused = [at for at, column in enumerate(table.sample) if at not in roles.values() and column.count()]
+    ignored = f"; not used: {table.labels(unused)}" * bool(unused)
     return f"{table.form}{', no header' * (table.header is None)}; {used}{ignored}"
 
 

@@ -20,12 +20,14 @@ class Sheet(Table):
     """Yields user, item and rating for each cell that holds a rating."""
 
     def __init__(
-        self, table: Table, options: Options, header: list[str] | None, start: int, labelled: bool, by_item: bool
+        self, table: Table, options: Options, header: list[str] | None, used: list[int], labelled: bool, by_item: bool
     ) -> None:
-        """The sheet begins at column `start`, which holds ids if it is `labelled`. Without ids, it is numbered."""
+        """The first of the `used` columns holds ids if the sheet is `labelled`. Without ids, it is numbered."""
         super().__init__(table.name)
         self._table, self._options, self._labelled, self._by_item = table, options, labelled, by_item
-        self._columns = list(range(start, len(table.sample)))
+        self._columns, kept = used, set(used)
+        if unused := [at for at, column in enumerate(table.sample) if at not in kept and column.count()]:
+            self.notes.append(f"Left out {counted(len(unused), 'column')} before the ratings: {table.labels(unused)}.")
         while header and len(self._columns) > 2 and header[self._columns[-1]].lower() in TOTALS:
             self.notes.append(f"Skipped the column {shown(header[self._columns.pop()])}.")
         self._header_is_a_row = header is not None and table.header is None
@@ -41,7 +43,9 @@ class Sheet(Table):
     def form(self) -> str:
         rows, columns = ("item", "user") if self._by_item else ("user", "item")
         numbered = "" if self._labelled or self._table.row_ids is not None else ", numbered from 0,"
-        return f"{self._table.form}; a sheet with a row for each {rows}{numbered} and a column for each {columns}"
+        shape = f"a sheet with a row for each {rows}{numbered} and a column for each {columns}"
+        ids = f"; {rows}={self._table.label(self._columns[0])}" * bool(self._options.columns)
+        return f"{self._table.form}; {shape}{ids}"
 
     def _parts(self) -> Iterator[tuple[pl.Series, list[pl.Series], Longs]]:
         """Yield the ids, cells and lines of a few rows at a time."""

@@ -77,6 +77,7 @@ class Table(ABC):
     expected_rows = 0
     row_ids: pl.Series | None = None  # of a frame that keeps them beside its columns
     unit = "line"
+    odd_shape = ""  # what is wrong with the table as a whole; an error in one row then gives this as its advice
     textual = True  # the source has no types, so a column of plain integers is integer
     escaped = False  # it may carry the apostrophes that keep a spreadsheet from running text
 
@@ -155,3 +156,7 @@ class Table(ABC):
     def label(self, column: int) -> str:
         """Name a column in a message."""
         return shown(self.header[column]) if self.header and self.header[column] else f"column {column + 1}"
+
+    def labels(self, columns: list[int]) -> str:
+        """Name the first few of some columns."""
+        return ", ".join(map(self.label, columns[:4])) + f" and {len(columns) - 4} more" * (len(columns) > 4)
