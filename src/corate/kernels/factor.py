@@ -14,7 +14,7 @@ import numpy as np
 from corate.arrays import Doubles, Floats, Longs
 from corate.kernels import simd
 from corate.kernels.jit import helper, inline, kernel
-from corate.kernels.products import LINE, whole_lines
+from corate.kernels.products import LINE, fetch_row, whole_lines
 from corate.kernels.rows import Rows
 
 # ν. A member's own noise level is shrunk towards the common one as if by this many ratings.
@@ -66,12 +66,6 @@ def _packed(a: int, b: int) -> int:
 
 
 @inline
-def _fetch(matrix: Floats, row: int) -> None:
-    for column in range(0, matrix.shape[1], LINE):
-        simd.prefetch(matrix, row * matrix.shape[1] + column)
-
-
-@inline
 def _add_moments(rows: Rows, span: Any, table: Floats, column: int, lanes: int, sums: Floats) -> int:
     first, last, base = span
     width = table.shape[1]
@@ -120,8 +114,8 @@ def add_users(
         coming = min(place + _AHEAD, len(sums) - 1)
         at = cursors[coming]
         if at < by_item.indptr[start + coming + 1] and by_item.indices[at] < base + len(table):
-            _fetch(table, by_item.indices[at] - base)
-            _fetch(sums, coming)
+            fetch_row(table, by_item.indices[at] - base)
+            fetch_row(sums, coming)
         first = last = cursors[place]
         end = by_item.indptr[start + place + 1]
         while last < end and by_item.indices[last] < base + len(table):
@@ -285,8 +279,8 @@ def sum_users(rows: Rows, start: int, lens: Lens, table: Floats, rank: int, sums
         # Short rows are over before the processor can look ahead by itself.
         coming, end = rows.indptr[row + 1], rows.indptr[min(row + 2, len(rows.indptr) - 1)]
         for at in range(coming, min(coming + _AHEAD, end)):
-            _fetch(table, rows.indices[at])
-            _fetch(lens.directions, rows.indices[at])
+            fetch_row(table, rows.indices[at])
+            fetch_row(lens.directions, rows.indices[at])
         _describe(rows, row, lens, features[place])
         for column in range(0, sums.shape[1], LINE):
             simd.store(sums[place], column, simd.zeros(sums, LINE))

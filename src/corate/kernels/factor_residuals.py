@@ -1,16 +1,19 @@
 """Ratings from factors, and what a user's errors on similar items add to them."""
 
+from typing import Any
+
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
 from corate.kernels import simd
 from corate.kernels.jit import inline, kernel
-from corate.kernels.products import LINE
+from corate.kernels.products import LINE, fetch_row
 from corate.kernels.rows import Rows
 
 # Added to the neighbours' total weight, so that a few weak ones say little.
 DAMPING = 1.5
 _TARGETS = 2 * LINE
+_AHEAD = 3
 
 
 @inline
@@ -22,17 +25,44 @@ def _dot(left: Floats, right: Floats) -> np.float32:
 
 
 @inline
-def _cosines(places: Floats, item: int, targets: Floats, first: int, last: int) -> simd.Vector:
+def _cosines(places: Floats, item: int, targets: Floats, first: int, last: int, lanes: int) -> simd.Vector:
     """Return twice the positive part of an item's product with each target, over columns first..last."""
-    a = b = c = d = simd.zeros(targets, _TARGETS)
+    a = b = c = d = simd.zeros(targets, lanes)
     place = places[item]
     for at in range(first, last, 4):
-        a += simd.load(targets, at * _TARGETS, _TARGETS) * place[np.uint64(at)]
-        b += simd.load(targets, (at + 1) * _TARGETS, _TARGETS) * place[np.uint64(at + 1)]
-        c += simd.load(targets, (at + 2) * _TARGETS, _TARGETS) * place[np.uint64(at + 2)]
-        d += simd.load(targets, (at + 3) * _TARGETS, _TARGETS) * place[np.uint64(at + 3)]
+        a += simd.load(targets, at * lanes, lanes) * place[np.uint64(at)]
+        b += simd.load(targets, (at + 1) * lanes, lanes) * place[np.uint64(at + 1)]
+        c += simd.load(targets, (at + 2) * lanes, lanes) * place[np.uint64(at + 2)]
+        d += simd.load(targets, (at + 3) * lanes, lanes) * place[np.uint64(at + 3)]
     total = (a + b) + (c + d)
     return total + abs(total)
+
+
+@inline
+def _neighbours(known: Any, items: Ints, targets: Floats, lanes: int, parts: Doubles) -> None:
+    """Write the second part for up to `lanes` items of one profile."""
+    profiles, row, mean, per_spread, user, factors, places, split = known
+    width = places.shape[1]
+    for lane in range(len(items)):
+        for column in range(width):
+            targets[column * lanes + lane] = places[items[lane], column]
+    pulls = weights = simd.zeros(targets, lanes)
+    for at in range(profiles.indptr[row], profiles.indptr[row + 1]):
+        item, coming = profiles.indices[at], profiles.indices[min(at + _AHEAD, len(profiles.indices) - 1)]
+        fetch_row(places, coming)
+        fetch_row(factors, coming)
+        error = (profiles.values[at] - mean) * per_spread - _dot(user, factors[item])
+        if error == error:
+            both = _cosines(places, item, targets, 0, split, lanes) * _cosines(
+                places, item, targets, split, width, lanes
+            )
+            pulls += both * both * error
+            weights += both * both
+    totals = targets[width * _TARGETS :]
+    simd.store(totals, 0, pulls)
+    simd.store(totals, lanes, weights)
+    for lane in range(len(items)):
+        parts[lane, 1] = totals[lane] / (16 * DAMPING + totals[lanes + lane])
 
 
 @kernel
@@ -54,29 +84,17 @@ def estimate(
     the product of two cosines between the items' `places`, before and after column `split`, where
     both are positive. `places` without columns leave the second part 0. Item -1 is the last of `factors`.
     """
-    width = places.shape[1]
-    room = np.zeros((width + 3) * _TARGETS, np.float32)
-    skip = -np.int64(room.ctypes.data // 4) % LINE
-    targets, totals = room[skip:], room[skip + width * _TARGETS :]
+    room = np.zeros((places.shape[1] + 3) * _TARGETS, np.float32)
+    targets = room[-np.int64(room.ctypes.data // 4) % LINE :]
     first = 0
     while first < len(rows):
         row, last = rows[first], first
         while last < min(first + _TARGETS, len(rows)) and rows[last] == row:
             parts[last, 0], parts[last, 1] = _dot(users[row], factors[items[last]]), 0
-            for column in range(width):
-                targets[column * _TARGETS + last - first] = places[items[last], column]
             last += 1
-        if width:
-            pulls = weights = simd.zeros(targets, _TARGETS)
-            for at in range(profiles.indptr[row], profiles.indptr[row + 1]):
-                item = profiles.indices[at]
-                error = (profiles.values[at] - mean) * per_spread - _dot(users[row], factors[item])
-                if error == error:
-                    both = _cosines(places, item, targets, 0, split) * _cosines(places, item, targets, split, width)
-                    pulls += both * both * error
-                    weights += both * both
-            simd.store(totals, 0, pulls)
-            simd.store(totals, _TARGETS, weights)
-            for lane in range(last - first):
-                parts[first + lane, 1] = totals[lane] / (16 * DAMPING + totals[_TARGETS + lane])
+        known = profiles, row, mean, per_spread, users[row], factors, places, split
+        if places.shape[1] and last - first <= LINE:  # as for a list of ten
+            _neighbours(known, items[first:last], targets, LINE, parts[first:last])
+        elif places.shape[1]:
+            _neighbours(known, items[first:last], targets, _TARGETS, parts[first:last])
         first = last

@@ -7,7 +7,7 @@ import numpy as np
 from corate.arrays import Floats, Ints, Longs
 from corate.kernels import pool, simd
 from corate.kernels.jit import inline, kernel
-from corate.kernels.products import LINE
+from corate.kernels.products import LINE, add_products, fetch_row
 from corate.kernels.rows import Rows
 
 # The columns of a basis: a whole row stays in registers.
@@ -16,6 +16,7 @@ MARGINS = (np.float32(-2), np.float32(1))
 _BLOCK_ENTRIES = 1 << 15
 _BLOCK_SCORES = 1 << 18
 _MOST_PARTS = 16
+_AHEAD = 8
 _ONE = np.float32(1)
 # What is left of the score of an item that the user is expected to dislike.
 _DISLIKED = np.float32(0.05)
@@ -24,9 +25,12 @@ _DISLIKED = np.float32(0.05)
 @inline
 def _project(rows: Rows, row: int, basis: Floats, lanes: int) -> simd.Vector:
     sums = other = simd.zeros(basis, lanes)
-    for at in range(np.uint64(rows.indptr[row]), np.uint64(rows.indptr[row + 1])):
-        if rows.indices[at] < len(basis):  # two sums in turn hide the latency of an addition
-            sums, other = other, sums + simd.load(basis, rows.indices[at] * lanes, lanes) * rows.values[at]
+    for at in range(rows.indptr[row], rows.indptr[row + 1]):
+        if lanes > LINE:  # a narrow basis stays in the cache
+            fetch_row(basis, rows.indices[min(at + _AHEAD, len(rows.indices) - 1)])
+        column, value = rows.indices[np.uint64(at)], rows.values[np.uint64(at)]
+        if column < len(basis):  # two sums in turn hide the latency of an addition
+            sums, other = other, sums + simd.load(basis, column * lanes, lanes) * value
     return sums + other
 
 
@@ -125,16 +129,6 @@ def gated(gate: Gate, ratings: Floats) -> Floats:
     return factors
 
 
-@inline
-def _add_products(inputs: Rows, weights: Rows, row: int, sums: Floats) -> None:
-    """Add one row of inputs · weights. Columns past the last row of the weights are left out."""
-    for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
-        source, strength = inputs.indices[entry], inputs.values[entry]
-        if source + 1 < len(weights.indptr):
-            for at in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):
-                sums[np.uint32(weights.indices[at])] += strength * weights.values[at]
-
-
 @kernel
 def listed_products(inputs: Rows, weights: Rows, lists: Ints) -> Floats:
     """Return inputs · weights at a list of columns for each row."""
@@ -142,7 +136,7 @@ def listed_products(inputs: Rows, weights: Rows, lists: Ints) -> Floats:
     for row in range(len(lists)):
         for at in range(lists.shape[1]):
             sums[lists[row, at]] = 0  # the others are never read
-        _add_products(inputs, weights, row, sums)
+        add_products(inputs, weights, row, sums)
         for at in range(lists.shape[1]):
             found[row, at] = sums[lists[row, at]]
     return found
@@ -160,7 +154,7 @@ def _finish_head(
 ) -> None:
     for row in range(start, stop):
         own = scores[row]
-        _add_products(inputs, weights, row, own)
+        add_products(inputs, weights, row, own)
         if len(ratings):
             rating = ratings[row]
             for item in range(len(own)):
@@ -201,8 +195,7 @@ def _gate_products(
             source, strength = inputs.indices[entry], inputs.values[entry]
             for at in range(weights.indptr[source], weights.indptr[source + 1]):
                 products.indices[to], products.values[to] = weights.indices[at], strength * weights.values[at]
-                for line in range(0, width, 16):
-                    simd.prefetch(items, weights.indices[at] * width + line)
+                fetch_row(items, weights.indices[at])
                 to += 1
         for at in range(products.indptr[row], to):
             rating, item = np.float32(0), np.uint32(products.indices[at])

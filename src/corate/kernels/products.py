@@ -1,4 +1,4 @@
-"""Sparse rows times a dense matrix, on all cores."""
+"""Sparse rows times a matrix."""
 
 from typing import Any
 
@@ -73,3 +73,28 @@ def _multiply(rows: Rows, pattern: bool, dense: Floats, start: int, stop: int, p
             column = _add_up(rows, pattern, row, dense, column, _NARROW, product)
         if column < width:
             _add_up(rows, pattern, row, dense, column, LINE, product)
+
+
+@inline
+def fetch_row(matrix: Floats, row: int) -> None:
+    for column in range(0, matrix.shape[1], LINE):
+        simd.prefetch(matrix, row * matrix.shape[1] + column)
+
+
+@inline
+def add_products(inputs: Rows, weights: Rows, row: int, sums: Floats) -> int:
+    """Add one row of inputs · weights, and count the additions. Columns past the weights' last row are left out."""
+    count, final, height = 0, len(inputs.indices) - 1, len(weights.indptr) - 1
+    for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+        simd.prefetch(weights.indptr, inputs.indices[min(entry + 8, final)])
+        ahead = weights.indptr[np.uint32(min(inputs.indices[min(entry + 3, final)], height))]
+        for line in range(0, 7 * LINE, LINE):
+            simd.prefetch(weights.indices, ahead + line)
+            simd.prefetch(weights.values, ahead + line)
+        source, strength = inputs.indices[entry], inputs.values[entry]
+        if source < height:
+            start, stop = weights.indptr[source], weights.indptr[source + 1]
+            for at in range(np.uint64(start), np.uint64(stop)):
+                sums[np.uint32(weights.indices[at])] += strength * weights.values[at]
+            count += stop - start
+    return count

@@ -7,6 +7,7 @@ import numpy as np
 from corate.arrays import Floats, Ints, Longs, Mask
 from corate.kernels import pool, simd
 from corate.kernels.jit import helper, inline, kernel
+from corate.kernels.products import add_products
 from corate.kernels.rows import Rows, for_kernel, starts_of
 from corate.kernels.select import NO_KEY, Lists, index_of, offer, pack, score_of, sort_best_first, trim
 
@@ -72,17 +73,7 @@ def _add_scores(dense: Floats, dense_items: Ints, inputs: Rows, weights: Rows, r
         for at in range(work):
             totals[at] += dense[row, at]
     if len(inputs.indptr) > 1:
-        for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
-            simd.prefetch(weights.indptr, inputs.indices[min(entry + 8, len(inputs.indices) - 1)])
-            ahead = weights.indptr[np.uint32(inputs.indices[min(entry + 3, len(inputs.indices) - 1)])]
-            for line in range(0, 112, 16):
-                simd.prefetch(weights.indices, ahead + line)
-                simd.prefetch(weights.values, ahead + line)
-            source, strength = inputs.indices[entry], inputs.values[entry]
-            start, stop = weights.indptr[source], weights.indptr[source + 1]
-            for at in range(np.uint64(start), np.uint64(stop)):
-                totals[np.uint32(weights.indices[at])] += strength * weights.values[at]
-            work += stop - start
+        work += add_products(inputs, weights, row, totals)
     return work
 
 
