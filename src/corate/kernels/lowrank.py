@@ -142,7 +142,21 @@ def listed_products(inputs: Rows, weights: Rows, lists: Ints) -> Floats:
     return found
 
 
-def finish_head(inputs: Rows, weights: Rows, prior: Floats, gate: Gate, ratings: Floats, scores: Floats) -> None:
+class Weights(NamedTuple):
+    """Sparse rows with the fullest held densely, since vectors add a whole row sooner than a scatter adds a quarter."""
+
+    sparse: Rows
+    slots: Ints  # each row's place in `dense`, or -1
+    dense: Floats
+
+    @staticmethod
+    def of(rows: Rows) -> "Weights":
+        full = rows.lengths > rows.width // 4
+        slots = np.where(full, np.cumsum(full) - 1, -1).astype(np.int32)
+        return Weights(rows.keep(np.repeat(~full, rows.lengths)), slots, rows.take(np.flatnonzero(full)).to_dense())
+
+
+def finish_head(inputs: Rows, weights: Weights, prior: Floats, gate: Gate, ratings: Floats, scores: Floats) -> None:
     """Turn `scores` into (scores + prior + inputs · weights) × the gate. Empty ratings mean no gate."""
     spans = pool.blocks(len(scores), _BLOCK_SCORES // len(prior) + 1)
     pool.run(lambda start, stop: _finish_head(inputs, weights, prior, gate, ratings, start, stop, scores), spans)
@@ -150,11 +164,17 @@ def finish_head(inputs: Rows, weights: Rows, prior: Floats, gate: Gate, ratings:
 
 @kernel
 def _finish_head(
-    inputs: Rows, weights: Rows, prior: Floats, gate: Gate, ratings: Floats, start: int, stop: int, scores: Floats
+    inputs: Rows, weights: Weights, prior: Floats, gate: Gate, ratings: Floats, start: int, stop: int, scores: Floats
 ) -> None:
     for row in range(start, stop):
         own = scores[row]
-        add_products(inputs, weights, row, own)
+        add_products(inputs, weights.sparse, row, own)
+        for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+            source = inputs.indices[entry]
+            if source < len(weights.slots) and weights.slots[source] >= 0:
+                full, strength = weights.dense[weights.slots[source]], inputs.values[entry]
+                for item in range(len(own)):
+                    own[item] += strength * full[item]
         if len(ratings):
             rating = ratings[row]
             for item in range(len(own)):

@@ -120,7 +120,7 @@ class Ranker:
     def __post_init__(self) -> None:
         head = len(self.prior)
         self.tastes, self.gate = Tastes(self.judge.scale, places_of(self.order)), self.judge.gate(self.slope)
-        self.head_items = self.order[:head]
+        self.head_items, self._near_weights = self.order[:head], lowrank.Weights.of(self.near)
         self.readout = np.ascontiguousarray((readout(self.basis, self.counts, head) * self.gains).T * self.lift)
         self.head_ratings = np.ascontiguousarray(self.judge.items[self.head_items].T) if self.judge.active else None
 
@@ -128,7 +128,7 @@ class Ranker:
         inputs, users = self.tastes(profiles.rows), self.judge.users(profiles)
         dense = product(lowrank.project(inputs, self.basis), self.readout)
         ratings = _NO_RATINGS if self.head_ratings is None else product(users, self.head_ratings)
-        lowrank.finish_head(inputs, self.near, self.prior, self.gate, ratings, dense)
+        lowrank.finish_head(inputs, self._near_weights, self.prior, self.gate, ratings, dense)
         if self.head_ratings is None or not self.far.size:
             return Scores(dense, self.head_items, inputs, self.far)
         numbers = np.arange(len(dense) + 1, dtype=np.int64)
