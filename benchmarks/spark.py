@@ -62,6 +62,11 @@ def auto_frame(spark: Any, path: str, scratch: Path) -> None:
     corate.spark.recommend_all(spark.read.parquet(path), "auto").write.parquet(str(scratch / "lists"))
 
 
+def factor_frame(spark: Any, path: str, scratch: Path) -> None:
+    """The same with the model that is nearest to MLlib's."""
+    corate.spark.recommend_all(spark.read.parquet(path), "factor").write.parquet(str(scratch / "lists"))
+
+
 def auto_alone(spark: None, path: str, scratch: Path) -> None:
     corate.fit(path).recommend_all().write_parquet(scratch / "lists.parquet")
 
@@ -95,11 +100,13 @@ def accuracy(spark: Any, name: str, scratch: Path) -> None:
     train, test, shape = data.columns("train"), data.columns("test"), data.matrix("train").shape
     pl.DataFrame(train).write_parquet(scratch / "train.parquet")
     ratings = spark.read.parquet(str(scratch / "train.parquet"))
-    ours = corate.spark.fit(ratings)
-    predicted = ours.predict_pairs(pl.DataFrame(test).drop("rating"))["predicted"]
-    lists = pl.DataFrame(corate.spark.recommend_all(ours).toArrow()).filter(pl.col("user").is_in(data.judged_users()))
-    ndcg = scorer.ndcg(data, lists["item"].to_numpy().reshape(-1, 10))
-    print(f"auto: RMSE {scorer.rmse(data, predicted):.4f}, nDCG {ndcg:.4f}")
+    for spec in ("auto", "factor"):
+        ours = corate.spark.fit(ratings, spec)
+        predicted = ours.predict_pairs(pl.DataFrame(test).drop("rating"))["predicted"]
+        lists = pl.DataFrame(corate.spark.recommend_all(ours).toArrow())
+        judged = lists.filter(pl.col("user").is_in(data.judged_users()))
+        ndcg = scorer.ndcg(data, judged["item"].to_numpy().reshape(-1, 10))
+        print(f"{spec}: RMSE {scorer.rmse(data, predicted):.4f}, nDCG {ndcg:.4f}")
     for settings in _ALS_SETTINGS:
         model = ALS(seed=0, numUserBlocks=2, numItemBlocks=2, **settings).fit(ratings)
         users, items = _factors(model.userFactors, shape[0]), _factors(model.itemFactors, shape[1])
@@ -111,7 +118,7 @@ def accuracy(spark: Any, name: str, scratch: Path) -> None:
 
 
 _MLLIB = (column_similarities, als, als_blocks, accuracy)
-JOBS = {job.__name__.replace("_", "-"): job for job in (knn, auto, auto_frame, *_MLLIB)}
+JOBS = {job.__name__.replace("_", "-"): job for job in (knn, auto, auto_frame, factor_frame, *_MLLIB)}
 ALONE = {"knn-alone": knn_alone, "auto-alone": auto_alone}
 
 
