@@ -1,6 +1,6 @@
 """`auto`'s ranking head: the evidence blended into one scorer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -66,7 +66,7 @@ class Judge:
         scale, like = self.scale, self.scale.like
         if like > scale.mean:  # a lower level was chosen on purpose
             like = max(like, min(scale.mean + scale.spread, scale.low + _GOOD * (scale.high - scale.low)))
-        levels = (like, (scale.low + min(like, scale.high)) / 2, 1 / scale.spread) if self.active else (0, -1, 1)
+        levels = (like, replace(scale, like=like).neutral, 1 / scale.spread) if self.active else (0, -1, 1)
         return lowrank.Gate(*np.array([slope, *levels], np.float32))
 
     @property

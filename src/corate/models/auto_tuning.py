@@ -57,8 +57,10 @@ def _best_start(validation: Validation, evidence: Evidence, judge: Judge) -> Tri
 
     A sample would overrate popularity, as it has less evidence than the whole, so it keeps the first.
     """
+    if not validation.whole:
+        return _try(validation, evidence, judge, DEFAULT)
     trials, qualities = [], []
-    for factor in _POPULARITY_FACTORS if validation.whole else (1,):
+    for factor in _POPULARITY_FACTORS:
         weights = np.append(DEFAULT.weights[:-1], factor * DEFAULT.weights[-1])
         trials.append(_try(validation, evidence, judge, DEFAULT._replace(weights=weights)))
         qualities.append(validation.ndcg(trials[-1].lists))

@@ -13,6 +13,7 @@ from corate.kernels.lowrank import there_and_back
 from corate.kernels.products import LINE, aligned
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
+from corate.models.comparison import other_axis
 from corate.progress import log, task
 
 _BLOCK = LINE
@@ -27,7 +28,7 @@ _PIECE = 1024  # rows of a block that a thread takes at a time
 def right_singular_vectors(data: Feedback, rank: int | None, energy: float) -> Doubles:
     """Return V_k: k is `rank`, or else holds `energy` of Σr². No zero singular value is kept."""
     short: Axis = "user" if data.n_users < data.n_items else "item"
-    rows, side = data.along("item" if short == "user" else "user"), min(data.n_users, data.n_items)
+    rows, side = data.along(other_axis(short)), min(data.n_users, data.n_items)
     wanted = energy * float(rows.sums()[1].sum()) * (1 - 1e-9)
     found = _iterate(rows, rank, wanted) if side > _SMALL_SIDE else None
     with serial_blas() if side <= _SMALL_SIDE else nullcontext():

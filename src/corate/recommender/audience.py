@@ -30,6 +30,11 @@ class History(NamedTuple):
     values: Floats
     times: Longs | None = None
 
+    @staticmethod
+    def of_visitor(values: dict[int, float]) -> "History":
+        items = sorted(values)
+        return History(None, np.array(items, np.int32), np.array([values[item] for item in items], np.float32))
+
 
 class Audience(NamedTuple):
     ids: pl.Series
@@ -62,9 +67,7 @@ def visitor(rated: Any, data: Feedback, catalog: Catalog) -> History:
     """Build the history of someone given as {item: rating}, as (item, rating) pairs, or as items that they liked."""
     entries = rated.items() if hasattr(rated, "items") else as_list(rated)  # a pandas Series is no Mapping
     pairs = [entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, None) for entry in entries]
-    values = {catalog.require(item): checked_value(data, value, item) for item, value in pairs}
-    items = sorted(values)
-    return History(None, np.array(items, np.int32), np.array([values[item] for item in items], np.float32))
+    return History.of_visitor({catalog.require(item): checked_value(data, value, item) for item, value in pairs})
 
 
 def typed_like(ids: pl.Series, known: pl.Series) -> pl.Series:

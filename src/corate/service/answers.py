@@ -33,9 +33,7 @@ def basket(recommender: Recommender, rated: dict[str, float | None] | list[str])
     given = rated if isinstance(rated, dict) else dict.fromkeys(rated)
     numbers = recommender.catalog.find_listed(list(given), "the visitor's items").tolist()
     values = [checked_value(recommender.ratings.feedback, value, item) for item, value in given.items()]
-    known = {number: value for number, value in zip(numbers, values, strict=True) if number >= 0}
-    items = sorted(known)
-    return History(None, np.array(items, np.int32), np.array([known[item] for item in items], np.float32))
+    return History.of_visitor({number: value for number, value in zip(numbers, values, strict=True) if number >= 0})
 
 
 def recommend(view: View, history: History | None, asked: ListRequest) -> bytes:
