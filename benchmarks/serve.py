@@ -86,7 +86,7 @@ class Bench:
 
     def serving(self) -> AbstractContextManager[str]:
         command = [sys.executable, "-m", "corate", "serve", self.folder / "model.corate", "--refit-every", "never"]
-        command += ["--store", self.options.store or self.folder / "store.db"]
+        command += ["--no-key", "--store", self.options.store or self.folder / "store.db"]
         # With PostgreSQL, the service keeps its models in the user's cache.
         own_cache = {"XDG_CACHE_HOME": str(self.folder)} if self.options.store else {}
         return server(command, "/health", self.options.workers, **own_cache)

@@ -8,6 +8,7 @@ The store is filled after the model was fitted, which is the worst case: no stor
 import argparse
 import http.client
 import json
+import os
 import re
 import subprocess
 import sys
@@ -82,9 +83,10 @@ class Server:
 
 @contextmanager
 def _serving(source: Path, store: str, model: str) -> Iterator[Server]:
-    options = ["--store", store, "--model", model, "--port", "0", "--refit-every", "never"]
+    options = ["--store", store, "--model", model, "--port", "0", "--refit-every", "never", "--no-key"]
     command, started = [sys.executable, "-m", "corate", "serve", str(source), *options], time.perf_counter()
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    environment = {name: value for name, value in os.environ.items() if name != "CORATE_API_KEY"}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
             server = Server(process)
             print(f"Started in {time.perf_counter() - started:.1f} s, {sum(server.process.cpu_times()[:2]):.1f} of CPU")

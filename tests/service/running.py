@@ -89,12 +89,16 @@ def has_ended(process):
 
 
 class Server:
-    def __init__(self, folder, *arguments, **environment):
+    """It has no key, unless it is given CORATE_API_KEY or `default_access`. Its clients send none by themselves."""
+
+    def __init__(self, folder, *arguments, default_access=False, **environment):
         own = {"XDG_DATA_HOME": str(folder / "data"), "XDG_CACHE_HOME": str(folder / "cache"), "TMPDIR": str(folder)}
         inherited = {
             name: value for name, value in os.environ.items() if name not in ("CORATE_API_KEY", "CORATE_STORE")
         }
         command = [sys.executable, "-m", "corate", "serve", *map(str, arguments), "--port", "0"]
+        if not default_access and "CORATE_API_KEY" not in environment:
+            command.append("--no-key")
         self.process = subprocess.Popen(
             command, cwd=folder, env=inherited | own | environment, stderr=subprocess.PIPE, text=True
         )
@@ -110,6 +114,11 @@ class Server:
     def new_client(self):
         """One for each thread. It makes a new connection for each request, so that every worker gets some."""
         return httpx2.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, headers={"connection": "close"})
+
+    @property
+    def link(self):
+        """The link that opens the page with a made key."""
+        return re.search(r"http://\S+#key=\S+", self.log)[0]
 
     def __enter__(self):
         try:

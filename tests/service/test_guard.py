@@ -12,18 +12,11 @@ from corate.service.server import bind
 ROW = [{"user": "a", "item": 1, "rating": 3}]
 
 
-@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "localhost.example"])
-def test_any_address_but_loopback_needs_a_key(host, monkeypatch):
-    monkeypatch.setattr("socket.socket", None)  # it is refused before there is any socket
-    with pytest.raises(corate.CorateError, match="needs a key"):
-        bind(host, 0, None)
-
-
 def test_a_port_in_use_is_named():
-    with bind("127.0.0.1", 0, None) as taken:
+    with bind("127.0.0.1", 0) as taken:
         taken.listen()
         with pytest.raises(corate.CorateError, match="in use"):
-            bind("127.0.0.1", taken.getsockname()[1], None)
+            bind("127.0.0.1", taken.getsockname()[1])
 
 
 def test_with_a_key_only_health_and_the_page_are_open(connect):

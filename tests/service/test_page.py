@@ -177,6 +177,21 @@ def test_a_page_opened_in_an_outage_starts_when_it_ends(page):
     expect(page.locator("#list .title")).to_have_count(10)
 
 
+def test_the_printed_link_opens_the_page_and_leaves_no_key_in_the_address(browser, serve, model_file):
+    site = serve(model_file, "--store", "store.db", default_access=True)
+    with visiting(browser, site) as page:
+        expect(page.locator("#unlock")).to_be_visible()
+        page.goto(site.link)  # in a tab that is already on the page
+        expect(page.locator("#list .title")).to_have_count(10)
+        page.get_by_text("Forget the key").click()
+        page.goto("about:blank")
+        page.goto(f"{site.link}&user=7")
+        expect(page.locator("#history-title")).to_contain_text("7")
+        expect(page).to_have_url(f"{site.url}/#user=7")
+        page.reload()
+        expect(page.locator("#list .title")).to_have_count(10)
+
+
 def test_typing_replaces_a_wrong_key(page):
     page.get_by_text("Forget the key").click()
     page.get_by_label("Key", exact=True).fill("barley")

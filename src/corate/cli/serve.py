@@ -26,7 +26,7 @@ def serve(
     source: Source,
     running: RunOptions,
     reading: ReadOptions,
-    host: Annotated[str, text("ADDRESS", "Where to listen. Any but loopback needs CORATE_API_KEY.")] = "127.0.0.1",
+    host: Annotated[str, text("ADDRESS", "Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     store: Annotated[
         str | None, text("PATH_OR_URL", "A SQLite file or a postgresql:// URL. Default: SOURCE.store.db.")
@@ -41,6 +41,14 @@ def serve(
         ),
     ] = None,
     access_log: Annotated[bool, Option("--access-log", help="Log each request's route, status and time.")] = False,
+    no_key: Annotated[
+        bool,
+        Option(
+            "--no-key",
+            help="Answer anyone on this machine, on loopback only. "
+            "Default: ask for CORATE_API_KEY, or for a key that is made and kept beside the store.",
+        ),
+    ] = False,
     model: Spec = None,
     same_data: SameData = False,
 ) -> None:
@@ -48,7 +56,9 @@ def serve(
     every = None if refit_every is None else _seconds(refit_every)
     for module in ("fastapi", "uvicorn", "sqlalchemy", "prometheus_client"):
         require(module, "serve")
+    from corate.demo import SOURCES as DEMOS
     from corate.service import server
+    from corate.service.access import Access
     from corate.service.state.building import install
     from corate.service.state.default_store import default_store
     from corate.service.state.model_versions import models_folder
@@ -56,10 +66,12 @@ def serve(
     from corate.service.state.refit import Refitter
     from corate.service.state.store import StoreError
 
-    key, store = server.read_key(), store or os.environ.get("CORATE_STORE")
+    is_demo = source in DEMOS and not os.path.exists(source)
+    access = Access.choose(host, no_key, is_demo)
+    store = store or os.environ.get("CORATE_STORE")
     if source == "-" and not store:
         raise CorateError("Ratings from standard input have no place for a store beside them. Give --store.")
-    with server.bind(host, port, key) as listener:
+    with server.bind(host, port) as listener:
         described = served_source(source, reading, model, running.seed, same_data)
         snapshot = described.snapshot()
         if not snapshot.recommender.ratings.feedback.has_histories:
@@ -71,6 +83,7 @@ def serve(
             raise CorateError(f"{str(error).rstrip('.')}. --store names another place.") from None
         log.info("What is posted is kept in %s.", kept.name)
         try:
+            key = access.key_for(kept)
             versions = install(described, snapshot, kept, models_folder(kept.path))
             refitter = Refitter(described, snapshot.stamp, kept, versions, every)
             del snapshot

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import quote
 
 import uvicorn
 from uvicorn.config import STARTUP_FAILURE
@@ -13,8 +14,8 @@ from uvicorn.supervisors import Multiprocess
 
 from corate.errors import CorateError
 from corate.kernels import pool
+from corate.service.access import Key
 from corate.service.http import connections
-from corate.service.http.guard import is_loopback
 from corate.service.http.warming import warm
 from corate.service.log import attach, service_log
 from corate.service.state.live import Live
@@ -22,7 +23,8 @@ from corate.service.state.model_versions import ModelVersions
 from corate.service.state.refit import Refitter, die_with_parent
 from corate.service.state.store import Store
 
-KEY_VARIABLE = "CORATE_API_KEY"
+# An address that stands for every interface cannot be opened in a browser.
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 _UVICORN: dict[str, Any] = {
     "log_config": None,
@@ -37,17 +39,8 @@ _UVICORN: dict[str, Any] = {
 }
 
 
-def read_key() -> str | None:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise CorateError(f"{KEY_VARIABLE} must be printable ASCII, since it travels in a header.")
-    return key or None
-
-
-def bind(host: str, port: int, key: str | None) -> socket.socket:
+def bind(host: str, port: int) -> socket.socket:
     """Claim an address, so that a mistake shows before a long fit. It takes connections once a worker is ready."""
-    if not key and not is_loopback(host):
-        raise CorateError(f"Other machines could reach {host!r}, so it needs a key. Set {KEY_VARIABLE} to a secret.")
     # Naming the protocol is what makes asyncio send small answers without delay.
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     try:
@@ -84,11 +77,27 @@ class _Worker:
         attach()
         pool.set_threads(1)  # one request is too small to share out
         try:
-            live, self.ready = self.ready or self._join_the_others(), None
+            live = self.ready or self._join_the_others()
         except CorateError as error:
             service_log.error("%s", error)
             sys.exit(STARTUP_FAILURE)
+        self.ready = None
         return build(live, self.key, self.access_log)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _announce(host: str, port: int, key: Key | None) -> None:
+    if key is None:
+        service_log.info("There is no key, so every account on this machine can read and write.")
+    elif key.file:
+        service_log.info("Programs send the key in %s, as Authorization: Bearer KEY.", key.file)
+        # A browser sends no server the part after the #.
+        page = _url(_LOOPBACK_OF.get(host, host), port)
+        service_log.info("This link opens the page with the key: %s/#key=%s", page, quote(key.secret, safe=""))
+    service_log.info("Serving on %s (Ctrl-C stops it).", _url(host, port))
 
 
 def run(
@@ -96,12 +105,13 @@ def run(
     store: Store,
     versions: ModelVersions,
     refitter: Refitter,
-    key: str | None,
+    key: Key | None,
     workers: int,
     access_log: bool,
 ) -> None:
     """Serve until a signal says to stop."""
-    worker = _Worker(store, versions, key, access_log, Live(store, versions, warm))
+    secret = key.secret if key else None
+    worker = _Worker(store, versions, secret, access_log, Live(store, versions, warm))
     if workers > 1:
         worker.ready = None  # it has compiled every kernel, so the workers only load them
     config = uvicorn.Config(worker, factory=True, workers=workers, **_UVICORN)
@@ -113,17 +123,21 @@ def run(
         listener.listen(config.backlog)
     except OSError as error:
         raise CorateError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
-    service_log.info("Serving on http://%s:%d (Ctrl-C stops it).", f"[{host}]" if ":" in host else host, port)
+    _announce(host, port, key)
     refitter.start()
     try:
         if workers == 1:
             uvicorn.Server(config).run([listener])
-            return
-        with tempfile.TemporaryDirectory(prefix="corate-metrics-") as folder:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # the workers inherit it
-            supervisor = Multiprocess(config, [listener])
-            supervisor.run()
-        if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
-            raise CorateError("A worker could not start.")
+        else:
+            _run_workers(config, listener)
     finally:
         refitter.stop()
+
+
+def _run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
+    with tempfile.TemporaryDirectory(prefix="corate-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # the workers inherit it
+        supervisor = Multiprocess(config, [listener])
+        supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise CorateError("A worker could not start.")

@@ -111,7 +111,7 @@ export function unlock() {
     { id: "unlock", class: "card" },
     tryKey,
     h("h2", {}, "This service needs its key"),
-    h("p", { class: "muted" }, "It is the value of CORATE_API_KEY. The page forgets it when you close the tab."),
+    h("p", { class: "muted" }, "Open the link that the service printed at its start, or enter the key. It stays in this tab only."),
     state.key && h("p", { id: "problem", class: "failure", role: "alert" }, "That is not the key."),
     h(
       "div",

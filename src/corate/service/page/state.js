@@ -30,8 +30,20 @@ export function start(drawing) {
   try {
     Object.assign(state, JSON.parse(sessionStorage.getItem("corate")));
   } catch {} // a browser may forbid storage, and then a reload starts afresh
-  window.onpopstate = () => arrive(placeInAddress());
-  arrive(placeInAddress());
+  window.onpopstate = followAddress;
+  followAddress();
+}
+
+/** A key in a link is taken out of the address at once, so that it is not copied or bookmarked with it. */
+function followAddress() {
+  const place = placeInAddress();
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (key) {
+    state.key = key;
+    save();
+    history.replaceState(null, "", addressOf(place));
+  }
+  arrive(place);
 }
 
 function placeInAddress() {
@@ -92,11 +104,15 @@ export function closeItem() {
   arrive({ item: null });
 }
 
-export function keep(changes) {
-  Object.assign(state, changes);
+function save() {
   try {
     sessionStorage.setItem("corate", JSON.stringify(Object.fromEntries(KEPT.map((name) => [name, state[name]]))));
   } catch {}
+}
+
+export function keep(changes) {
+  Object.assign(state, changes);
+  save();
   draw();
 }
 
