@@ -17,10 +17,10 @@ from benchmarks.measure import Timer
 from benchmarks.serial import serial_share
 from benchmarks.sides.commands import COMMAND, saved_model
 from corate.models.neighbours.comparison import Similarity, Weighting
-from corate.reading.entries import collect
+from corate.reading.formats.sources import locate
 from corate.reading.infer.columns import find_columns
 from corate.reading.options import Options
-from corate.reading.sources import locate
+from corate.reading.rows.entries import collect
 
 PLAIN_COSINE = "knn:similarity=full-cosine,weighting=none"
 

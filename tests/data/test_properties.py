@@ -110,7 +110,7 @@ def test_a_large_table_against_polars(tmp_path, monkeypatch, threads, user, orde
     monkeypatch.setattr("corate.kernels.pool._threads", threads)
     monkeypatch.setattr("corate.kernels.ingest._BLOCK", 1000)
     monkeypatch.setattr("corate.reading.formats.text.BLOCK_BYTES", 50_000)
-    monkeypatch.setattr("corate.reading.dictionary._AT_ONCE", 100)
+    monkeypatch.setattr("corate.reading.parse.dictionary._AT_ONCE", 100)
     columns = np.random.default_rng(0).integers(1, [900, 400, 6, 50], (40_000, 4))
     table = pl.DataFrame(columns, NAMES).with_columns(user=user)
     table = table.sort(order, maintain_order=True) if order else table

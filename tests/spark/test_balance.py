@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from corate.reading.entries import collect
 from corate.reading.formats.frames import Frame
 from corate.reading.options import Options
+from corate.reading.rows.entries import collect
 
 
 def test_blocks_have_equal_ratings_however_popular_the_top_items(on_spark):

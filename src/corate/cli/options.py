@@ -150,7 +150,7 @@ def protect(output: Path | None, *inputs: object) -> None:
         os.path.expanduser(_SQLITE_URL.sub(r"\1", str(given))) for given in inputs if isinstance(given, str | Path)
     ]
     for folder in list(filter(os.path.isdir, paths)):
-        from corate.reading.sources import files_read
+        from corate.reading.formats.sources import files_read
 
         paths += map(str, files_read(Path(folder)))
     if any(os.path.isfile(path) and os.path.samefile(path, target) for path in paths):

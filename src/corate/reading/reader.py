@@ -15,19 +15,19 @@ from corate.errors import CorateError, unknown
 from corate.files import readers_of
 from corate.forks import require_polars
 from corate.progress import log
-from corate.reading.assemble import Assembly, assemble
-from corate.reading.catalog import catalog_of, described, open_items, report
-from corate.reading.entries import collect
+from corate.reading.formats.sources import Found, locate
 from corate.reading.infer import names
 from corate.reading.infer.choice import given_column
 from corate.reading.infer.columns import find_columns
 from corate.reading.infer.layout import as_sheet
 from corate.reading.infer.positions import NoUsers
-from corate.reading.items_file import ItemsFile, listed_ids
-from corate.reading.matrix import is_matrix, read_matrix
+from corate.reading.items.catalog import catalog_of, described, open_items, report
+from corate.reading.items.file import ItemsFile, listed_ids
 from corate.reading.options import ROLES, Options
-from corate.reading.sources import Found, locate
+from corate.reading.rows.assemble import Assembly, assemble
+from corate.reading.rows.entries import collect
 from corate.reading.table import Table
+from corate.reading.wide.matrix import is_matrix, read_matrix
 from corate.wording import plain, shown
 
 Columns = str | Mapping[str, str | int | None] | None

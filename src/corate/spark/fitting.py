@@ -22,12 +22,12 @@ from corate.models.baseline import Baseline
 from corate.models.neighbours.knn import KNN
 from corate.models.spec import parse
 from corate.progress import log
-from corate.reading.catalog import described, open_items, report
-from corate.reading.cleaning import check_named_kinds
-from corate.reading.items_file import ItemsFile
+from corate.reading.items.catalog import described, open_items, report
+from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
 from corate.reading.reader import check_like, read
-from corate.reading.titles import titles_of
+from corate.reading.rows.cleaning import check_named_kinds
+from corate.reading.rows.titles import titles_of
 from corate.recommender import Recommender
 from corate.spark.cluster import plain_errors
 from corate.spark.parts import Part

@@ -26,7 +26,7 @@ from corate.files import Location
 from corate.kernels import pool
 from corate.models.base import Model
 from corate.progress import log
-from corate.reading.catalog import report
+from corate.reading.items.catalog import report
 from corate.reading.reader import read_catalog
 from corate.recommender import Recommender, load
 from corate.recommender.diversity import RANK as DIVERSITY_RANK

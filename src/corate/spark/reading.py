@@ -17,12 +17,12 @@ from corate.data.log import Log
 from corate.errors import CorateError
 from corate.kernels.rows import for_kernel
 from corate.progress import log
-from corate.reading.assemble import unreadable_times
-from corate.reading.cleaning import CleaningRules, clean
-from corate.reading.entries import complete_orders
 from corate.reading.infer.names import says_verb
-from corate.reading.items_file import ItemsFile
+from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
+from corate.reading.rows.assemble import unreadable_times
+from corate.reading.rows.cleaning import CleaningRules, clean
+from corate.reading.rows.entries import complete_orders
 from corate.spark.parts import Part
 from corate.spark.source import open_source
 from corate.spark.survey import Chunk, Survey, parse

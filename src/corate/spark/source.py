@@ -18,17 +18,17 @@ from pyspark.sql import functions as sql
 
 from corate.errors import CorateError
 from corate.kernels import pool
-from corate.reading.entries import is_log
 from corate.reading.formats.delimited import Delimited
 from corate.reading.formats.frames import Frame, reading
+from corate.reading.formats.sources import locate, partition_types
 from corate.reading.formats.streams import Stream
 from corate.reading.infer.layout import as_sheet
-from corate.reading.items_file import ItemsFile
+from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
+from corate.reading.parse.times import TimeColumn
 from corate.reading.reader import choose_columns
-from corate.reading.sources import locate, partition_types
+from corate.reading.rows.entries import is_log
 from corate.reading.table import SAMPLE_ROWS, RowBatch, Table, first_line
-from corate.reading.times import TimeColumn
 from corate.spark.cluster import require_arrow
 from corate.spark.tasks import partition_count, per_partition
 

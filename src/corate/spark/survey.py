@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Doubles
-from corate.reading.cleaning import Tally
-from corate.reading.entries import Entries, collect
+from corate.reading.rows.cleaning import Tally
+from corate.reading.rows.entries import Entries, collect
+from corate.reading.rows.titles import join_counts
 from corate.reading.table import Lines
-from corate.reading.titles import join_counts
 from corate.spark.source import Layout
 from corate.spark.tasks import narrow
 

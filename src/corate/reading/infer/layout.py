@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from corate.errors import CorateError
-from corate.reading.cells import is_missing, marker_value
 from corate.reading.infer import names
 from corate.reading.infer.choice import given_column, wide_flags
 from corate.reading.infer.evidence import USUAL_TOP
 from corate.reading.options import Options
-from corate.reading.sheet import Sheet
+from corate.reading.parse.numbers import is_missing, marker_value
 from corate.reading.table import TEXT_TYPES, Table
+from corate.reading.wide.sheet import Sheet
 
 _LOOKED_AT = 200  # columns
 _HIGHEST_TOP = 100  # of a rating scale

@@ -12,13 +12,13 @@ from corate.data.log import Log
 from corate.data.ratings import Ratings
 from corate.data.scale import Kind
 from corate.errors import CorateError
-from corate.reading.cleaning import CleaningRules, Tally, check_named_kinds, clean
-from corate.reading.entries import Entries, collect, is_log
 from corate.reading.infer.names import roles_of, says_verb
 from corate.reading.options import Options
+from corate.reading.parse.times import Times
+from corate.reading.rows.cleaning import CleaningRules, Tally, check_named_kinds, clean
+from corate.reading.rows.entries import Entries, collect, is_log
+from corate.reading.rows.titles import titles_of
 from corate.reading.table import Table
-from corate.reading.times import Times
-from corate.reading.titles import titles_of
 from corate.wording import counted
 
 _FEW_ROWS = 20

@@ -15,10 +15,10 @@ from corate.errors import CorateError
 from corate.kernels import ingest, pool
 from corate.kernels.rows import Rows
 from corate.limits import MOST_ROWS, ensure_memory
-from corate.reading.cells import marker_value, zero_is_unrated
-from corate.reading.cleaning import counts_finding
 from corate.reading.infer.meaning import interpret
 from corate.reading.options import Options
+from corate.reading.parse.numbers import marker_value, zero_is_unrated
+from corate.reading.rows.cleaning import counts_finding
 from corate.reading.table import SAMPLE_ROWS
 from corate.wording import counted
 

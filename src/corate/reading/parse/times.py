@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Doubles
-from corate.reading.growing import Growing
 from corate.reading.infer import names
 from corate.reading.options import Options
+from corate.reading.parse.growing import Growing
 from corate.reading.table import TEXT_TYPES, RowBatch, Table, on_all_cores
 from corate.wording import shown
 

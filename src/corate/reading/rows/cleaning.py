@@ -12,10 +12,10 @@ from corate.data.log import Log
 from corate.data.scale import Kind
 from corate.errors import CorateError, unknown
 from corate.kernels import ingest
-from corate.reading.entries import Entries, is_log
 from corate.reading.infer import names
 from corate.reading.infer.meaning import Meaning, interpret
 from corate.reading.options import Options
+from corate.reading.rows.entries import Entries, is_log
 from corate.reading.table import Table
 from corate.wording import shown
 

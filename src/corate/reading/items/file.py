@@ -8,7 +8,7 @@ from corate.data.ids import Ids, as_ids, plain_integers
 from corate.data.items import AVAILABLE
 from corate.errors import CorateError
 from corate.output import unescape_formulas
-from corate.reading import movielens
+from corate.reading.formats import movielens
 from corate.reading.formats.delimited import Delimited
 from corate.reading.infer import names
 from corate.reading.infer.choice import given_column

@@ -10,10 +10,10 @@ from corate.data.ids import Ids
 from corate.data.ratings import Ratings
 from corate.errors import CorateError, unknown
 from corate.progress import log
+from corate.reading.formats.sources import locate
 from corate.reading.infer import names
-from corate.reading.items_file import ItemsFile
+from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
-from corate.reading.sources import locate
 from corate.wording import counted, plain, shown
 
 

@@ -12,10 +12,10 @@ from corate.errors import CorateError
 from corate.kernels import ingest, pool
 from corate.kernels.counting import Keyed, count_keys
 from corate.output import unescape_formulas
-from corate.reading.dictionary import Dictionary
-from corate.reading.growing import Growing
 from corate.reading.infer import names
 from corate.reading.options import Options
+from corate.reading.parse.dictionary import Dictionary
+from corate.reading.parse.growing import Growing
 from corate.reading.table import Lines, RowBatch, Table
 from corate.wording import counted, shown
 

@@ -7,9 +7,9 @@ import polars as pl
 
 from corate.arrays import Longs
 from corate.data.ids import plain_integers
-from corate.reading.cells import is_missing, read_values, zero_is_unrated
 from corate.reading.infer.names import TOTALS, YES_OR_NO
 from corate.reading.options import Options
+from corate.reading.parse.numbers import is_missing, read_values, zero_is_unrated
 from corate.reading.table import RowBatch, Table
 from corate.wording import counted, shown
 

@@ -14,7 +14,7 @@ from corate import limits
 from corate.data.ids import plain_integers
 from corate.errors import CorateError, require, unknown
 from corate.forks import require_polars
-from corate.reading import movielens
+from corate.reading.formats import movielens
 from corate.reading.formats.database import from_database
 from corate.reading.formats.delimited import Delimited
 from corate.reading.formats.frames import Frame, from_json, from_object, reading

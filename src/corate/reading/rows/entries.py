@@ -15,14 +15,14 @@ from corate.data.kinds import MOST_KINDS, role_of
 from corate.data.log import Log
 from corate.errors import CorateError
 from corate.kernels import pool
-from corate.reading.cells import check_points, read_values
-from corate.reading.growing import Growing
-from corate.reading.id_column import IdColumn
 from corate.reading.infer import names
 from corate.reading.options import Options
+from corate.reading.parse.growing import Growing
+from corate.reading.parse.ids import IdColumn
+from corate.reading.parse.numbers import check_points, read_values
+from corate.reading.parse.times import TimeColumn, Times, with_clock
+from corate.reading.rows.titles import count_titles, join_counts
 from corate.reading.table import Lines, RowBatch, Table
-from corate.reading.times import TimeColumn, Times, with_clock
-from corate.reading.titles import count_titles, join_counts
 
 REVERSALS = ("status", "returned", "cancelled")  # roles of columns that may undo an order
 _NO = ("0", "0.0", "n", "no", "false")

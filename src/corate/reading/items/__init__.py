@@ -1,0 +1,1 @@
+"""Items files, and how they join a data set."""

@@ -1,0 +1,1 @@
+"""One column's cells as ids, numbers or times."""

@@ -1,0 +1,1 @@
+"""From a long table's rows to events."""

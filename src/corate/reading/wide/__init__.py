@@ -1,0 +1,1 @@
+"""Sheets and matrices, which have a column for each item."""
