@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from formats import record
+from formats import record, record_whole
 from polars.testing import assert_frame_equal
 
 import corate
@@ -53,3 +53,12 @@ def test_a_file_of_format_1_knows_that_its_events_are_merged_even_once_saved_aga
     data = corate.load(tmp_path / "again.corate").ratings.feedback
     assert (data.merged, data.has_histories, data.shape.clock, data.log.size) == (True, True, "dates", data.size)
     assert not corate.load(FORMATS / "1-logs" / "counts-bare-knn.corate").ratings.feedback.has_histories
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*-whole/*.corate")), ids=lambda path: path.stem)
+def test_a_released_file_keeps_every_event_item_setting_and_predicted_rating(path):
+    recorded = json.loads((path.parent / "contents.json").read_text())[path.stem]
+    found = record_whole.contents(corate.load(path))
+    assert found.keys() == recorded.keys()
+    for name, table in found.items():
+        assert_frame_equal(table, pl.DataFrame(recorded[name], schema=table.schema), abs_tol=1e-4)
