@@ -7,12 +7,15 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints, Longs, Mask
+from corate.data.clock import Clock
 from corate.data.events import Events, LogShape
 from corate.data.scale import Scale
 from corate.kernels.rows import Rows
 
 Axis = Literal["item", "user"]
 Mode = Literal["for-you", "next", "again", "trending"]
+# When a question is asked: a time on the log's clock, "last" for each history's last event, or None for the present.
+Moment = int | Literal["last"] | None
 
 
 def only_rated(rows: Rows) -> Rows:
@@ -54,6 +57,7 @@ class Profiles(NamedTuple):
     stored: bool = False  # every row is exactly as it was in training
     mode: Mode = "for-you"
     cart: bool = False  # each row's last basket is open, and is to be completed
+    time: Moment = None
 
     def owned(self) -> Rows:
         """Return the items that a list of new things leaves out. A viewed item is not among them."""
@@ -69,7 +73,7 @@ class Profiles(NamedTuple):
 
     def slice(self, start: int, stop: int) -> "Profiles":
         events = None if self.events is None else self.events.slice(start, stop)
-        return Profiles(self.rows.slice(start, stop), self.users[start:stop], events, self.stored, self.mode, self.cart)
+        return self._replace(rows=self.rows.slice(start, stop), users=self.users[start:stop], events=events)
 
     def take(self, rows: np.ndarray) -> "Profiles":
         if len(rows) == 1:
@@ -136,6 +140,13 @@ class Feedback:
     @cached_property
     def shape(self) -> LogShape:
         return LogShape() if self.events is None else self.events.shape()
+
+    @cached_property
+    def clock(self) -> Clock | None:
+        """The log's present and pace, if its events are at hand and all users share one clock."""
+        if self.events is None or not self.events.size or self.shape.clock not in ("timeline", "dates"):
+            return None
+        return Clock.of(self.events)
 
     @cached_property
     def profiles(self) -> Profiles:

@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 
 from corate.arrays import Doubles, Floats, Ints, Mask
 from corate.data.feedback import Axis, Feedback, Mode, Profiles
+from corate.data.later import LaterEvents
 from corate.errors import CorateError, unknown
 from corate.kernels import pool
 from corate.kernels.rows import Rows
@@ -292,6 +293,13 @@ class Fitted(ABC, Generic[Settings, Learned]):
         """Return the model with no refit, where row r of `attributes` now describes `items[r]`.
 
         Numbers from `n_items` on are new items. A model that does not learn from attributes returns itself.
+        """
+        return self
+
+    def with_events(self, later: LaterEvents) -> "Fitted[Any]":
+        """Return the model once it has taken in later events. One that learns only at a fit returns itself.
+
+        Afterwards `n_items` may be as large as the events' width.
         """
         return self
 
