@@ -18,7 +18,7 @@ _CHOICES = {
     "layout": ("long", "wide", "wide-items"),
     "header": ("yes", "no"),
     "decimal": ("point", "comma"),
-    "dates": ("dmy", "mdy"),
+    "dates": ("dmy", "mdy", "ymd"),
 }
 SEPARATORS = {"tab": "\t", "::": "::", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 

@@ -78,7 +78,7 @@ def read(
         header: Whether the first row names the columns.
         separator: The character between fields.
         decimal: The decimal mark: "point" or "comma".
-        dates: The order in 01/02/2024: "dmy" or "mdy".
+        dates: The order in 01/02/24: "dmy", "mdy" or "ymd".
         encoding: The encoding of text files.
         sheet: The sheet of a workbook.
         query: A SQL query, or the name of a table.

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 from pyspark import RDD
 from pyspark.errors import AnalysisException, PySparkRuntimeError
@@ -110,18 +109,12 @@ def _chunks(frame: DataFrame) -> RDD:
 
 def _order_of_dates(table: Table, column: int, options: Options) -> str:
     """Settle day and month once, since chunks that decided for themselves could disagree."""
-
-    def read(order: str) -> np.ndarray | None:
-        times = TimeColumn(table, column, replace(options, dates=order))
-        times.add(RowBatch([], 1), table.sample[column])
-        return times.finish().seconds
-
-    day_first, month_first = read("dmy"), read("mdy")
-    if day_first is None or month_first is None:
-        return "dmy" if month_first is None else "mdy"
-    if not np.array_equal(day_first, month_first, equal_nan=True):
+    column_of_times = TimeColumn(table, column, options)
+    column_of_times.add(RowBatch([], 1), table.sample[column])
+    times = column_of_times.finish()
+    if times.ambiguity:
         raise CorateError(f"Dates in {table.name} could have the day or the month first. Give --dates dmy or mdy.")
-    return "dmy"
+    return times.order
 
 
 def _layout(table: Table, options: Options, items: ItemsFile | None) -> Layout:

@@ -68,7 +68,7 @@ class Survey(NamedTuple):
             tally=Tally.of(entries),
             titles=entries.titles,
             skipped=skipped,
-            doubt=entries.times.doubt,
+            doubt=entries.times.unreadable if entries.log.seconds is None else "",
         )
 
     def join(self, other: "Survey") -> "Survey":

@@ -102,8 +102,12 @@ _VERBS = (
 )
 TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean", "合计", "总计", "平均", "平均分")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-_DATE = re.compile(r"\d{1,4}[-/.年]\d\d?[-/.月]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}")
-CLOCK = r"^\s*(?:1899-12-3[01] )?(\d\d?:\d\d.*?)\s*$"  # a time of day; a workbook puts it on its day 0
+_DATE = re.compile(
+    r"((Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"  # a weekday
+    r"(\d{1,4}[-/.年]\d\d?[-/.月]\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
+    r"|(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-\d\d-\d\d)"
+)
+CLOCK = r"^\s*(?:1899-12-3[01] |1904-01-01 )?(\d\d?:\d\d.*?)\s*$"  # a time of day; a workbook puts it on its day 0
 MIDNIGHT = r"[ T]00:00:00(?:\.0+)?$"
 YES_OR_NO = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 MISSING = frozenset(["", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "–", "—", "?"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from corate.arrays import Ints, Mask
+from corate.arrays import Doubles, Ints, Mask
 from corate.data.events import Events
 from corate.data.ids import Ids
 from corate.data.log import Log
@@ -14,6 +14,7 @@ from corate.data.scale import Kind
 from corate.errors import CorateError
 from corate.reading.infer.names import roles_of, says_verb
 from corate.reading.options import Options
+from corate.reading.parse.dates import LATEST
 from corate.reading.parse.times import Times
 from corate.reading.rows.cleaning import CleaningRules, Tally, check_named_kinds, clean
 from corate.reading.rows.entries import Entries, collect, is_log
@@ -53,9 +54,11 @@ class Assembly:
             raise CorateError(f"{self.table.name} has no ratings. {' '.join(self.findings)}")
         users = Ids(entries.users.values, log.number_guests(len(entries.users)))
         events, rows = log.into_events(len(users), len(entries.items), rules.vocabulary)
-        if doubt := entries.times.doubt:
-            guess = ". The day is taken first; --dates mdy overrides."
-            self.findings.append(doubt + (", so times are not used." if events.times is None else guess))
+        if unreadable := entries.times.unreadable:
+            outcome = "times are not used" if events.times is None else "its row has no time"
+            self.findings.append(f"{unreadable}, so {outcome}.")
+        if ambiguity := entries.times.ambiguity:
+            self.findings.append(f"{ambiguity}. The day is taken first; --dates mdy overrides.")
         return users, events, rows, rules.kind
 
     def build(self, like: float | None, times_unread: bool = False) -> Ratings | None:
@@ -106,17 +109,28 @@ class Assembly:
         )
 
     def _refuse_doubt(self, events: Events, rows: Ints, times: Times) -> None:
-        if times.doubt and events.times is None:
-            raise unreadable_times(self.table.name, times.doubt)
-        if times.other is None or events.values is None:
-            return
-        back = np.argsort(rows)
-        seconds = np.nan_to_num(times.other if self._kept is None else times.other[self._kept], nan=-1e11)
-        swapped = Log(events.users()[back], events.items[back], events.values[back], seconds)
-        winners = swapped.into_events(events.height, events.width, ())[0].aggregate("ratings").values
-        if not np.array_equal(winners, events.aggregate("ratings").values, equal_nan=True):
-            problem = f"{self.table.name}: {times.doubt}, which decides between repeated ratings"
-            raise CorateError(f"{problem}. Give --dates dmy or --dates mdy.")
+        if times.unreadable and events.times is None:
+            raise unreadable_times(self.table.name, times.unreadable)
+        if times.unreadable and events.times is not None:
+            table_rows = rows if self._kept is None else self._kept[rows]
+            as_newest = np.where(np.isin(table_rows, times.unreadable_rows), LATEST, events.times)
+            if _other_ratings_win(events, rows, as_newest):
+                raise unreadable_times(self.table.name, times.unreadable)
+        if times.swapped is not None:
+            swapped = times.swapped if self._kept is None else times.swapped[self._kept]
+            if _other_ratings_win(events, rows, np.nan_to_num(swapped[rows], nan=-LATEST)):
+                problem = f"{self.table.name}: {times.ambiguity}, which decides between repeated ratings"
+                raise CorateError(f"{problem}. Give --dates dmy or --dates mdy.")
+
+
+def _other_ratings_win(events: Events, rows: Ints, seconds: Doubles) -> bool:
+    """Say whether any pair's latest rating would be another if the events had other times."""
+    assert events.values is not None
+    in_table_order = np.argsort(rows)
+    columns = events.users(), events.items, events.values, seconds
+    retimed = Log(*(column[in_table_order] for column in columns))
+    winners = retimed.into_events(events.height, events.width, ())[0].aggregate("ratings").values
+    return not np.array_equal(winners, events.aggregate("ratings").values, equal_nan=True)
 
 
 def unreadable_times(name: str, doubt: str) -> CorateError:

@@ -17,10 +17,11 @@ from corate.errors import CorateError
 from corate.kernels import pool
 from corate.reading.infer import names
 from corate.reading.options import Options
+from corate.reading.parse.dates import with_clock
 from corate.reading.parse.growing import Growing
 from corate.reading.parse.ids import IdColumn
 from corate.reading.parse.numbers import check_points, read_values
-from corate.reading.parse.times import TimeColumn, Times, with_clock
+from corate.reading.parse.times import TimeColumn, Times
 from corate.reading.rows.titles import count_titles, join_counts
 from corate.reading.table import Lines, RowBatch, Table
 
