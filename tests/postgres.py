@@ -51,3 +51,13 @@ def postgres_url():
             yield f"postgresql+psycopg://corate:{password}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-m", "immediate", "-w", "-t", "600", "stop")
+
+
+def run_sql(address, script):
+    """Run statements on a database, given its URL or a SQLite file."""
+    sqlalchemy = pytest.importorskip("sqlalchemy")
+    engine = sqlalchemy.create_engine(address if "://" in address else f"sqlite:///{address}")
+    with engine.begin() as connection:
+        for statement in script.split(";"):
+            connection.exec_driver_sql(statement)
+    engine.dispose()

@@ -1,6 +1,5 @@
 """The store: its schema and migration, and what it does when its database misbehaves."""
 
-import json
 import os
 import shutil
 import socket
@@ -9,82 +8,16 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from pathlib import Path
 
-import polars as pl
 import pytest
 import sqlalchemy
-from service.running import PATIENCE, eventually, get, history, listed, post, put, rate
+from postgres import run_sql
+from service.running import eventually, get, history, post, put, rate
 
 import corate
-from corate.service.state import schema
 from corate.service.state.opening import open_store
 from corate.service.state.refit import Refitter
 from corate.service.state.store import Store, StoreError
-
-# Written by release 0.1.0. Never regenerate it.
-SCHEMA_1 = Path(__file__).parents[1] / "formats" / "store-1"
-ANSWERS = json.loads((SCHEMA_1 / "answers.json").read_text(encoding="utf-8"))
-
-
-def run_sql(address, script):
-    engine = sqlalchemy.create_engine(address if "://" in address else f"sqlite:///{address}")
-    with engine.begin() as connection:
-        for statement in script.split(";"):
-            connection.exec_driver_sql(statement)
-    engine.dispose()
-
-
-@pytest.fixture
-def old_store(address):
-    if "://" in address:
-        lines = (SCHEMA_1 / "store.sql").read_text(encoding="utf-8").splitlines()
-        run_sql(address, "\n".join(line for line in lines if not line.startswith(("--", "\\"))))
-    else:
-        shutil.copy(SCHEMA_1 / "store.db", address)
-        shutil.copytree(SCHEMA_1 / "store.db.models", Path(address).with_name("models"))
-    return address
-
-
-def test_a_store_of_schema_1_gives_its_recorded_answers(connect_to, old_store):
-    client = connect_to(SCHEMA_1 / "films.corate", old_store, model=None)
-    assert get(client, "refit")["generation"] == ANSWERS["generation"]
-    assert {user: history(client, user) for user in ANSWERS["histories"]} == ANSWERS["histories"]
-    rate(client, "ann", {3: 2})
-    client.refit()
-    later = {"ann": ANSWERS["histories"]["ann"] | {"3": 2}, "bob": ANSWERS["histories"]["bob"] | {"sku-2": 3}}
-    assert {user: history(client, user) for user in ANSWERS["histories"]} == ANSWERS["histories"] | later
-    source = pl.read_csv(SCHEMA_1 / "ratings.csv").drop("time").cast({"user": str, "item": str}).rows()
-    rows = [row for row in source if row[0] not in ANSWERS["histories"]]
-    rows += [(user, *entry) for user, own in (ANSWERS["histories"] | later).items() for entry in own.items()]
-    expected = corate.fit([(user, item, float(rating)) for user, item, rating in rows], "knn")
-    assert listed(client, 1, n=3) == expected.recommend(1, 3)["item"].to_list()
-
-
-_KILLED_AT_THE_LAST_STEP = """
-import os, signal, sys
-from corate.service.state import schema, store
-schema.MIGRATIONS.append(lambda _: os.kill(os.getpid(), signal.SIGKILL))
-store.Store(sys.argv[1]).create()
-"""
-
-
-@pytest.mark.skipif(os.name != "posix", reason="it needs SIGKILL")
-def test_a_kill_in_mid_migration_leaves_the_old_store_whole(old_store):
-    assert (
-        subprocess.run([sys.executable, "-c", _KILLED_AT_THE_LAST_STEP, old_store], timeout=PATIENCE).returncode == -9
-    )
-    with closing(Store(old_store)) as store:
-        assert schema.version_of(store.database) == 1
-        assert store.database.run("SELECT count(*) FROM corate_ratings") == [(14,)]
-    with closing(open_store(old_store, create=False)) as store:
-        assert (len(store.changes(0, 11)), len(store.erasures(0))) == (12, 2)
-
-
-def test_a_newer_store_is_refused(old_store):
-    run_sql(old_store, "UPDATE corate_state SET version = 99")
-    with pytest.raises(corate.CorateError, match="newer corate"):
-        open_store(old_store, create=True)
 
 
 def test_servers_that_start_together_make_one_store(address):
