@@ -8,10 +8,9 @@ import numpy as np
 
 from corate.arrays import Longs
 from corate.data.ids import Ids
-from corate.data.kinds import EventKind, Role, kind_key
+from corate.data.kinds import EventKind, Role
 
 SPREADSHEET_NUMBER = re.compile(r"^(-?[0-9]+)\.0$")
-_MOST_KINDS = 64
 
 # The kind of every row in data that has no kinds.
 PURCHASE = EventKind("purchase", "goal")
@@ -47,21 +46,3 @@ def user_keys(identity: str, users: Ids) -> Longs:
 def event_key(identity: str, event_id: str) -> bytes:
     """An id may name its user, so only its hash is kept."""
     return blake2b((identity + event_id).encode(), digest_size=16).digest()
-
-
-def place_kind(vocabulary: list[EventKind], name: str | None, role: Role | None) -> int:
-    """Return where a posted kind stands among the data's own, appending it if it is new.
-
-    A site and its export may spell a kind differently. So every goal is the data's first goal unless it names
-    another, and `cart` is `addtocart`.
-    """
-    wanted, role = kind_key(name or ""), role or "goal"
-    names = [kind_key(kind.name) for kind in vocabulary]
-    if wanted and wanted in names:
-        return names.index(wanted)
-    for place, kind in enumerate(vocabulary):
-        alike = role == "goal" or wanted in names[place] or names[place] in wanted or len(names) >= _MOST_KINDS
-        if kind.role == role and alike:
-            return place
-    vocabulary.append(EventKind(name or PURCHASE.name, role))
-    return len(vocabulary) - 1

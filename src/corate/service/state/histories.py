@@ -10,11 +10,11 @@ import numpy as np
 
 from corate.data.events import Events, LogShape
 from corate.data.feedback import pair_keys
-from corate.data.kinds import Role
+from corate.data.kinds import Role, place_kind
 from corate.kernels.rows import starts_of
 from corate.recommender import History, Recommender
 from corate.service.state.arrivals import Timing
-from corate.service.state.changes import Change, place_kind
+from corate.service.state.changes import Change
 from corate.service.state.merge import vocabulary_of
 
 _POSTED_BASKET = 1 << 30  # the numbers of posted baskets start here, above those in the model
@@ -38,7 +38,7 @@ class HistoryEditor:
     def kind_number(self, name: str | None, role: Role | None) -> int:
         if (name, role) not in self._places:
             with self._naming:
-                self._places[name, role] = place_kind(self._vocabulary, name, role)
+                self._places[name, role] = place_kind(self._vocabulary, name, role or "goal")
         return self._places[name, role]
 
     def edited(self, histories: Sequence[History], changes: Sequence[Sequence[tuple[int, Change]]]) -> list[History]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from corate.data.ids import Ids, plain_integers
 from corate.data.items import Items
-from corate.data.kinds import EventKind
+from corate.data.kinds import EventKind, place_kind
 from corate.data.ratings import Ratings
 from corate.errors import CorateError
 from corate.files import Readers
@@ -17,7 +17,7 @@ from corate.models.base import Model
 from corate.progress import log
 from corate.recommender import Recommender
 from corate.service.state.arrivals import Timing, not_arrived
-from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, place_kind, user_keys
+from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, user_keys
 from corate.service.state.store import Facts, Store
 from corate.wording import counted
 
@@ -142,7 +142,8 @@ def _in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[E
         return pl.col(name).str.replace(SPREADSHEET_NUMBER.pattern, "${1}") if integers else pl.col(name)
 
     kinds = changes.select("event", "role").unique(maintain_order=True)
-    kinds = kinds.with_columns(kind=pl.Series([place_kind(vocabulary, *row) for row in kinds.rows()], dtype=pl.UInt8))
+    places = [place_kind(vocabulary, name, role or "goal") for name, role in kinds.rows()]
+    kinds = kinds.with_columns(kind=pl.Series(places, dtype=pl.UInt8))
     amounts = {
         "ratings": pl.when(pl.col("action") == "set").then("value").otherwise(np.nan),  # seen, but not rated
         "counts": pl.col("value"),
