@@ -44,6 +44,11 @@ class Ratings:
     readers: Readers | None = None
     # What people did to the items, such as "bought", where the source's names hint at it.
     verb: str = ""
+    # Of a table that was just read: the rows of cancelled orders, which are not among the events. The columns are
+    # user (null for a guest), item, amount, time and basket, with ids as text.
+    cancelled: pl.DataFrame | None = None
+    # Of a table that was just read: whether its times name their zone, or count from the epoch.
+    zoned_times: bool = False
 
     def __post_init__(self) -> None:
         columns = [] if self.catalog is None else self.catalog.get_columns()

@@ -70,6 +70,7 @@ class Table(ABC):
     header_line = 0  # where the header had to be looked for
     expected_rows = 0
     row_ids: pl.Series | None = None  # of a frame that keeps them beside its columns
+    zoned_columns: tuple[int, ...] = ()  # typed columns of times that had a zone, and are now in UTC
     unit = "line"
     odd_shape = ""  # what is wrong with the table as a whole; an error in one row then gives this as its advice
     textual = True  # the source has no types, so a column of plain integers is integer

@@ -53,7 +53,7 @@ class _Data(NamedTuple):
 
 
 # The fields of Ratings that are saved as they are.
-_APART = ("users", "items", "feedback", "readers")
+_APART = ("users", "items", "feedback", "readers", "cancelled", "zoned_times")
 _ABOUT = {name: hint for name, hint in hints_of(Ratings).items() if name not in _APART}
 
 

@@ -34,13 +34,13 @@ def reading(name: str) -> Iterator[None]:
         raise CorateError(f"Cannot read {name}: {first_line(error)}") from error
 
 
+def _zoned_columns(frame: pl.DataFrame | pl.LazyFrame) -> dict[int, pl.Datetime]:
+    dtypes = enumerate(frame.collect_schema().dtypes())
+    return {at: dtype for at, dtype in dtypes if isinstance(dtype, pl.Datetime) and dtype.time_zone}
+
+
 def _in_utc(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame | pl.LazyFrame:
-    schema = frame.collect_schema()
-    zoned = [
-        pl.nth(at).to_physical().cast(pl.Datetime(dtype.time_unit))
-        for at, dtype in enumerate(schema.dtypes())
-        if isinstance(dtype, pl.Datetime) and dtype.time_zone
-    ]
+    zoned = [pl.nth(at).to_physical().cast(pl.Datetime(dtype.time_unit)) for at, dtype in _zoned_columns(frame).items()]
     return frame.with_columns(zoned) if zoned else frame
 
 
@@ -52,6 +52,7 @@ class Frame(Table):
         with reading(name):
             # Columns go by number, since Polars takes a name such as ^size$ for a pattern.
             numbers = {old: str(at) for at, old in enumerate(frame.collect_schema())}
+            self.zoned_columns = tuple(_zoned_columns(frame))
             self._frame = frame = _in_utc(frame.rename(numbers))
             self._form, self.header = form, header
             self.sample = frame.head(SAMPLE_ROWS).lazy().collect().get_columns()

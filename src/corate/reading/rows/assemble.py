@@ -18,6 +18,7 @@ from corate.reading.parse.dates import LATEST
 from corate.reading.parse.times import Times
 from corate.reading.rows.cleaning import CleaningRules, Tally, check_named_kinds, clean
 from corate.reading.rows.entries import Entries, collect, is_log
+from corate.reading.rows.export import cancelled_rows, has_zoned_times
 from corate.reading.rows.titles import titles_of
 from corate.reading.table import Table
 from corate.wording import counted
@@ -64,6 +65,7 @@ class Assembly:
     def build(self, like: float | None, times_unread: bool = False) -> Ratings | None:
         """Return the data set, or None if times that were not read have to decide between repeats."""
         self.findings += check_named_kinds(self.table.name, self.entries.kind_names, self.rules, self.options)
+        cancelled = cancelled_rows(self.table, self.columns, self.entries, self.rules)
         entries, (users, events, rows, kind) = self.entries, self.sort()
         ratings = Ratings.of(users, entries.items, events, kind, like)
         if len(ratings) < events.size:
@@ -81,6 +83,7 @@ class Assembly:
             ratings = ratings.without_unused()
         if entries.titles is not None:
             ratings = ratings.with_catalog(titles_of(ratings.items, entries.titles))
+        ratings = replace(ratings, cancelled=cancelled, zoned_times=has_zoned_times(self.table, self.columns))
         verb = says_verb(self.table.names, kind)
         return replace(ratings, findings=tuple(self.findings), event_roles=self.options.events, verb=verb)
 
