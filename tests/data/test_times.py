@@ -43,8 +43,9 @@ def test_a_typed_placeholder():
     assert days_of(corate.read(table)) == [MARCH[0], *MARCH]
 
 
-def test_a_clock_that_starts_at_zero_keeps_its_small_times(read):
-    seconds = list(range(0, 2 * 10**8, 5 * 10**5))
+@pytest.mark.parametrize("step", [5 * 10**5, 3 * 10**7])
+def test_a_clock_that_starts_at_zero_keeps_all_its_times(read, step):
+    seconds = list(range(0, 400 * step, step))
     assert read(log_of(seconds, "time")).to_events()["time"].to_list() == seconds
 
 

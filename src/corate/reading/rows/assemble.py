@@ -129,9 +129,8 @@ class Assembly:
 def _other_ratings_win(events: Events, rows: Ints, seconds: Doubles) -> bool:
     """Say whether any pair's latest rating would be another if the events had other times."""
     assert events.values is not None
-    in_table_order = np.argsort(rows)
-    columns = events.users(), events.items, events.values, seconds
-    retimed = Log(*(column[in_table_order] for column in columns))
+    back = np.argsort(rows)  # to the table's order, which breaks ties
+    retimed = Log(events.users()[back], events.items[back], events.values[back], seconds[back])
     winners = retimed.into_events(events.height, events.width, ())[0].aggregate("ratings").values
     return not np.array_equal(winners, events.aggregate("ratings").values, equal_nan=True)
 
