@@ -81,7 +81,7 @@ def test_one_user_some_users_and_everyone_agree(spec):
 
 def test_small_batches_give_the_same_lists(spec, monkeypatch):
     whole = fitted(spec).recommend_all(n=100)
-    monkeypatch.setattr("corate.recommender.lists._BATCH_ENTRIES", 200)
+    monkeypatch.setattr("corate.recommender.ranking.batches._BATCH_ENTRIES", 200)
     assert len(list(fitted(spec).batches())) > 1
     same(by_pair(fitted(spec).recommend_all(n=100)), by_pair(whole))
 

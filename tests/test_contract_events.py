@@ -13,7 +13,8 @@ from polars.testing import assert_frame_equal
 import corate
 from corate import demo
 from corate.models.spec import NAMES
-from corate.recommender import Query
+from corate.recommender import Query, Request, pipeline_of
+from corate.recommender.request.request import item_rows
 
 NEED_RATINGS = ["textbook", "svd", "factor"]
 MODES = ["for-you", "next", "again", "trending"]
@@ -140,10 +141,12 @@ def test_where_cap_and_boost_equal_the_same_done_by_hand(rec, mode):
 
 
 def test_each_row_of_a_batch_has_its_own_exclusions(rec):
-    histories = [rec.history(user) for user in (1, "stranger", 2)]
+    histories = [pipeline_of(rec).people.history(user) for user in (1, "stranger", 2)]
     unwanted = [rec.recommend(each.user, 2)["item"].to_list() for each in histories]
     excluded = [[*map(rec.items.find, items), -1] for items in unwanted]
-    lists = rec.lists(rec.profiles(histories), Query.of(5), excluded, as_if_alone=True)
+    profiles = pipeline_of(rec).histories.profiles(histories)
+    request = Request(profiles, Query.of(5), excluded=item_rows(excluded, rec.n_items))
+    lists = pipeline_of(rec).ranked(request, as_if_alone=True)
     assert lists.bounds().tolist() == [0, 5, 10, 15]
     right = [item for each in histories for item in rec.recommend(each.user, 5, offset=2)["item"]]
     assert [int(rec.items.id_text(number)) for number in lists.items.tolist()] == right
@@ -278,15 +281,15 @@ def test_an_item_with_no_events_takes_part_in_every_other_verb():
 def test_among_many_users_auto_scores_those_with_the_closest_ties(mode, monkeypatch):
     rec = fitted("auto")
     exact = rec.audience(129, 1000, mode=mode)
-    monkeypatch.setattr("corate.recommender.audience._SHORTLIST", len(exact) // 2)
-    monkeypatch.setattr("corate.recommender.audience._SHORTLIST_A_ROW", 0)
+    monkeypatch.setattr("corate.recommender.answers.audience._SHORTLIST", len(exact) // 2)
+    monkeypatch.setattr("corate.recommender.answers.audience._SHORTLIST_A_ROW", 0)
     found = rec.audience(129, 1000, mode=mode)
     assert len(found) == len(exact) // 2
     same(found["user", "score"], exact.filter(pl.col("user").is_in(found["user"].implode()))["user", "score"])
-    alike, scale = rec.fitted.similar_items(rec.catalog.find(129)), rec.ratings.feedback.scale
+    alike, scale = rec.fitted.similar_items(rec.items.find(129)), rec.ratings.feedback.scale
 
     def tie(user):
-        events = rec.history(user).events
+        events = pipeline_of(rec).people.history(user).events
         tastes = 1 if events.values is None else scale.preference(events.values)
         return np.average(alike[events.items] ** 3 * tastes, weights=1 / np.arange(events.size, 0, -1))
 

@@ -21,6 +21,7 @@ from corate.models import baseline
 from corate.models.base import Fitted
 from corate.models.popular import PopularState
 from corate.models.spec import NAMES, model_class
+from corate.recommender import pipeline_of
 from corate.storage import container
 
 
@@ -130,7 +131,7 @@ def test_an_older_state_is_upgraded(saved, monkeypatch):
 def test_a_file_scores_with_its_own_constants(saved):
     assert baseline.USER_DAMPING == 15
     rewritten(saved, lambda models, _: models["baseline"]["state"].update(user_damping=10**9))
-    fallback = corate.load(saved).baseline
+    fallback = pipeline_of(corate.load(saved)).models.baseline
     np.testing.assert_allclose(fallback.user_bias(fallback.data.by_user), 0, atol=1e-7)
 
 

@@ -13,6 +13,7 @@ import samples
 
 import corate
 from corate import CorateError
+from corate.recommender import pipeline_of
 
 GOODS = pl.DataFrame(
     [
@@ -278,7 +279,7 @@ def test_a_history_may_come_in_any_usual_form(shop):
         {"item": "milk", "event": "Purchase", "time": "2024-02-02"},
         {"item": "tea", "event": "click", "time": date(2024, 2, 1)},
     ]
-    visit = shop.visit(history=rows)
+    visit = pipeline_of(shop).people.visit(history=rows)
     assert [shop.items.id_text(item) for item in visit.events.items.tolist()] == ["tea", "milk"]
     assert [visit.events.vocabulary[kind].name for kind in visit.events.kinds] == ["view", "purchase"]
     assert visit.events.times.tolist() == [1706745600, 1706832000]
@@ -295,7 +296,7 @@ def test_a_series_or_tuples_can_be_a_history(shop):
 
 
 def test_items_with_no_time_happen_at_the_end_of_the_log_and_not_today(shop):
-    assert shop.visit("u0", history=["tea"]).events.times[-1] == shop.ratings.feedback.events.times.max()
+    assert pipeline_of(shop).people.visit("u0", history=["tea"]).events.times[-1] == shop.ratings.feedback.clock.now
 
 
 def test_a_view_is_no_purchase_even_where_the_data_has_only_purchases(goods):

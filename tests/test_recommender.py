@@ -275,6 +275,6 @@ def test_a_column_whose_name_looks_like_a_pattern_is_a_column(name, model, tmp_p
 
 def test_the_memory_for_visitors_lists_does_not_count_the_stored_users(rec, monkeypatch):
     asked = []
-    monkeypatch.setattr("corate.recommender.listing.ensure_memory", lambda size, what, advice: asked.append(what))
+    monkeypatch.setattr("corate.recommender.answers.lists.ensure_memory", lambda size, what, advice: asked.append(what))
     assert rec.recommend_all(2, visitors={"guest": ["x"]})["user"].to_list() == ["guest"] * 2
     assert asked == ["A table of 2 rows"]

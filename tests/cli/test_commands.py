@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import corate
 from corate.cli.app import app
 from corate.progress import log
+from corate.recommender import pipeline_of
 from corate.storage import modelfile
 
 CORATE = [sys.executable, "-m", "corate"]
@@ -56,7 +57,7 @@ def test_other_outputs_have_reasons_and_predictions_on_request():
 
 
 def test_all_does_not_predict_unless_asked(monkeypatch):
-    monkeypatch.setattr("corate.recommender.core.Pairs", None)
+    monkeypatch.setattr("corate.recommender.ranking.lists.Pairs", None)
     assert len(rows("recommend b.csv --all --model knn")) == 4
 
 
@@ -248,7 +249,7 @@ def test_long_work_shows_progress_and_stops_on_ctrl_c(folder):
 def test_a_model_without_histories_serves_visitors_and_refuses_the_rest():
     whole = corate.fit("b.csv", "knn")
     ratings = whole.ratings.without_histories()
-    modelfile.save("m.corate", ratings, whole.parts(), {})
+    modelfile.save("m.corate", ratings, pipeline_of(whole).models.parts(), {})
     assert rows("info m.corate")["items"] == 4
     assert "knn" in run("info m.corate").stdout
     assert len(rows("recommend m.corate --rated x")) == 3

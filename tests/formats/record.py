@@ -12,6 +12,7 @@ import polars as pl
 
 import corate
 from corate.models.spec import NAMES
+from corate.recommender import pipeline_of
 from corate.storage import modelfile
 
 USERS, ITEMS = 160, 60
@@ -75,7 +76,7 @@ def record(folder):
     folder.mkdir(parents=True)
     recorded = {}
     for name, ratings, fitted in models():
-        modelfile.save(folder / f"{name}.corate", ratings, fitted.parts(), {})
+        modelfile.save(folder / f"{name}.corate", ratings, pipeline_of(fitted).models.parts(), {})
         rec, questions = corate.load(folder / f"{name}.corate"), ["visitor", "similar"]
         if ratings.feedback.has_histories:
             questions += ["ratings", "events", "terms", "user", *rec.modes]

@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 import corate
 from corate.demo.shop import shop_tables
 from corate.kernels import pool
+from corate.recommender import pipeline_of
 
 START, DAY, HOUR = 1_700_000_000, 86_400, 3600
 GENRES, FILMS = 6, 600
@@ -91,7 +92,7 @@ def test_explanations_sum_to_the_score_and_the_top_reason_matters_most(films, mo
 
 def test_pages_are_cut_from_one_order_however_deep(films):
     whole = films.recommend(3, n=FILMS)
-    assert len(whole) == len(films.ratings.items) - len(films.history(3).items)
+    assert len(whole) == len(films.ratings.items) - len(pipeline_of(films).people.history(3).items)
     assert whole["score"].is_sorted(descending=True)
     pages = [films.recommend(3, n=50, offset=offset) for offset in range(0, FILMS, 50)]
     assert pl.concat(pages)["item"].equals(whole["item"])

@@ -16,6 +16,8 @@ from corate.models.neighbours.predictors import PredictorName
 from corate.models.neighbours.similarity_cache import SimilarityCache
 from corate.models.neighbours.sweeps import estimate_together, learn_together
 from corate.models.spec import expand
+from corate.recommender import pipeline_of
+from corate.recommender.answers.predict import numbered_pairs
 
 RATINGS = samples.matrix(18, 14, 0.45)
 PAIRS = samples.every_pair(RATINGS)
@@ -93,7 +95,8 @@ def test_a_sweep_equals_its_settings_one_by_one():
     spec = "knn:axis=user/item,similarity=msd/pearson/jaccard/adjusted-cosine,weighting=none/dice,k=2/5"
     models = expand(f"{spec},predictor=mean/baseline,neighborhood=rated/fixed")
     fitted = [model.fit(data().feedback) for model in models]
-    pairs = corate.fit(data(), "popular").pairs(PAIRS["user"], PAIRS["item"]).known
+    pipeline = pipeline_of(corate.fit(data(), "popular"))
+    pairs = numbered_pairs(pipeline, PAIRS["user"], pipeline.items.find_all(PAIRS["item"])).known
     together = dict(estimate_together(fitted, *pairs))
     assert len(together) == 128
     for each in fitted:

@@ -6,6 +6,8 @@ import polars as pl
 import pytest
 from service.running import assert_same, get, listed, rate
 
+from corate.recommender import pipeline_of
+
 
 @pytest.fixture
 def client(connect, shop):
@@ -106,7 +108,9 @@ def test_search_and_histories_have_pages_and_a_total(client, shop):
         assert [row["item"] for row in page.json()] == whole[1:3] != []
         assert page.headers["x-total-count"] == str(len(whole))
     page = client.get("/api/ratings?user=7&n=2")
-    assert len(page.json()) == 2 and page.headers["x-total-count"] == str(len(shop.history(7).items))
+    assert len(page.json()) == 2 and page.headers["x-total-count"] == str(
+        len(pipeline_of(shop).people.history(7).items)
+    )
 
 
 def test_of_equal_values_the_latest_comes_first(client, shop):

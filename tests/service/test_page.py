@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import pytest
 from service.running import PATIENCE, Server, get
 
+from corate.recommender import pipeline_of
+
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 
@@ -239,7 +241,7 @@ def test_a_shop_has_modes_a_cart_and_what_is_bought_together(browser, serve, sho
         expect(page.locator("#history .facts")).to_contain_text(f"id {added['item']}")
         assert page.locator(".stars, #list .figure").count() == 0
         look_at(page, 7)
-        expect(page.locator("#history-note")).to_contain_text(f"{len(shop.history(7).items)} items")
+        expect(page.locator("#history-note")).to_contain_text(f"{len(pipeline_of(shop).people.history(7).items)} items")
         for name, mode in {"Next": "next", "Buy again": "again", "Trending": "trending"}.items():
             page.get_by_role("button", name=name, exact=True).click()
             shows(page, "list", shop.recommend(7, mode=mode))

@@ -10,6 +10,7 @@ import pytest
 from service.running import assert_same, get, history, listed, put
 
 import corate
+from corate.recommender import pipeline_of
 from corate.service.http import batching, lists
 from corate.service.http.batching import Batcher
 from corate.service.http.schemas import ListBody
@@ -118,7 +119,7 @@ def test_without_histories_search_is_by_likes_and_gives_no_counts(connect, films
     whole = corate.fit(films.ratings, "knn")
     whole.prepare()
     ratings = whole.ratings.without_histories()
-    modelfile.save(tmp_path / "bare.corate", ratings, whole.parts(), {})
+    modelfile.save(tmp_path / "bare.corate", ratings, pipeline_of(whole).models.parts(), {})
     client = connect(recommender=corate.load(tmp_path / "bare.corate"), file=tmp_path / "bare.corate")
     found, info = get(client, "items", n=70), get(client, "info")
     assert [row["item"] for row in found] == listed(client, "nobody", n=70)

@@ -11,6 +11,7 @@ import pytest
 from service.running import PATIENCE, installed, put, source_of
 
 import corate
+from corate.recommender import pipeline_of
 from corate.service.server import _Worker
 from corate.service.state import live as live_module
 from corate.service.state import model_versions
@@ -115,7 +116,9 @@ def test_a_fit_notes_exactly_the_writes_that_it_holds(films, store, just_before)
     before = store.state().sequence
     just_before(Store, "changes", lambda: put(store, {("ann", "33"): 5}))
     fitted = fit_with_store(films.ratings, "popular", 0, store)
-    assert fitted.history("ann").values.tolist() == [4] and fitted.notes["store"]["sequence"] == before
+    assert (
+        pipeline_of(fitted).people.history("ann").values.tolist() == [4] and fitted.notes["store"]["sequence"] == before
+    )
 
 
 def test_a_worker_that_was_held_up_swaps_before_it_answers(store, versions, other_refits, monkeypatch):

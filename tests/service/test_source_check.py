@@ -12,6 +12,7 @@ import pytest
 from service.running import PATIENCE, history, installed, put, source_of
 
 import corate
+from corate.recommender import pipeline_of
 from corate.service.state.default_store import default_store
 from corate.service.state.model_versions import models_folder
 from corate.service.state.store import Store
@@ -72,12 +73,12 @@ def test_a_newer_source_keeps_its_store_even_if_most_ratings_are_of_new_users_an
     store.request_refit()
     assert len(start(*old).ratings) > 15_000
     caplog.clear()
-    assert len(start(*new).history("new1").items) == 100 and "other data" not in caplog.text
+    assert len(pipeline_of(start(*new)).people.history("new1").items) == 100 and "other data" not in caplog.text
 
 
 def test_an_empty_store_goes_with_any_data(start):
     start(*shop(0, "Film"))
-    assert start(*shop(1, "Book")).catalog.titles[0] == "Book 0"
+    assert start(*shop(1, "Book")).items.titles[0] == "Book 0"
 
 
 def test_with_no_earlier_model_only_the_posted_ratings_can_tell(start, store, caplog):

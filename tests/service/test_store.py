@@ -15,6 +15,7 @@ from postgres import run_sql
 from service.running import eventually, get, history, post, put, rate
 
 import corate
+from corate.recommender import pipeline_of
 from corate.service.state.opening import open_store
 from corate.service.state.refit import Refitter
 from corate.service.state.store import Store, StoreError
@@ -157,7 +158,10 @@ def test_fit_includes_the_store(connect, address, model_file, tmp_path):
     command = ["fit", model_file, "--model", "popular", "--store", address, "-o", tmp_path / "new.corate"]
     subprocess.run([sys.executable, "-m", "corate", *command], check=True)
     new = corate.load(tmp_path / "new.corate")
-    assert list(map(new.items.title, new.history("ann").items.tolist())) == ["Opening Night", "Late Arrival"]
+    assert list(map(new.items.title, pipeline_of(new).people.history("ann").items.tolist())) == [
+        "Opening Night",
+        "Late Arrival",
+    ]
     assert new.ratings.users.find(1) == -1 and len(new.ratings.users) == 400
 
 

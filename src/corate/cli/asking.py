@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
 from corate.cli.options import text
 from corate.errors import CorateError
@@ -20,6 +20,29 @@ Mode = Annotated[
     Literal["for-you", "next", "again", "trending"],
     Option(help="New items, the very next event or basket, the user's own items, or what is popular now."),
 ]
+
+
+def _checked_time(time: str | None) -> str | None:
+    """Refuse a mistake before a long fit."""
+    if time is not None:
+        from corate.recommender.request.moment import read_moment
+
+        try:
+            read_moment(time)
+        except CorateError as error:
+            raise BadParameter(str(error)) from None
+    return time
+
+
+Time = Annotated[
+    str | None,
+    Option(
+        metavar="WHEN|last",
+        callback=_checked_time,
+        show_default=False,
+        help="The moment of the question, or each history's last event. Default: the latest event that is known.",
+    ),
+]
 IncludeSeen = Annotated[bool, Option("--include-seen", help="Allow items that the user already has.")]
 Rated = Annotated[
     list[str] | None, text("ITEM[=RATING]", "A visitor's rating of an id or title; without one, the item is liked.")
@@ -33,9 +56,16 @@ Where = Annotated[
 ]
 
 
+def _find(recommender: "Recommender", text: str) -> int:
+    """Return the number of an id or a title, or -1."""
+    from corate.recommender import pipeline_of
+
+    return pipeline_of(recommender).catalog.find(text)
+
+
 def announce(item: str | None, recommender: "Recommender") -> str | None:
     """Say which item some text was taken for, unless it is the very title: 300 is an id before it is a film."""
-    number = -1 if item is None or recommender.items.titles is None else recommender.catalog.find(item)
+    number = -1 if item is None or recommender.items.titles is None else _find(recommender, item)
     if number >= 0 and (title := recommender.items.title(number)) not in (None, item):
         log.info("Item %r is %s.", item, str(title).replace("\n", " "))
     return item
@@ -47,7 +77,7 @@ def split_items(entries: list[str], recommender: "Recommender") -> list[str]:
     for entry in entries:
         parts = entry.split(",")
         has_ids = len(parts) > 1 and any(recommender.items.find(part) >= 0 for part in parts)
-        items += parts if has_ids and recommender.catalog.find(entry) < 0 else [entry]
+        items += parts if has_ids and _find(recommender, entry) < 0 else [entry]
     return items
 
 
@@ -56,7 +86,7 @@ def _with_value(entry: str, recommender: "Recommender") -> tuple[str, str | None
     item, equals, value = entry.rpartition("=")
     if not equals or recommender.items.find(entry) >= 0:
         return entry, None
-    return (item, value) if recommender.items.find(item) >= 0 or recommender.catalog.find(entry) < 0 else (entry, None)
+    return (item, value) if recommender.items.find(item) >= 0 or _find(recommender, entry) < 0 else (entry, None)
 
 
 def parse_rated(entries: list[str] | None, recommender: "Recommender") -> dict[str, str | None] | None:

@@ -141,7 +141,7 @@ def evaluate(
     from corate.evaluation.evaluate import Evaluation
     from corate.evaluation.lineup import line_up
     from corate.evaluation.wanted import checked_relevant
-    from corate.recommender.query import checked_n
+    from corate.recommender.request.checks import checked_n
 
     entries, length, level = line_up(model) if model else None, checked_n(n), checked_relevant(relevant)
     job = _Job(source, testing, writing, reading, testing.plan(running.seed, split, mode), lists or ())

@@ -15,6 +15,7 @@ from corate.cli.asking import (
     Mode,
     Offset,
     Rated,
+    Time,
     User,
     Visit,
     Where,
@@ -42,6 +43,7 @@ def predict(
     rated: Rated = None,
     history: History = None,
     item: Item = None,
+    time: Time = None,
     pairs: Annotated[str | None, text("FILE", "A file of user and item pairs.")] = None,
     model: Spec = None,
 ) -> None:
@@ -49,7 +51,7 @@ def predict(
     ways = [way for way in (user, rated or None, pairs) if way is not None]
     if len(ways) > 1 or not (ways or history):
         raise CorateError("Give one of --user, --rated, --history, --pairs.")
-    if (item is None) == (pairs is None) or (pairs and history):
+    if (item is None) == (pairs is None) or (pairs and (history or time)):
         raise CorateError("Give --user with --item, or --pairs alone.")
 
     def rows() -> "Iterator[pl.DataFrame]":
@@ -61,7 +63,7 @@ def predict(
             yield recommender.predict_pairs(wanted)
             return
         ratings, recent = parse_rated(rated, recommender), parse_history(history, recommender)
-        yield recommender.prediction(user, announce(item, recommender), rated=ratings, history=recent)
+        yield recommender.prediction(user, announce(item, recommender), rated=ratings, history=recent, time=time)
 
     writing.write(rows(), inputs=(source, reading.items, pairs))
 
@@ -75,6 +77,7 @@ def explain(
     item: Annotated[str, text("ID|TITLE", "The item whose score to explain.")],
     user: User = None,
     mode: Mode = "for-you",
+    time: Time = None,
     include_seen: IncludeSeen = False,
     model: Spec = None,
 ) -> None:
@@ -84,7 +87,9 @@ def explain(
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=True)
         asked = announce(item, recommender)
-        terms = recommender.explain(user, asked, mode=mode, include_seen=include_seen, **visit.keywords(recommender))
+        terms = recommender.explain(
+            user, asked, mode=mode, time=time, include_seen=include_seen, **visit.keywords(recommender)
+        )
         log.info("The score is %.4f, the sum of these contributions.", terms["contribution"].sum())
         yield terms
 
@@ -100,6 +105,7 @@ def rank(
     item: Annotated[list[str], text("ID|TITLE", "The candidates.")],
     user: User = None,
     mode: Mode = "for-you",
+    time: Time = None,
     boost: Boost = None,
     model: Spec = None,
 ) -> None:
@@ -109,7 +115,7 @@ def rank(
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=True)
         items = split_items(item, recommender)
-        yield recommender.rank(user, items, mode=mode, boost=boost, **visit.keywords(recommender))
+        yield recommender.rank(user, items, mode=mode, time=time, boost=boost, **visit.keywords(recommender))
 
     writing.write(rows(), inputs=(source, reading.items))
 
@@ -123,6 +129,7 @@ def audience(
     n: Count = 10,
     offset: Offset = 0,
     mode: Mode = "for-you",
+    time: Time = None,
     include_seen: IncludeSeen = False,
     model: Spec = None,
 ) -> None:
@@ -130,7 +137,9 @@ def audience(
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=mode != "for-you")
-        yield recommender.audience(announce(item, recommender), n, offset=offset, mode=mode, include_seen=include_seen)
+        yield recommender.audience(
+            announce(item, recommender), n, offset=offset, mode=mode, time=time, include_seen=include_seen
+        )
 
     writing.write(rows(), inputs=(source, reading.items))
 
@@ -147,6 +156,7 @@ def similar(
     relation: Annotated[
         Literal["alike", "together", "after"], Option(help="Items that are alike, share a basket, or come after.")
     ] = "alike",
+    time: Time = None,
     n: Count = 10,
     offset: Offset = 0,
     model: Spec = None,
@@ -156,7 +166,7 @@ def similar(
         raise CorateError("Give one of --item, --user, --all.")
     if everything and offset:
         raise CorateError("--offset pages through one list. With --all, raise -n.")
-    options: dict[str, Any] = filters.keywords(n) | {"relation": relation}
+    options: dict[str, Any] = filters.keywords(n) | {"relation": relation, "time": time}
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed)

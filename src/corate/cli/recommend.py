@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from corate.cli.asking import Count, FilterOptions, IncludeSeen, Mode, Offset, Visit
+from corate.cli.asking import Count, FilterOptions, IncludeSeen, Mode, Offset, Time, Visit
 from corate.cli.options import ReadOptions, RunOptions, Source, Spark, Spec, WriteOptions, protect, text
 from corate.errors import CorateError
 
@@ -29,6 +29,7 @@ def recommend(
     n: Count = 10,
     offset: Offset = 0,
     mode: Mode = "for-you",
+    time: Time = None,
     why: Annotated[bool, Option("--why", help="Add the reasons, which the table shows anyway.")] = False,
     predicted: Annotated[bool, Option("--predicted", help="With --all or --visitors, add predicted ratings.")] = False,
     include_seen: IncludeSeen = False,
@@ -45,6 +46,7 @@ def recommend(
         raise CorateError("--offset pages through one list. With --all or --visitors, raise -n.")
     options: dict[str, Any] = filters.keywords(n) | {
         "mode": mode,
+        "time": time,
         "include_seen": include_seen,
         "why": why or writing.is_table,
         "predicted": predicted or not streamed,

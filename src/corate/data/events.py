@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,8 @@ __all__ = ["AGAINST", "INTEREST", "EventKind", "Events", "LogShape", "LogTally",
 BLOCK_EVENTS = 1 << 17
 FEW_REPEATS = 0.01  # where a smaller share of events are repeats, people do not come back to an item
 FIRST_DATE = 10**8  # 1973; smaller times have no known unit
+# Baskets that are numbered from their ids start here. Such a basket can go on in a later table or post.
+NAMED_BASKETS = 1 << 30
 _COLUMNS = ("items", "values", "times", "kinds", "baskets")
 _RULES = {"ratings": kernels.LATEST, "counts": kernels.TOTAL, "events": kernels.ONCE}
 _ROLES = {"goal": kernels.IS_GOAL, "interest": kernels.IS_INTEREST, "against": kernels.IS_AGAINST}
@@ -27,6 +30,11 @@ _ROLES = {"goal": kernels.IS_GOAL, "interest": kernels.IS_INTEREST, "against": k
 def or_empty(column: np.ndarray | None, dtype: type) -> np.ndarray:
     """Return a column as kernels take it."""
     return np.empty(0, dtype) if column is None else for_kernel(column, dtype)
+
+
+def named_basket(name: str) -> int:
+    """Return the number that a basket's id always gets."""
+    return NAMED_BASKETS + crc32(name.encode()) % NAMED_BASKETS
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,12 @@ class LogTally(NamedTuple):
     def join(self, other: "LogTally") -> "LogTally":
         first, second = sorted((self, other), key=lambda tally: tally.earliest)
         gap = second.earliest - first.earliest if second.users else np.inf
-        joining = second.starters if gap == 0 else (0, second.starters[0] if gap == 1 else 0)
+        at_earliest, one_after = first.starters
+        if gap == 0:
+            at_earliest += second.starters[0]
+            one_after += second.starters[1]
+        elif gap == 1:
+            one_after += second.starters[0]
         return LogTally(
             goals=self.goals + other.goals,
             repeats=self.repeats + other.repeats,
@@ -64,7 +77,7 @@ class LogTally(NamedTuple):
             dated=self.dated + other.dated,
             earliest=first.earliest,
             latest=max(self.latest, other.latest),
-            starters=(first.starters[0] + joining[0], first.starters[1] + joining[1]),
+            starters=(at_earliest, one_after),
         )
 
     def shape(self, baskets: bool, vocabulary: tuple[EventKind, ...]) -> LogShape:
@@ -96,6 +109,10 @@ class Events(NamedTuple):
         """Take each entry as one event. Without times, the arrays are shared."""
         events = Events(rows.indptr, rows.indices, rows.width, rows.values, times)
         return events if times is None else events.at(rows.indptr, np.lexsort((times, rows.row_numbers())))
+
+    @staticmethod
+    def empty(height: int, width: int) -> "Events":
+        return Events(np.zeros(height + 1, np.int64), np.zeros(0, np.int32), width)
 
     @staticmethod
     def stack(parts: "list[Events]") -> "Events":
@@ -161,6 +178,58 @@ class Events(NamedTuple):
         """Return the same users with only the marked events."""
         kept = np.flatnonzero(marked)
         return self.at(np.searchsorted(kept, self.indptr), kept)
+
+    def followed_by(self, more: "Events") -> "Events":
+        """Return each user's events, and then their `more`. This is the one way in which a history grows.
+
+        The longer vocabulary must start with the shorter. Where only one side has a column, the other's events count
+        as 1, are of the first goal, and are each a step. Times are kept only if every event has one.
+        """
+        vocabulary = max(self.vocabulary, more.vocabulary, key=len)
+        first_goal = next((place for place, kind in enumerate(vocabulary) if kind.role == "goal"), 0)
+
+        def joined(name: str, default: float, dtype: type) -> Any:
+            sides = [(getattr(side, name), side.size) for side in (self, more)]
+            if all(column is None for column, _ in sides):
+                return None
+            filled: list[np.ndarray] = [
+                np.full(size, default, dtype) if column is None else column for column, size in sides
+            ]
+            return np.concatenate(filled, dtype=dtype)
+
+        all_timed = all(side.times is not None or not side.size for side in (self, more))
+        baskets = None
+        if self.baskets is not None or more.baskets is not None:
+            baskets = np.concatenate([self._basket_numbers(0), more._basket_numbers(self.size)])
+        events = Events(
+            self.indptr + more.indptr,
+            joined("items", 0, np.int32),
+            max(self.width, more.width),
+            joined("values", 1, np.float32),
+            joined("times", 0, np.int64) if all_timed else None,
+            joined("kinds", first_goal, np.uint8),
+            baskets,
+            vocabulary,
+        )
+        if self.height == 1 or not self.size:
+            return events
+        owners = np.concatenate([self.users(), more.users()])
+        return events.at(events.indptr, np.argsort(owners, kind="stable"))
+
+    def _basket_numbers(self, after: int) -> Ints:
+        """Give each step a number of its own above `after`. A named basket keeps its number."""
+        steps = np.cumsum(self.step_starts(), dtype=np.int32) + np.int32(after)
+        return steps if self.baskets is None else np.where(self.baskets >= NAMED_BASKETS, self.baskets, steps)
+
+    def in_order(self) -> "Events":
+        """Sort each user's events by time, keeping the order of ties. A basket stands where its first event does."""
+        users = self.users()
+        order = np.arange(self.size) if self.times is None else np.lexsort((self.times, users))
+        if self.baskets is not None:
+            keys = users.astype(np.int64) << 32 | self.baskets[order].astype(np.uint32)
+            _, firsts, basket_of = np.unique(keys, return_index=True, return_inverse=True)
+            order = order[np.argsort(firsts[basket_of], kind="stable")]
+        return self.at(self.indptr, order)
 
     def has_role(self, role: Role) -> Mask:
         if self.kinds is None:

@@ -22,7 +22,7 @@ from corate.evaluation.wanted import Relevant, checked_relevant
 from corate.forks import require_polars
 from corate.progress import log
 from corate.reading.reader import read
-from corate.recommender.query import checked_n
+from corate.recommender.request.checks import checked_n
 from corate.wording import counted
 
 

@@ -9,7 +9,7 @@ from corate.data.ratings import Ratings
 from corate.evaluation.splits import SplitPlan
 from corate.models.base import Model
 from corate.models.spec import expand
-from corate.recommender.query import as_list
+from corate.recommender.request.checks import as_list
 
 
 def usual_models(ratings: Ratings, plan: SplitPlan) -> list[str]:

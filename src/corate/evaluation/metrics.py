@@ -16,10 +16,9 @@ from corate.evaluation.wanted import Relevant, already_had, wanted_in
 from corate.kernels.held_out import error_sums, holds
 from corate.models.baseline import FittedBaseline
 from corate.progress import log
-from corate.recommender import Query, Recommender
-from corate.recommender.engine import in_parallel
-from corate.recommender.people import stored_profiles
-from corate.recommender.predictions import Pairs, Predictions
+from corate.recommender import Query, RankedList, Recommender, Request, pipeline_of
+from corate.recommender.histories.people import stored_profiles
+from corate.recommender.ranking.predictions import Pairs, Predictions
 from corate.wording import counted
 
 ERRORS = ("rmse", "mae")
@@ -142,14 +141,12 @@ class ListTest:
     def measure(self, recommender: Recommender) -> Metrics:
         """Judge the lists that `recommend` would print."""
         allowed = None if self._allowed is None else self._allowed[: recommender.n_items]
-        profiles, lister = self._profiles, recommender.lister(Query.of(n=self._n, mode=self._mode), allowed)
+        request = Request(self._profiles, Query.of(n=self._n, mode=self._mode), allowed)
 
-        def batch(start: int, stop: int) -> _Hits:
-            lists = lister.lists(profiles.slice(start, stop))
-            return self._hits(lists.rows + np.int32(start), lists.ranks, self._test_items[lists.items], lists.items)
+        def hits(first: int, lists: RankedList) -> _Hits:
+            return self._hits(lists.rows + np.int32(first), lists.ranks, self._test_items[lists.items], lists.items)
 
-        first_known = int(np.argmax(profiles.rows.lengths > 0))
-        return self._metrics(in_parallel(batch, lister.batches(profiles), "Recommending", first_known))
+        return self._metrics(pipeline_of(recommender).in_batches(request, hits))
 
     def measure_given(self, given: GivenLists) -> Metrics:
         """Judge lists as they are. A user without one scores 0."""

@@ -1,224 +1,231 @@
-"""`Recommender`: every verb but the lists, and adding items, saving and loading."""
+"""`Recommender`: the public questions, and adding items, saving and loading."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, Never
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
+from corate.arrays import Mask
 from corate.data.feedback import Mode
-from corate.data.ids import valid_text
-from corate.data.items import AVAILABLE
+from corate.data.items import Items
 from corate.data.ratings import Ratings
 from corate.errors import CorateError
 from corate.files import Location
 from corate.forks import require_polars
-from corate.models.base import Fitted
+from corate.models.base import Fitted, Model
 from corate.progress import log
 from corate.reading.reader import read_catalog
-from corate.recommender import questions
-from corate.recommender.audience import audience
+from corate.recommender.answers import lists, predict
+from corate.recommender.answers.audience import audience
+from corate.recommender.answers.explain import explain
+from corate.recommender.answers.rank import rank
+from corate.recommender.answers.search import search
+from corate.recommender.answers.similar import RelatedItems, item_vectors, similar_users
+from corate.recommender.answers.tables import frame_of, named, stacked
 from corate.recommender.histories import History
-from corate.recommender.listing import Listing, ensure_table_fits, refuse_keywords, say_why_empty
-from corate.recommender.predictions import Pairs
-from corate.recommender.query import Boosts, Caps, Query, Relation, Where, checked_n
-from corate.recommender.similar import RelatedItems, item_vectors, similar_users
-from corate.recommender.tables import frame_of, ranks, stacked
+from corate.recommender.histories.people import People
+from corate.recommender.pipeline import Pipeline
+from corate.recommender.ranking.modes import Models
+from corate.recommender.request.checks import checked_n
+from corate.recommender.request.options import (
+    AudienceOptions,
+    BatchOptions,
+    ExplainOptions,
+    PredictOptions,
+    RankOptions,
+    RecommendOptions,
+    SearchOptions,
+    SimilarAllOptions,
+    SimilarOptions,
+    takes,
+)
+from corate.recommender.request.query import Query
 from corate.storage import modelfile
 from corate.wording import counted
 
 
-class Recommender(Listing):
+class Recommender:
     """A fitted model with its ids, titles and histories. Make one with `corate.fit` or `corate.load`.
 
     It never changes, and is safe to share between threads and with forked processes. Results are Polars frames.
     """
 
+    def __init__(
+        self,
+        ratings: Ratings,
+        fitted: Fitted[Any],
+        notes: dict[str, Any] | None = None,
+        *,
+        fallbacks: dict[str, Fitted[Any]] | None = None,
+    ) -> None:
+        self._pipeline = Pipeline(ratings, Models(fitted, ratings.feedback, fallbacks or {}, sealed=False))
+        self.notes = notes or {}  # JSON values that travel with the model file
+
+    @staticmethod
+    def _of(pipeline: Pipeline, notes: dict[str, Any]) -> "Recommender":
+        recommender = object.__new__(Recommender)
+        recommender._pipeline, recommender.notes = pipeline, notes
+        return recommender
+
     def __repr__(self) -> str:
         return f"<Recommender {self.model} on {self.ratings!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Recommender.of_parts, self.ratings, self.parts(), self.notes), ()
+        return partial(of_parts, self.ratings, self._pipeline.models.parts(), self.notes), ()
 
-    def predict(self, user: Any = None, item: Any = None, *, rated: Any = None, history: Any = None) -> float:
+    @property
+    def model(self) -> Model:
+        """The model's settings."""
+        return self.fitted.model
+
+    @property
+    def fitted(self) -> Fitted[Any]:
+        """What the model has learned."""
+        return self._pipeline.fitted
+
+    @property
+    def ratings(self) -> Ratings:
+        """The data that the model was fitted on."""
+        return self._pipeline.ratings
+
+    @property
+    def items(self) -> Items:
+        """Every item's id, title and attributes."""
+        return self._pipeline.items
+
+    @property
+    def n_items(self) -> int:
+        """How many items can be listed."""
+        return self._pipeline.n_items
+
+    @property
+    def has_ratings(self) -> bool:
+        """Whether the data holds ratings, which `predict` needs."""
+        return self.fitted.data.scale.kind == "ratings"
+
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        """The modes that this model and its data support."""
+        return self._pipeline.models.modes
+
+    @property
+    def relations(self) -> tuple[str, ...]:
+        """The relations that `similar` supports."""
+        return self.fitted.relations
+
+    @takes(RecommendOptions, predicted=True)
+    def recommend(self, user: Any = None, n: int = 10, **options: Unpack[RecommendOptions]) -> pl.DataFrame:
+        """List the best `n` items for a user, for some users or for visitors.
+
+        An unknown user, or a visitor with an empty history, gets what is popular now.
+        """
+        query = Query.of(n, **options)
+        who = self._pipeline.people.find(user, options, self._pipeline.times.moment(query.time))
+        return lists.recommend(self._pipeline, who, query, options)
+
+    @takes(BatchOptions)
+    def recommend_all(self, n: int = 10, **options: Unpack[BatchOptions]) -> pl.DataFrame:
+        """List the best `n` items for every user, or for every one of `visitors`. `batches` streams them."""
+        query = Query.of(n, **options)
+        who = self._all(options, query)
+        lists.ensure_table_fits(len(who.ids), min(query.n, len(self.items)), "batches()")
+        return stacked(lists.batches(self._pipeline, who, query, options))
+
+    @takes(BatchOptions)
+    def batches(self, n: int = 10, **options: Unpack[BatchOptions]) -> Iterator[pl.DataFrame]:
+        """Yield the rows of `recommend_all`, some users at a time."""
+        query = Query.of(n, **options)
+        return lists.batches(self._pipeline, self._all(options, query), query, options)
+
+    @takes(RankOptions)
+    def rank(self, user: Any = None, items: Any = None, **options: Unpack[RankOptions]) -> pl.DataFrame:
+        """Order some candidates for one person, as a list would, and keep every one.
+
+        Those that the model does not know come last, as given, with no score.
+        """
+        if items is None:
+            raise CorateError("Say which items to rank.")
+        query = Query.of(**options)
+        return rank(self._pipeline, self._person(user, options, query).profiles, items, query)
+
+    @takes(ExplainOptions)
+    def explain(self, user: Any = None, item: Any = None, **options: Unpack[ExplainOptions]) -> pl.DataFrame:
+        """Split an item's score into terms, largest first. They sum to its score in a list with the same keywords."""
+        if item is None:
+            raise CorateError("Say which item to explain.")
+        query = Query.of(**options)
+        who = self._person(user, options, query)
+        return explain(self._pipeline, who.profiles, self._pipeline.catalog.require(item), query)
+
+    @takes(PredictOptions)
+    def predict(self, user: Any = None, item: Any = None, **options: Unpack[PredictOptions]) -> float:
         """Predict one rating. An unknown user or item gets a general estimate, with a notice."""
-        return self.prediction(user, item, rated=rated, history=history)["predicted"][0]
+        return self.prediction(user, item, **options)["predicted"][0]
 
-    def prediction(self, user: Any = None, item: Any = None, *, rated: Any = None, history: Any = None) -> pl.DataFrame:
+    @takes(PredictOptions)
+    def prediction(self, user: Any = None, item: Any = None, **options: Unpack[PredictOptions]) -> pl.DataFrame:
         """Return `predict` as a row with its source."""
         if item is None:
             raise CorateError("Say which item to predict.")
-        return questions.prediction(self, self.tables, self._person(user, rated, history), item)
+        query = Query.of(**options)
+        ids, profiles = self._person(user, options, query)
+        return predict.prediction(self._pipeline, People(ids, self._pipeline.at_moment(profiles, query)), item)
 
     def predict_pairs(self, pairs: Any) -> pl.DataFrame:
         """Predict each (user, item) row of a table or a file, in its order."""
-        return questions.predict_pairs(self, self.tables, pairs)
+        return predict.predict_pairs(self._pipeline, pairs)
 
-    def pairs(self, users: pl.Series, items: pl.Series) -> Pairs:
-        """Number some (user, item) pairs for prediction."""
-        return questions.numbered_pairs(self, users, self.catalog.find_all(items))
-
-    def explain(
-        self,
-        user: Any = None,
-        item: Any = None,
-        *,
-        rated: Any = None,
-        history: Any = None,
-        cart: Any = None,
-        mode: Mode = "for-you",
-        include_seen: bool = False,
-        **misspelled: Never,
-    ) -> pl.DataFrame:
-        """Split an item's score into terms, largest first. They sum to its score in a list with the same keywords."""
-        refuse_keywords(misspelled, Recommender.explain)
-        if item is None:
-            raise CorateError("Say which item to explain.")
-        query, who = Query.of(mode=mode, include_seen=include_seen), self._person(user, rated, history, cart, mode)
-        return questions.explain(self, self.tables, who.profiles, self.catalog.require(item), query)
-
-    def rank(
-        self,
-        user: Any = None,
-        items: Any = None,
-        *,
-        rated: Any = None,
-        history: Any = None,
-        cart: Any = None,
-        mode: Mode = "for-you",
-        boost: Boosts | None = None,
-        **misspelled: Never,
-    ) -> pl.DataFrame:
-        """Order some candidates for one person, as a list would, and keep every one.
-
-        Those that the model does not know come last, as given, with no score. The keywords are those of `recommend`.
-        """
-        refuse_keywords(misspelled, Recommender.rank)
-        if items is None:
-            raise CorateError("Say which items to rank.")
-        query = Query.of(max(self.n_items, 1), mode=mode, boost=boost)
-        return questions.rank(self, self.tables, self._person(user, rated, history, cart, mode).profiles, items, query)
-
-    def audience(
-        self,
-        item: Any,
-        n: int = 10,
-        *,
-        mode: Mode = "for-you",
-        include_seen: bool = False,
-        exclude_users: Any = None,
-        offset: int = 0,
-        **misspelled: Never,
-    ) -> pl.DataFrame:
+    @takes(AudienceOptions)
+    def audience(self, item: Any, n: int = 10, **options: Unpack[AudienceOptions]) -> pl.DataFrame:
         """List the `n` users whose scores for an item are highest, among those whose list in `mode` could hold it."""
-        refuse_keywords(misspelled, Recommender.audience)
-        query = Query.of(n, offset=offset, mode=mode, include_seen=include_seen)
-        return audience(self, self.catalog.require(item), query, exclude_users)
+        query = Query.of(n, **options)
+        return audience(self._pipeline, self._pipeline.catalog.require(item), query, options.get("exclude_users"))
 
+    @takes(SimilarOptions)
     def similar(
-        self,
-        item: Any = None,
-        n: int = 10,
-        *,
-        user: Any = None,
-        relation: Relation = "alike",
-        exclude: Any = None,
-        only: Any = None,
-        where: Where | None = None,
-        cap: Caps | None = None,
-        boost: Boosts | None = None,
-        diversity: float = 0.0,
-        offset: int = 0,
-        **misspelled: Never,
+        self, item: Any = None, n: int = 10, *, user: Any = None, **options: Unpack[SimilarOptions]
     ) -> pl.DataFrame:
         """List the `n` items most related to an item, or the users most like a user. Only positive values count.
 
-        `relation` is "alike", "together" (in one basket) or "after". Given an item and a user, it leaves out that
-        user's own items. The other keywords are those of `recommend`.
+        Given an item and a user, it leaves out that user's own items.
         """
-        refuse_keywords(misspelled, Recommender.similar)
-        query = Query.of(n, offset=offset, where=where, cap=cap, boost=boost, diversity=diversity)
+        query = Query.of(n, **options)
         if item is None:
-            if user is None:
-                raise CorateError("Give either an item or a user.")
-            if query != Query(query.n, query.offset) or relation != "alike" or exclude is not None or only is not None:
-                raise CorateError("Filters and relations apply to similar items, not to similar users.")
-            if not isinstance(user, History) and self.ratings.users.find(user) < 0:
-                raise CorateError(f"Unknown user {user!r}.{self.ratings.users.hint(user)}")
-            return similar_users(self, self._person(user).profiles, query)
-        items, allowed = np.array([self.catalog.require(item)], np.int32), self.catalog.allowed(exclude, only)
-        own = None if user is None else self._person(user).profiles.owned()
-        found = RelatedItems(self, query, relation, allowed, own).table(self.tables, items, whole=False)
+            return self._similar_users(user, query, options)
+        items = np.array([self._pipeline.catalog.require(item)], np.int32)
+        allowed = self._allowed(options)
+        own = None if user is None else self._person(user, {}, query).profiles.owned()
+        related = RelatedItems(self._pipeline, query, options.get("relation", "alike"), allowed, own)
+        found = related.table(items, whole=False)
         if not len(found):
-            reason = self.why_empty(None, query, allowed) or f"nothing that qualifies is related to {item!r}"
-            say_why_empty(reason, "list")
+            reason = self._pipeline.why_no_item_passes(query, allowed)
+            lists.say_why_empty(reason or f"nothing that qualifies is related to {item!r}", "list")
         return found
 
-    def similar_batches(
-        self,
-        n: int = 10,
-        *,
-        relation: Relation = "alike",
-        exclude: Any = None,
-        only: Any = None,
-        where: Where | None = None,
-        cap: Caps | None = None,
-        boost: Boosts | None = None,
-        diversity: float = 0.0,
-        **misspelled: Never,
-    ) -> Iterator[pl.DataFrame]:
-        """Yield `similar` for every item, some items at a time."""
-        refuse_keywords(misspelled, Recommender.similar_batches)
-        query = Query.of(n, where=where, cap=cap, boost=boost, diversity=diversity)
-        return RelatedItems(self, query, relation, self.catalog.allowed(exclude, only)).tables(self.tables)
-
-    def similar_all(
-        self,
-        n: int = 10,
-        *,
-        relation: Relation = "alike",
-        exclude: Any = None,
-        only: Any = None,
-        where: Where | None = None,
-        cap: Caps | None = None,
-        boost: Boosts | None = None,
-        diversity: float = 0.0,
-        **misspelled: Never,
-    ) -> pl.DataFrame:
+    @takes(SimilarAllOptions)
+    def similar_all(self, n: int = 10, **options: Unpack[SimilarAllOptions]) -> pl.DataFrame:
         """Return `similar` for every item, as one table. `similar_batches` streams it."""
-        refuse_keywords(misspelled, Recommender.similar_all)
-        ensure_table_fits(self.n_items, min(checked_n(n), self.n_items), "similar_batches()")
-        return stacked(
-            self.similar_batches(
-                n, relation=relation, exclude=exclude, only=only, where=where, cap=cap, boost=boost, diversity=diversity
-            )
-        )
+        lists.ensure_table_fits(self.n_items, min(checked_n(n), self.n_items), "similar_batches()")
+        return stacked(self.similar_batches(n, **options))
+
+    @takes(SimilarAllOptions)
+    def similar_batches(self, n: int = 10, **options: Unpack[SimilarAllOptions]) -> Iterator[pl.DataFrame]:
+        """Yield `similar` for every item, some items at a time."""
+        query = Query.of(n, **options)
+        return RelatedItems(self._pipeline, query, options.get("relation", "alike"), self._allowed(options)).tables()
 
     def vectors(self) -> pl.DataFrame:
         """Return a vector of length 1 for each item. Items that are alike have a high dot product."""
-        vectors = item_vectors(self)
-        return frame_of([*self.tables.named(np.arange(len(vectors), dtype=np.int32)), pl.Series("vector", vectors)])
+        vectors = item_vectors(self._pipeline)
+        items = np.arange(len(vectors), dtype=np.int32)
+        return frame_of([*named(self._pipeline, items), pl.Series("vector", vectors)])
 
-    def search(
-        self,
-        text: str,
-        n: int = 10,
-        *,
-        exclude: Any = None,
-        only: Any = None,
-        where: Where | None = None,
-        offset: int = 0,
-        **misspelled: Never,
-    ) -> pl.DataFrame:
+    @takes(SearchOptions)
+    def search(self, text: str, n: int = 10, **options: Unpack[SearchOptions]) -> pl.DataFrame:
         """Find items by their titles and attributes, ignoring accents and punctuation and allowing a typo."""
-        refuse_keywords(misspelled, Recommender.search)
-        query = Query.of(n, offset=offset)
-        found = self.found(valid_text(str(text)), where, self.catalog.allowed(exclude, only))[query.offset :][: query.n]
-        facts = [] if self.items.table is None else [self.items.table[name] for name in self.items.columns]
-        facts = [column[found] for column in facts if column.name != "rank"]
-        return frame_of([ranks(len(found), query.offset), *self.tables.named(found), *facts])
+        return search(self._pipeline, text, Query.of(n, **options), self._allowed(options))
 
     def with_items(self, items: Any, *, columns: Any = None) -> "Recommender":
         """Return the same model, with no refit, where an items file or table has added or changed items.
@@ -226,7 +233,7 @@ class Recommender(Listing):
         Items and columns that it does not name stay as they are. `columns` is as in `corate.read`.
         """
         table = read_catalog(items, columns=columns, known=self.ratings.items, facts=self.items.columns)
-        changed = self._with_table(table)
+        changed = self._with_item_table(table)
         if added := len(changed.items) - len(self.items):
             unused = len(changed.items) - changed.n_items if self.model.name != "auto" else 0
             advice = f" {self.model.name} lists only items that have events; auto can list these." if unused else ""
@@ -235,43 +242,56 @@ class Recommender(Listing):
 
     def with_item_changes(self, changes: list[dict[str, Any]]) -> "Recommender":
         """Return `with_items` for a few dicts, each with an `item`. A key that is left out stays as it was."""
-        return self._with_table(self.items.completed(changes))
-
-    def _with_table(self, table: pl.DataFrame) -> "Recommender":
-        require_polars("Changing the items")
-        items, changed = self.items.with_table(table)
-        ratings, fitted = replace(self.ratings, catalog=items.table), self.fitted
-        attributes = ratings.feedback.attributes
-        described = [numbers for name, numbers in changed.items() if name.casefold() != AVAILABLE]
-        if described and attributes is not None:
-            numbers = np.unique(np.concatenate(described))
-            fitted = fitted.with_attributes(numbers, frame_of([column[numbers] for column in attributes]))
-        models = self.models
-        other = Recommender(ratings, fitted, self.notes, fallbacks=models.fallbacks, sealed=models.sealed, items=items)
-        other.models.spectra = models.spectra
-        other.catalog.search.inherit(self.catalog.search)
-        return other
-
-    def parts(self) -> dict[str, Fitted[Any]]:
-        """Return the model and its fallbacks, by name."""
-        return self.models.parts()
-
-    @staticmethod
-    def of_parts(ratings: Ratings, parts: dict[str, Fitted[Any]], notes: dict[str, Any]) -> "Recommender":
-        """Put together what `parts` returns. Nothing that it lacks is ever learned."""
-        fallbacks = {name: part for name, part in parts.items() if name != "fitted"}
-        return Recommender(ratings, parts["fitted"], notes, fallbacks=fallbacks, sealed=True)
+        return self._with_item_table(self.items.completed(changes))
 
     def prepare(self) -> None:
         """Learn now whatever a lazy fit has left for later."""
-        for part in self.parts().values():
+        for part in self._pipeline.models.parts().values():
             part.prepare()
 
     def save(self, path: Location) -> None:
         """Write one file with the model, ids, titles and histories. A failure leaves an old file whole."""
-        modelfile.save(path, self.ratings, self.parts(), self.notes)
+        modelfile.save(path, self.ratings, self._pipeline.models.parts(), self.notes)
+
+    def _person(self, user: Any, options: Mapping[str, Any], query: Query) -> People:
+        return self._pipeline.people.one(user, options, self._pipeline.times.moment(query.time))
+
+    def _all(self, options: BatchOptions, query: Query) -> People:
+        if options.get("visitors") is None:
+            return self._pipeline.people.everyone()
+        return self._pipeline.people.visitors(options["visitors"], self._pipeline.times.moment(query.time))
+
+    def _allowed(self, options: Mapping[str, Any]) -> Mask | None:
+        return self._pipeline.catalog.allowed(options.get("exclude"), options.get("only"))
+
+    def _similar_users(self, user: Any, query: Query, options: SimilarOptions) -> pl.DataFrame:
+        if user is None:
+            raise CorateError("Give either an item or a user.")
+        has_rules = query != Query(query.n, query.offset, query.time)
+        names_items = options.get("exclude") is not None or options.get("only") is not None
+        if has_rules or names_items or options.get("relation", "alike") != "alike":
+            raise CorateError("Filters and relations apply to similar items, not to similar users.")
+        if not isinstance(user, History) and not self._pipeline.people.knows(user):
+            raise CorateError(f"Unknown user {user!r}.{self.ratings.users.hint(user)}")
+        return similar_users(self._pipeline, self._person(user, {}, query).profiles, query)
+
+    def _with_item_table(self, table: pl.DataFrame) -> "Recommender":
+        require_polars("Changing the items")
+        return Recommender._of(self._pipeline.with_items(table), self.notes)
+
+
+def pipeline_of(recommender: Recommender) -> Pipeline:
+    """Return a recommender's numeric side, for corate's other interfaces."""
+    return recommender._pipeline
+
+
+def of_parts(ratings: Ratings, parts: dict[str, Fitted[Any]], notes: dict[str, Any]) -> Recommender:
+    """Put together what `Models.parts` returns. Nothing that it lacks is ever learned."""
+    fallbacks = {name: part for name, part in parts.items() if name != "fitted"}
+    models = Models(parts["fitted"], ratings.feedback, fallbacks, sealed=True)
+    return Recommender._of(Pipeline(ratings, models), notes)
 
 
 def load(path: Location) -> Recommender:
     """Open a saved model. Its arrays stay on disk, shared between processes."""
-    return Recommender.of_parts(*modelfile.load(path))
+    return of_parts(*modelfile.load(path))

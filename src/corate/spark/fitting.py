@@ -28,7 +28,7 @@ from corate.reading.options import Options
 from corate.reading.reader import check_like, read
 from corate.reading.rows.cleaning import check_named_kinds
 from corate.reading.rows.titles import titles_of
-from corate.recommender import Recommender
+from corate.recommender import Recommender, of_parts, pipeline_of
 from corate.spark.cluster import plain_errors
 from corate.spark.parts import Part
 from corate.spark.reading import deal, findings_of
@@ -70,8 +70,8 @@ def items_file_of(reading: dict[str, Any]) -> ItemsFile | None:
 
 
 def _rebound(recommender: Recommender, ratings: Ratings) -> Recommender:
-    parts = {name: part.with_data(ratings.feedback) for name, part in recommender.parts().items()}
-    return Recommender.of_parts(ratings, parts, recommender.notes)
+    parts = {name: part.with_data(ratings.feedback) for name, part in pipeline_of(recommender).models.parts().items()}
+    return of_parts(ratings, parts, recommender.notes)
 
 
 def without_histories(recommender: Recommender) -> Recommender:
@@ -160,7 +160,7 @@ def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int, predict
     fitted.prepare()
     recommender = Recommender(ratings, fitted)
     if not predicts:  # a baseline of no data takes no passes, and lists never consult it
-        recommender.models.fallbacks["baseline"] = Baseline().fit(ratings.feedback)
+        pipeline_of(recommender).models.fallbacks["baseline"] = Baseline().fit(ratings.feedback)
     return recommender
 
 

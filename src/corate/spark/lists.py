@@ -20,7 +20,6 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from corate import output
 from corate.data.events import LogShape
-from corate.data.feedback import Mode
 from corate.errors import CorateError, unknown
 from corate.files import Location
 from corate.kernels import pool
@@ -28,10 +27,10 @@ from corate.models.base import Model
 from corate.progress import log
 from corate.reading.items.catalog import report
 from corate.reading.reader import read_catalog
-from corate.recommender import Recommender, load
-from corate.recommender.diversity import RANK as DIVERSITY_RANK
-from corate.recommender.people import People
-from corate.recommender.query import Boosts, Caps, Query, Where
+from corate.recommender import Query, Recommender, load, pipeline_of
+from corate.recommender.histories.people import People
+from corate.recommender.ranking.diversity import RANK as DIVERSITY_RANK
+from corate.recommender.request.options import ListOptions, takes
 from corate.spark.cluster import plain_errors
 from corate.spark.fitting import (
     ABOUT_ITEMS,
@@ -73,9 +72,9 @@ def _list(
     for part in parts:
         if named := part.users.count():  # guests come last, and get no list
             recommender = load(SparkFiles.get(name))
-            recommender.models.spectra = spectra.value
+            pipeline_of(recommender).models.spectra = spectra.value
             yield from recommender.batches(
-                People(part.users[:named], part.profiles(has_events).slice(0, named)), **options
+                visitors=People(part.users[:named], part.profiles(has_events).slice(0, named)), **options
             )
 
 
@@ -128,9 +127,9 @@ def check(
     if "visitors" in reading:
         raise CorateError("On Spark, give the visitors' table as the ratings, and a fitted model as the model.")
     for key in reading.keys() - READING:
-        raise unknown("option", key, [*options, *READING])
+        raise unknown("option", key, [*ListOptions.__annotations__, *READING])
     options_of(reading)
-    Query.of(**{key: value for key, value in options.items() if key not in ("exclude", "only")})
+    Query.of(**options)
     if isinstance(model, Recommender):
         _check_fitted(model, has_ratings, reading)
         model = model.model
@@ -172,10 +171,13 @@ def batches(
         recommender = learn(known, shards, chosen, seed, predicts=bool(options.get("predicted")))
         parts, users, has_events = shards.parts, known.users.values, shards.whole.has_events
     if options.get("diversity") and (recommender.ratings.feedback.has_histories or recommender is not model):
-        recommender.models.coordinates(DIVERSITY_RANK)  # from all the histories, which no executor has
-    spectra, recommender = parts.context.broadcast(recommender.models.spectra), without_histories(recommender)
+        pipeline_of(recommender).models.coordinates(DIVERSITY_RANK)  # from all the histories, which no executor has
+    spectra, recommender = (
+        parts.context.broadcast(pipeline_of(recommender).models.spectra),
+        without_histories(recommender),
+    )
     # Listing for nobody checks the options here, before any task can fail on them.
-    empty = next(recommender.batches(People(users, recommender.ratings.feedback.profiles), **options))
+    empty = next(recommender.batches(visitors=People(users, recommender.ratings.feedback.profiles), **options))
     name = _ship(recommender, parts.context)
     return per_partition(parts, partial(_list, name, options, has_events, spectra)), empty
 
@@ -225,28 +227,25 @@ def ensure_new(folder: str) -> None:
         raise CorateError(f"{folder} exists. Spark writes a new folder, so remove it or choose another name.")
 
 
+def _apart(n: int, keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the options of the lists, and those of `corate.read`."""
+    options = {name: value for name, value in keywords.items() if name in ListOptions.__annotations__}
+    reading = {name: value for name, value in keywords.items() if name not in options}
+    return options | {"n": n}, reading
+
+
+@takes(ListOptions, others_too=True)
 def write_all(
     ratings: Any,
     model: Any = None,
     n: int = 10,
     *,
     to: Location,
-    mode: Mode = "for-you",
-    exclude: Any = None,
-    only: Any = None,
-    where: Where | None = None,
-    cap: Caps | None = None,
-    boost: Boosts | None = None,
-    include_seen: bool = False,
-    diversity: float = 0.0,
-    why: bool = False,
-    predicted: bool = False,
     seed: int = 0,
-    **reading: Any,
+    **keywords: Any,
 ) -> None:
     """Write the lists of `recommend_all` to a new folder of Parquet files. On a shared disk they bypass Java."""
-    options: dict[str, Any] = {"n": n, "mode": mode, "include_seen": include_seen, "why": why, "predicted": predicted}
-    options |= {"exclude": exclude, "only": only, "where": where, "cap": cap, "boost": boost, "diversity": diversity}
+    options, reading = _apart(n, keywords)
     folder = os.path.expanduser(to)
     with plain_errors(), ExitStack() as stack:
         if direct := on_shared_disk(folder):
@@ -260,32 +259,21 @@ def write_all(
             as_table(frames, empty).write.parquet(folder)
 
 
+@takes(ListOptions, others_too=True)
 def recommend_all(
     ratings: Any,
     model: Any = None,
     n: int = 10,
     *,
-    mode: Mode = "for-you",
-    exclude: Any = None,
-    only: Any = None,
-    where: Where | None = None,
-    cap: Caps | None = None,
-    boost: Boosts | None = None,
-    include_seen: bool = False,
-    diversity: float = 0.0,
-    why: bool = False,
-    predicted: bool = False,
     seed: int = 0,
-    **reading: Any,
+    **keywords: Any,
 ) -> DataFrame:
     """List the best `n` items for every user, as a Spark DataFrame.
 
     `ratings` is a DataFrame or a path, and `model` a spec to fit first, a recommender or a model file. A fitted
-    model may also come alone, to list for its own histories. The keywords from `mode` to `predicted` are those of
-    `Recommender.recommend`, and `reading` takes those of `corate.read`.
+    model may also come alone, to list for its own histories. It also takes the keywords of `corate.read`.
     """
-    options: dict[str, Any] = {"n": n, "mode": mode, "include_seen": include_seen, "why": why, "predicted": predicted}
-    options |= {"exclude": exclude, "only": only, "where": where, "cap": cap, "boost": boost, "diversity": diversity}
+    options, reading = _apart(n, keywords)
     # The result is lazy, so its partitions stay cached until Spark finds that nothing refers to them.
     with plain_errors(), ExitStack() as stack:
         table = as_table(*batches(ratings, model, seed, options, reading, stack))

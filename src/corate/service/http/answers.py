@@ -2,17 +2,25 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import polars as pl
 
 from corate.errors import CorateError
-from corate.recommender import History, Query, Recommender
+from corate.recommender import History, Pipeline, Query
 from corate.service.http import asking
 from corate.service.http.guard import Refusal
 from corate.service.http.responses import EMPTY_REASON, SKIPPED
-from corate.service.http.schemas import AudienceQuery, ExplainBody, ExplainQuery, RankBody, RankQuery, SimilarQuery
+from corate.service.http.schemas import (
+    AudienceQuery,
+    ExplainBody,
+    ExplainQuery,
+    PairQuery,
+    RankBody,
+    RankQuery,
+    SimilarQuery,
+)
 from corate.service.state.overlay import View
 
 # Proxies refuse an answer whose headers pass a few kilobytes.
@@ -45,9 +53,9 @@ def as_json(frame: pl.DataFrame) -> bytes:
     return pl.DataFrame(columns).write_json().encode()
 
 
-def _known(recommender: Recommender, item: str) -> int:
-    if (number := recommender.catalog.known(item)) < 0:
-        raise Refusal(404, str(recommender.catalog.missing(item)))
+def _known(pipeline: Pipeline, item: str) -> int:
+    if (number := pipeline.catalog.known(item)) < 0:
+        raise Refusal(404, str(pipeline.catalog.missing(item)))
     return number
 
 
@@ -55,43 +63,32 @@ def _renumbered(frame: pl.DataFrame, offset: int, n: int) -> pl.DataFrame:
     return frame.with_columns(rank=pl.int_range(1, pl.len() + 1)).slice(offset, n)
 
 
-def predict(view: View, stored: History, item: str) -> Answer:
-    return Answer(as_json(view.recommender.prediction(stored, item)))
+def predict(view: View, stored: History, asked: PairQuery) -> Answer:
+    return Answer(as_json(view.recommender.prediction(stored, asked.item, **asking.options(asked))))
 
 
 def rank(view: View, stored: History | None, asked: RankQuery | RankBody) -> Answer:
-    recommender = view.recommender
-    items = asked.items if isinstance(asked, RankBody) else asking.items(recommender, asked.item + asked.items)
+    items = asked.items if isinstance(asked, RankBody) else asking.items(view.pipeline, asked.item + asked.items)
     if not items and isinstance(asked, RankQuery):
         raise CorateError("Say which items to rank, as in items=1,2,3.")
-    person = asking.person(recommender, asked, stored)
-    ranked = recommender.rank(person, items, mode=asked.mode, boost=asking.rules(asked.boost))
+    person = asking.person(view.pipeline, asked, stored)
+    ranked = view.recommender.rank(person, items, **asking.options(asked))
     return Answer(as_json(ranked), notes(skipped=person.skipped))
 
 
 def similar_items(view: View, stored: History | None, asked: SimilarQuery) -> Answer:
-    recommender = view.recommender
-    _known(recommender, asked.item or "")
-    filters = asking.filters(recommender, asked)
-    found = recommender.similar(
-        asked.item,
-        asked.n,
-        user=stored,
-        relation=asked.relation,
-        cap=asking.rules(asked.cap),
-        boost=asking.rules(asked.boost),
-        diversity=asked.diversity,
-        offset=asked.offset,
-        **filters,
-    )
+    pipeline = view.pipeline
+    _known(pipeline, asked.item or "")
+    options = asking.options(asked) | asking.filters(pipeline, asked)
+    found = view.recommender.similar(asked.item, user=stored, relation=asked.relation, **options)
     if len(found):
         return Answer(as_json(found))
-    reason = recommender.why_empty(None, Query.of(where=filters["where"]), asking.allowed(recommender, asked))
+    reason = pipeline.why_no_item_passes(Query.of(**options), asking.allowed(pipeline, asked))
     return Answer(b"[]", notes(reason or "nothing that qualifies is related to this item"))
 
 
 def similar_users(view: View, stored: History, asked: SimilarQuery) -> Answer:
-    if misplaced := asked.model_fields_set - {"user", "n", "offset"}:
+    if misplaced := asked.model_fields_set - {"user", "n", "offset", "time"}:
         raise CorateError(f"{min(misplaced)} applies to similar items, not to similar users. Give an item too.")
     if not len(stored.items):
         raise Refusal(404, f"User {stored.user!r} has no ratings.")
@@ -102,19 +99,17 @@ def similar_users(view: View, stored: History, asked: SimilarQuery) -> Answer:
 
 async def audience(view: View, asked: AudienceQuery) -> Answer:
     """The model knows who had the item at the fit. Those who have taken it since are left out here."""
-    recommender = view.recommender
-    item = await asyncio.to_thread(_known, recommender, asked.item)
+    item = await asyncio.to_thread(_known, view.pipeline, asked.item)
     wanted, erased = asked.offset + asked.n, list(view.erased) or None
 
     def qualifies(history: History) -> bool:
         if asked.mode != "for-you" or asked.include_seen or item not in history.items:
             return True
-        return item not in recommender.profiles([history]).owned().indices
+        return item not in view.pipeline.histories.profiles([history]).owned().indices
 
     def best(n: int) -> pl.DataFrame:
-        return recommender.audience(
-            asked.item, n, mode=asked.mode, include_seen=asked.include_seen, exclude_users=erased
-        )
+        options: dict[str, Any] = asking.options(asked) | {"n": n, "offset": 0}
+        return view.recommender.audience(asked.item, exclude_users=erased, **options)
 
     depth = 2 * wanted + 10
     while True:
@@ -128,9 +123,9 @@ async def audience(view: View, asked: AudienceQuery) -> Answer:
 
 def explain(view: View, stored: History | None, asked: ExplainQuery | ExplainBody) -> Answer:
     """A deleted user's share goes to the offset, so that the rows still sum to the score."""
-    _known(view.recommender, asked.item)
-    person = asking.person(view.recommender, asked, stored)
-    terms = view.recommender.explain(person, asked.item, mode=asked.mode)
+    _known(view.pipeline, asked.item)
+    person = asking.person(view.pipeline, asked, stored)
+    terms = view.recommender.explain(person, asked.item, **asking.options(asked))
     if view.erased:
         gone = (pl.col("kind") == "user") & pl.col("id").cast(pl.String).is_in(list(view.erased))
         share = pl.col("contribution")

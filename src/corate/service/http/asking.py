@@ -2,10 +2,16 @@
 
 from typing import Any
 
+from pydantic import BaseModel
+
 from corate.arrays import Mask
+from corate.data.feedback import Moment
 from corate.errors import CorateError
-from corate.recommender import History, Query, Recommender
+from corate.recommender import History, Pipeline, Query
+from corate.recommender.request.moment import read_moment
 from corate.service.http.schemas import Filters, ListRequest, Step, Who, WhoBody
+
+_RULES = ("where", "cap", "boost")
 
 
 def rules(given: Any) -> Any:
@@ -13,28 +19,25 @@ def rules(given: Any) -> Any:
     return ([rule for rule in given if rule.strip()] if isinstance(given, list) else given) or None
 
 
+def options(asked: BaseModel) -> dict[str, Any]:
+    """Return the fields that were given and are options of a query, as Python's keywords."""
+    given = {name: getattr(asked, name) for name in asked.model_fields_set if name in Query._fields}
+    for name in given.keys() & _RULES:
+        given[name] = rules(given[name])
+    return given
+
+
 def query(asked: ListRequest) -> Query:
-    return Query.of(
-        n=asked.n,
-        offset=asked.offset,
-        mode=asked.mode,
-        include_seen=asked.include_seen,
-        where=rules(asked.where),
-        cap=rules(asked.cap),
-        boost=rules(asked.boost),
-        diversity=asked.diversity,
-        why=asked.why,
-        predicted=True,
-    )
+    return Query.of(**options(asked), predicted=True)
 
 
-def items(recommender: Recommender, given: list[str]) -> list[str]:
+def items(pipeline: Pipeline, given: list[str]) -> list[str]:
     """Read "1,2" as two items, unless it is itself an id, or a title with a part that is no id."""
     found = []
     for text in given:
-        if "," in text and recommender.items.find(text) < 0:
-            known = [recommender.items.find(part) >= 0 for part in text.split(",")]
-            if all(known) or (any(known) and recommender.catalog.find(text) < 0):
+        if "," in text and pipeline.items.find(text) < 0:
+            known = [pipeline.items.find(part) >= 0 for part in text.split(",")]
+            if all(known) or (any(known) and pipeline.catalog.find(text) < 0):
                 found += [part for part in text.split(",") if part.strip()]
                 continue
         if text.strip():
@@ -42,17 +45,21 @@ def items(recommender: Recommender, given: list[str]) -> list[str]:
     return found
 
 
-def filters(recommender: Recommender, asked: Filters) -> dict[str, Any]:
-    only = None if asked.only is None else items(recommender, asked.only)
-    return {"exclude": items(recommender, asked.exclude) or None, "only": only, "where": rules(asked.where)}
+def filters(pipeline: Pipeline, asked: Filters) -> dict[str, Any]:
+    only = None if asked.only is None else items(pipeline, asked.only)
+    return {"exclude": items(pipeline, asked.exclude) or None, "only": only, "where": rules(asked.where)}
 
 
-def allowed(recommender: Recommender, asked: Filters) -> Mask | None:
-    given = filters(recommender, asked)
-    return recommender.catalog.allowed(given["exclude"], given["only"])
+def allowed(pipeline: Pipeline, asked: Filters) -> Mask | None:
+    given = filters(pipeline, asked)
+    return pipeline.catalog.allowed(given["exclude"], given["only"])
 
 
-def person(recommender: Recommender, asked: Who, stored: History | None) -> History:
+def moment(pipeline: Pipeline, asked: Who) -> Moment:
+    return pipeline.times.moment(read_moment(asked.time))
+
+
+def person(pipeline: Pipeline, asked: Who, stored: History | None) -> History:
     """Join a user's stored history with what the request says. Items that the model does not know are skipped."""
     rated: Any = None
     history: Any
@@ -60,7 +67,7 @@ def person(recommender: Recommender, asked: Who, stored: History | None) -> Hist
         rated, cart = asked.rated, asked.cart
         history = asked.history and [_row(step) for step in asked.history]
     else:
-        history, cart = (given and items(recommender, given) for given in (asked.history, asked.cart))
+        history, cart = (given and items(pipeline, given) for given in (asked.history, asked.cart))
     if stored is not None and rated is not None:
         raise CorateError("Give either user, or a visitor's ratings as rated.")
     if rated is None and history is None and cart is None:
@@ -69,7 +76,7 @@ def person(recommender: Recommender, asked: Who, stored: History | None) -> Hist
         if asked.mode != "trending":
             raise CorateError("Say who this is for: give user, history, cart, or a visitor's ratings as rated.")
         rated = []
-    return recommender.visit(stored, rated=rated, history=history, cart=cart)
+    return pipeline.people.visit(stored, rated, history, cart, moment(pipeline, asked))
 
 
 def _row(step: str | Step) -> Any:

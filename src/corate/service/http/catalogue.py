@@ -5,8 +5,9 @@ import polars as pl
 
 from corate.arrays import Ints
 from corate.data.items import AVAILABLE, column_type
-from corate.recommender import History, Recommender
-from corate.recommender.query import RELATIONS
+from corate.recommender import History, Query, Recommender
+from corate.recommender.answers.search import matching_items
+from corate.recommender.request.options import RELATIONS
 from corate.service.http import asking
 from corate.service.http.answers import Answer, as_json
 from corate.service.http.responses import TOTAL, Info
@@ -29,11 +30,12 @@ def items(view: View, asked: ItemsQuery) -> Answer:
         numbers = numbers[numbers >= 0]
         total = len(numbers)
     else:
-        matches = recommender.found(asked.q, asking.rules(asked.where), asking.allowed(recommender, asked))
+        query = Query.of(where=asking.rules(asked.where))
+        matches = matching_items(view.pipeline, asked.q, query, asking.allowed(view.pipeline, asked))
         numbers, total = matches[asked.offset : asked.offset + asked.n], len(matches)
     found = pl.DataFrame(_labelled(recommender, numbers))
     if recommender.ratings.feedback.has_histories:
-        found = found.with_columns(users=recommender.fame[numbers].astype(np.int64))
+        found = found.with_columns(users=view.pipeline.user_counts[numbers].astype(np.int64))
     if (table := recommender.items.table) is not None and (columns := recommender.items.columns):
         found = found.with_columns(table[numbers, columns].to_struct("facts"))
     return Answer(as_json(found), {TOTAL: str(total)})

@@ -12,7 +12,7 @@ from corate.data.items import as_cell
 from corate.data.kinds import Treatment, find_kind, role_of
 from corate.errors import CorateError
 from corate.reading.infer.names import GUESTS
-from corate.recommender import Recommender
+from corate.recommender import Recommender, pipeline_of
 from corate.recommender.histories import checked_value
 from corate.service.http.posts import Event, ItemChange, Rating
 from corate.service.state.arrivals import known_amount
@@ -52,7 +52,7 @@ class Names:
 
     def _item(self, given: str) -> str:
         """Return an item's id. An unknown id is a new item."""
-        catalog = self._recommender.catalog
+        catalog = pipeline_of(self._recommender).catalog
         if (number := catalog.find(given)) >= 0:
             return catalog.items.id_text(number)
         if catalog.titles is not None and self._is_mistyped_title(given):
@@ -71,7 +71,7 @@ class Names:
         if " " in given and not spaced:
             return True
         unlike_ids = (" " in given and spaced < 0.5) or (numbered > 0.5 and not any(map(str.isdecimal, given)))
-        return unlike_ids and bool(self._recommender.catalog.search.titles.nearest(given))
+        return unlike_ids and bool(pipeline_of(self._recommender).catalog.search.titles.nearest(given))
 
     def _role(self, name: str) -> Treatment:
         ratings = self._recommender.ratings

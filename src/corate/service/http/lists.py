@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from corate.arrays import Mask
 from corate.errors import CorateError
-from corate.recommender import History, Lists, Query, Recommender
-from corate.recommender.lists import SOURCES
+from corate.recommender import History, Pipeline, Query, RankedList, Recommender, Request
+from corate.recommender.ranking.ranked import SOURCES
+from corate.recommender.request.request import item_rows
 from corate.service.http import asking
 from corate.service.http.answers import Answer, notes
 from corate.service.http.schemas import ListBody, ListRequest
@@ -44,7 +45,7 @@ class _Writer:
 
         self._id_of, self._name_of = id_of, name_of
 
-    def objects(self, users: list[str | None], lists: Lists) -> list[str]:
+    def objects(self, users: list[str | None], lists: RankedList) -> list[str]:
         """Return each list's objects, between commas."""
         names = list(map(json.dumps, users))
         columns = {
@@ -68,39 +69,40 @@ class _Writer:
 
 def _written(view: View, query: Query, wanted: Sequence[_Asker], allowed: Mask | None) -> list[str]:
     """Make lists in one call for each form of history."""
-    recommender, written = view.recommender, [""] * len(wanted)
+    pipeline, written = view.pipeline, [""] * len(wanted)
     alike: dict[Hashable, list[int]] = defaultdict(list)
     for place, each in enumerate(wanted):
         alike[each.history.form].append(place)
     for places in alike.values():
         users, histories, excluded = zip(*(wanted[place] for place in places), strict=True)
-        lists = recommender.lists(recommender.profiles(histories), query, excluded, allowed, as_if_alone=True)
+        request = Request(pipeline.histories.profiles(histories), query, allowed, item_rows(excluded, pipeline.n_items))
+        lists = pipeline.ranked(request, as_if_alone=True)
         for place, objects in zip(places, view.cached(_Writer).objects(list(users), lists), strict=True):
             written[place] = objects
     return written
 
 
-def _numbers(recommender: Recommender, given: list[str]) -> Sequence[int]:
-    return recommender.catalog.find_all(asking.items(recommender, given)).tolist() if given else ()
+def _numbers(pipeline: Pipeline, given: list[str]) -> Sequence[int]:
+    return pipeline.catalog.find_all(asking.items(pipeline, given)).tolist() if given else ()
 
 
-def _allowed(recommender: Recommender, only: list[str] | None) -> Mask | None:
-    return None if only is None else recommender.catalog.allowed(only=asking.items(recommender, only))
+def _allowed(pipeline: Pipeline, only: list[str] | None) -> Mask | None:
+    return None if only is None else pipeline.catalog.allowed(only=asking.items(pipeline, only))
 
 
-def _why_empty(recommender: Recommender, query: Query, history: History, asked: ListRequest) -> str:
-    return recommender.why_empty(recommender.profiles([history]), query, asking.allowed(recommender, asked))
+def _why_empty(pipeline: Pipeline, query: Query, history: History, asked: ListRequest) -> str:
+    return pipeline.why_empty(Request(pipeline.histories.profiles([history]), query, asking.allowed(pipeline, asked)))
 
 
 def _answers(view: View, query: Query, requests: list[ListRequest], stored: dict[str, History]) -> list[Answer]:
-    recommender, wanted = view.recommender, []
+    pipeline, wanted = view.pipeline, []
     for asked in requests:
-        history = asking.person(recommender, asked, None if asked.user is None else stored[asked.user])
-        wanted.append(_Asker(asked.user, history, _numbers(recommender, asked.exclude)))
-    written = _written(view, query, wanted, _allowed(recommender, requests[0].only))
+        history = asking.person(pipeline, asked, None if asked.user is None else stored[asked.user])
+        wanted.append(_Asker(asked.user, history, _numbers(pipeline, asked.exclude)))
+    written = _written(view, query, wanted, _allowed(pipeline, requests[0].only))
     answers = []
     for asked, each, objects in zip(requests, wanted, written, strict=True):
-        empty = "" if objects else _why_empty(recommender, query, each.history, asked)
+        empty = "" if objects else _why_empty(pipeline, query, each.history, asked)
         answers.append(Answer(f"[{objects}]".encode(), notes(empty, each.history.skipped)))
     return answers
 
@@ -121,7 +123,7 @@ def answer_all(
 
 def for_visitors(view: View, asked: ListBody) -> Answer:
     """List for each user of a table of histories."""
-    recommender, query = view.recommender, asking.query(asked)
+    pipeline, query = view.pipeline, asking.query(asked)
     if any(given is not None for given in (asked.user, asked.rated, asked.history, asked.cart)):
         raise CorateError("visitors holds everyone's history, so it cannot go with user, rated, history or cart.")
     steps = defaultdict(list)
@@ -129,8 +131,10 @@ def for_visitors(view: View, asked: ListBody) -> Answer:
         steps[step.user].append(step.model_dump(exclude_none=True))
     if len(steps) * (asked.offset + asked.n) > _MOST_FOR_VISITORS:
         raise CorateError(f"These visitors' lists would have over {_MOST_FOR_VISITORS:,} rows. Send them in parts.")
-    excluded = _numbers(recommender, asked.exclude)
-    wanted = [_Asker(user, recommender.visit(history=rows), excluded) for user, rows in steps.items()]
-    objects = ",".join(filter(None, _written(view, query, wanted, _allowed(recommender, asked.only))))
-    empty = _why_empty(recommender, query, wanted[0].history, asked) if wanted and not objects else ""
+    excluded = _numbers(pipeline, asked.exclude)
+    moment = asking.moment(pipeline, asked)
+    histories = {user: pipeline.people.visit(history=rows, moment=moment) for user, rows in steps.items()}
+    wanted = [_Asker(user, history, excluded) for user, history in histories.items()]
+    objects = ",".join(filter(None, _written(view, query, wanted, _allowed(pipeline, asked.only))))
+    empty = _why_empty(pipeline, query, wanted[0].history, asked) if wanted and not objects else ""
     return Answer(f"[{objects}]".encode(), notes(empty, [item for each in wanted for item in each.history.skipped]))

@@ -70,7 +70,7 @@ def questions(live: Live) -> APIRouter:
     @router.get("/predict", **_gives(responses.Prediction))
     async def predict(asked: Annotated[schemas.PairQuery, Query()]) -> Response:
         """Predict one rating."""
-        return await _in_thread(answers.predict, *await about(asked.user), asked.item)
+        return await _in_thread(answers.predict, *await about(asked.user), asked)
 
     @router.get("/similar", **_gives(responses.Similar, EMPTY_REASON))
     async def similar(asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:

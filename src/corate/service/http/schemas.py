@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from corate.data.feedback import Mode
 from corate.errors import unknown
-from corate.recommender.query import Relation
+from corate.recommender.request.options import Relation
 
 MOST_BYTES = 1 << 20
 MOST_ROWS = 10_000
@@ -25,6 +25,11 @@ def _trimmed(text: str) -> str:
     if not text.strip() or "\0" in text:
         raise ValueError("an id cannot be blank or hold a NUL")
     return text.strip()
+
+
+def _none_if_blank(text: str) -> str | None:
+    """A form sends a blank for a field that was not filled in."""
+    return text.strip() or None
 
 
 Id = Annotated[
@@ -87,7 +92,15 @@ class VisitorsStep(Step):
     user: Id
 
 
-class WhoQuery(RequestModel):
+class _Question(RequestModel):
+    time: Annotated[str, Field(max_length=64), AfterValidator(_none_if_blank)] | Value | None = Field(
+        default=None,
+        description="The moment of the question: ISO 8601, a number on the log's clock, or `last` for each "
+        "history's own last event. The default is the present.",
+    )
+
+
+class WhoQuery(_Question):
     """Whom a question is for."""
 
     user: Id | None = None
@@ -96,7 +109,7 @@ class WhoQuery(RequestModel):
     mode: Mode = "for-you"
 
 
-class WhoBody(RequestModel):
+class WhoBody(_Question):
     user: Id | None = None
     rated: Rated | None = None
     history: Annotated[list[Id | Step], Field(max_length=10 * MOST_ROWS)] | None = Field(
@@ -163,7 +176,7 @@ class RankBody(WhoBody):
     boost: _Rules | Text | _Boosts = Field(default_factory=list, description=_BOOST)
 
 
-class PairQuery(RequestModel):
+class PairQuery(_Question):
     user: Id
     item: Id
 
@@ -176,13 +189,13 @@ class ExplainBody(WhoBody):
     item: Id
 
 
-class SimilarQuery(_Ranking):
+class SimilarQuery(_Ranking, _Question):
     item: Id | None = None
     user: Id | None = Field(default=None, description="Alone, list similar users. With `item`, leave out their items.")
     relation: Relation = "alike"
 
 
-class AudienceQuery(RequestModel):
+class AudienceQuery(_Question):
     item: Id
     n: Count = 10
     offset: Offset = 0

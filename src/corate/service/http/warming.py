@@ -1,14 +1,22 @@
 """Ask a model what the service will be asked, so that no request waits for a kernel to compile or load."""
 
 from corate.service.http import answers, asking, catalogue, lists
-from corate.service.http.schemas import ExplainBody, ItemsQuery, ListBody, ListRequest, RankBody, SimilarQuery
+from corate.service.http.schemas import (
+    ExplainBody,
+    ItemsQuery,
+    ListBody,
+    ListRequest,
+    PairQuery,
+    RankBody,
+    SimilarQuery,
+)
 from corate.service.state.overlay import View
 
 
 def warm(view: View) -> None:
     recommender = view.recommender
-    item = recommender.items.id_text(int(recommender.popular.order[0]))
-    fan = recommender.visit(history=[item])
+    item = recommender.items.id_text(int(view.pipeline.models.popularity[0][0]))
+    fan = view.pipeline.people.visit(history=[item])
     for mode in recommender.modes:
         visits: list[dict[str, list[str]]] = [
             {"history": [item], "exclude": [item]},
@@ -31,4 +39,4 @@ def warm(view: View) -> None:
     if recommender.ratings.feedback.has_histories:
         answers.similar_users(view, fan, SimilarQuery())
     if recommender.has_ratings:
-        answers.predict(view, fan, item)
+        answers.predict(view, fan, PairQuery(user="a fan", item=item))

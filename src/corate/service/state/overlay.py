@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from corate.recommender import History, Recommender
+from corate.recommender import History, Pipeline, Recommender, pipeline_of
 from corate.service.state.changes import Change, user_keys
 from corate.service.state.histories import HistoryEditor
 from corate.service.state.merge import merged_until
@@ -52,6 +52,10 @@ class View:
         self._remembered: dict[str, _Remembered] = {}
         self._weight = 0
 
+    @property
+    def pipeline(self) -> Pipeline:
+        return pipeline_of(self.recommender)
+
     def cached(self, make: Callable[[Recommender], Made]) -> Made:
         """Return `make(recommender)`, which is called once for each view."""
         if make not in self._cached:
@@ -79,9 +83,10 @@ class View:
         """Return what some users have done, as of now."""
         logged = self.state.logged
         if logged <= self.merged:
-            return [self.recommender.history(user) for user in users]
+            return [self.pipeline.people.history(user) for user in users]
         found = {
-            user: self._remembered.get(user) or _Remembered(self.recommender.history(user), self.merged, self.merged)
+            user: self._remembered.get(user)
+            or _Remembered(self.pipeline.people.history(user), self.merged, self.merged)
             for user in users
         }
         if stale := {user: entry.applied for user, entry in found.items() if entry.checked < logged}:

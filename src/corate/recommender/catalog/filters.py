@@ -10,7 +10,7 @@ from corate.arrays import Mask
 from corate.data.cells import as_date, as_number
 from corate.data.items import Attribute, Items
 from corate.errors import CorateError
-from corate.recommender.query import Condition
+from corate.recommender.request.conditions import Condition
 from corate.wording import shown
 
 _DAY = 86_400

@@ -1,48 +1,27 @@
-"""What is asked of a list, apart from whom it is for: its length, mode, filters and rules."""
+"""Conditions, caps and boosts, read from the way that people write them."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date
-from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple, get_args
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from corate.data.feedback import Mode
 from corate.data.ids import id_text, valid_text
-from corate.errors import CorateError, unknown
+from corate.errors import CorateError
+from corate.recommender.request.checks import as_list, checked_n
 from corate.wording import shown
 
 Where = str | Iterable[str] | Mapping[str, Any]
 Caps = str | Iterable[str] | Mapping[str, int]
 Boosts = str | Iterable[str] | Mapping[str, float]
-Relation = Literal["alike", "together", "after"]
 
-MODES: tuple[Mode, ...] = get_args(Mode)
-RELATIONS: tuple[Relation, ...] = get_args(Relation)
-MOST_N = 2**31 - 1
 MOST_BOOSTS = 8
 _MOST_FACTOR = 1e6
 _CONDITION = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
 _RANGE_ADVICE = "For a range, give two conditions, such as price>=1 and price<=3"
-
-
-def as_list(values: Any) -> list[Any]:
-    """Accept one value where several may be given."""
-    if values is None:
-        return []
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
-
-
-def _is_whole(value: Any) -> bool:
-    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
-
-
-def checked_n(n: Any, name: str = "n", least: int = 1) -> int:
-    if not _is_whole(n) or not least <= int(n) <= MOST_N:
-        raise CorateError(f"{name} must be a whole number from {least} to {MOST_N:,}, not {n!r}.")
-    return int(n)
 
 
 class Condition(NamedTuple):
@@ -91,7 +70,7 @@ def _could_bound_a_range(value: Any) -> bool:
     return value is None or isinstance(value, Real | date | np.datetime64)
 
 
-def conditions(where: Where | None) -> tuple[Condition, ...]:
+def read_conditions(where: Where | None) -> tuple[Condition, ...]:
     if isinstance(where, Mapping):
         return tuple(Condition.of_entry(column, wanted) for column, wanted in where.items())
     return tuple(map(Condition.parse, as_list(where)))
@@ -104,7 +83,7 @@ class Cap(NamedTuple):
     most: int
 
 
-def _caps(given: Caps) -> tuple[Cap, ...]:
+def read_caps(given: Caps | None) -> tuple[Cap, ...]:
     if isinstance(given, Mapping):
         return tuple(Cap(str(column), checked_n(most, f"The cap on {shown(column)}")) for column, most in given.items())
     caps = []
@@ -138,7 +117,7 @@ def _boost(condition: str, factor: Any) -> Boost:
     return Boost(Condition.parse(condition), number)
 
 
-def _boosts(given: Boosts) -> tuple[Boost, ...]:
+def read_boosts(given: Boosts | None) -> tuple[Boost, ...]:
     if isinstance(given, Mapping):
         boosts = [_boost(str(condition), factor) for condition, factor in given.items()]
     else:
@@ -147,50 +126,3 @@ def _boosts(given: Boosts) -> tuple[Boost, ...]:
     if len(boosts) > MOST_BOOSTS:
         raise CorateError(f"Give at most {MOST_BOOSTS} boosts. One may name several values: brand=Acme|Best:1.5.")
     return tuple(boosts)
-
-
-class Query(NamedTuple):
-    """The options that a batch of lists shares. `of` checks them. Lists with equal queries can be made together."""
-
-    n: int = 10
-    offset: int = 0
-    mode: Mode = "for-you"
-    include_seen: bool = False
-    where: tuple[Condition, ...] = ()
-    caps: tuple[Cap, ...] = ()
-    boosts: tuple[Boost, ...] = ()
-    diversity: float = 0.0
-    why: bool = False
-    predicted: bool = False
-
-    @staticmethod
-    def of(
-        n: int = 10,
-        *,
-        offset: int = 0,
-        mode: str = "for-you",
-        include_seen: bool = False,
-        where: Where | None = None,
-        cap: Caps | None = None,
-        boost: Boosts | None = None,
-        diversity: float = 0.0,
-        why: bool = False,
-        predicted: bool = False,
-    ) -> "Query":
-        """Take the options as people write them; see `Recommender.recommend`."""
-        if mode not in MODES:
-            raise unknown("mode", mode, MODES)
-        if diversity != 0 and (not isinstance(diversity, Real) or not 0 <= diversity <= 1):
-            raise CorateError(f"diversity must be from 0 to 1, not {diversity!r}.")
-        return Query(
-            checked_n(n),
-            checked_n(offset, "offset", 0),
-            mode,
-            bool(include_seen),
-            () if where is None else conditions(where),
-            () if cap is None else _caps(cap),
-            () if boost is None else _boosts(boost),
-            float(diversity),
-            bool(why),
-            bool(predicted),
-        )

@@ -11,10 +11,10 @@ from corate.kernels.products import products_at
 from corate.kernels.rows import Rows
 from corate.kernels.topn import Top, top_n
 from corate.models.base import Scores, Selection
-from corate.recommender.diversity import CANDIDATES, Diversifier
-from corate.recommender.filters import both
-from corate.recommender.modes import Scope
-from corate.recommender.rules import CapGroups, Tier
+from corate.recommender.catalog.filters import both
+from corate.recommender.ranking.diversity import CANDIDATES, Diversifier
+from corate.recommender.ranking.modes import Scope
+from corate.recommender.ranking.rules import CapGroups, Tier
 
 # With so few items allowed, sorting them is quicker than looking for them in the whole order.
 _FEW_ALLOWED = 1 / 4096
@@ -70,7 +70,7 @@ def _walk(order: Ints, values: Floats, allowed: Mask | None) -> Ints:
     return few[np.argsort(-values[few], kind="stable")].astype(np.int32)
 
 
-class Picker:
+class Selector:
     """Picks `n` rows for each profile. Whatever `n` is, the order is the same, so that pages never overlap."""
 
     def __init__(

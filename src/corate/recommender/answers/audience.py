@@ -12,10 +12,11 @@ from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.rows import Rows, starts_of
-from corate.recommender.engine import Engine, in_parallel
-from corate.recommender.people import everyone
-from corate.recommender.query import Query, as_list
-from corate.recommender.similar import best_users
+from corate.recommender.answers.similar import best_users
+from corate.recommender.pipeline import Pipeline
+from corate.recommender.ranking.batches import in_parallel
+from corate.recommender.request.checks import as_list
+from corate.recommender.request.query import Query
 
 _BATCH_ENTRIES, _ENTRIES_A_USER = 1 << 18, 100
 _SHORTLIST, _SHORTLIST_A_ROW = 8000, 20
@@ -26,12 +27,12 @@ def _spans(lengths: Longs) -> list[pool.Block]:
     return pool.balanced(starts_of(lengths + _ENTRIES_A_USER), _BATCH_ENTRIES) or [(0, 0)]
 
 
-def _open_users(engine: Engine, profiles: Profiles, item: int, query: Query) -> Mask:
+def _open_users(pipeline: Pipeline, profiles: Profiles, item: int, query: Query) -> Mask:
     """Mark the users whose list could hold the item."""
 
     def work(start: int, stop: int) -> Mask:
         some = profiles.slice(start, stop)
-        hidden, among = engine.models.scope(some, query.mode, query.include_seen, None)
+        hidden, among = pipeline.models.scope(some, query.mode, query.include_seen, None)
         if among is not None:
             return _holding(among, item)
         return (some.rows.lengths > 0) & ~_holding(hidden, item)
@@ -61,17 +62,18 @@ def _ties(profiles: Profiles, alike: Floats, scale: Scale) -> Doubles:
     return np.concatenate(pool.run(work, _spans(profiles.rows.lengths)))
 
 
-def audience(engine: Engine, item: int, query: Query, exclude_users: Any) -> pl.DataFrame:
+def audience(pipeline: Pipeline, item: int, query: Query, exclude_users: Any) -> pl.DataFrame:
     """A model that scores only a shortlist of items for a user also scores only a shortlist of users for an item."""
     if query.mode == "trending":
         raise CorateError("Mode trending is the same for anyone, so it has no audience. Use for-you, next or again.")
-    profiles, scorer = everyone(engine.ratings).profiles, engine.models.scorer(query.mode, query.include_seen)
-    is_open = _open_users(engine, profiles, item, query)
-    unwanted = np.array([engine.ratings.users.find(user) for user in as_list(exclude_users)], np.intp)
+    profiles = pipeline.at_moment(pipeline.people.everyone().profiles, query)
+    scorer = pipeline.models.scorer(query.mode, query.include_seen)
+    is_open = _open_users(pipeline, profiles, item, query)
+    unwanted = np.array([pipeline.ratings.users.find(user) for user in as_list(exclude_users)], np.intp)
     is_open[unwanted[unwanted >= 0]] = False
     users, most = np.flatnonzero(is_open), max(_SHORTLIST, _SHORTLIST_A_ROW * (query.offset + query.n))
     if scorer.cuts_candidates and len(users) > most:
-        ties = _ties(profiles, scorer.fitted.similar_items(item), engine.ratings.feedback.scale)
+        ties = _ties(profiles, scorer.fitted.similar_items(item), pipeline.ratings.feedback.scale)
         users = np.sort(users[np.argsort(-ties[users], kind="stable")[:most]])
 
     def work(start: int, stop: int) -> Doubles:
@@ -81,4 +83,4 @@ def audience(engine: Engine, item: int, query: Query, exclude_users: Any) -> pl.
     scores = np.zeros(len(is_open), np.float32)
     if len(users):
         scores[users] = np.concatenate(list(in_parallel(work, _spans(profiles.rows.lengths[users]), "Scoring users")))
-    return best_users(engine, scores, users, query, "score")
+    return best_users(pipeline, scores, users, query, "score")

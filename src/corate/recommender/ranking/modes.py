@@ -16,7 +16,7 @@ from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.popular import Popular
 from corate.models.repeat import Repeat
 from corate.models.trending import Trending
-from corate.recommender.query import MODES
+from corate.recommender.request.query import MODES
 
 _FALLBACKS: dict[str, Model] = {
     "popular": Popular(),
@@ -111,6 +111,12 @@ class Models:
         self.fitted, self.fallbacks, self.sealed, self._data = fitted, dict(fallbacks), sealed, data
         self.spectra: dict[int, tuple[Floats, Longs]] = {}
         self._scorers: dict[tuple[Mode, bool], ModeScorer] = {}
+
+    def with_fitted(self, fitted: Fitted[Any]) -> "Models":
+        """Return these with another form of the same model."""
+        other = Models(fitted, self._data, self.fallbacks, self.sealed)
+        other.spectra = self.spectra
+        return other
 
     @cached_property
     def n_items(self) -> int:

@@ -9,10 +9,11 @@ from corate.arrays import Ints, Mask
 from corate.data.attributes import Groups
 from corate.data.items import Items
 from corate.kernels.rows import Rows
-from corate.recommender.filters import both, matching, passing
-from corate.recommender.query import Boost, Cap, Query
+from corate.recommender.catalog.filters import both, matching, passing
+from corate.recommender.request.conditions import Boost, Cap
+from corate.recommender.request.query import Query
 
-_REMEMBERED_COLUMNS = 16
+_REMEMBERED_CAPS = 16
 
 
 class Tier(NamedTuple):
@@ -47,9 +48,7 @@ class Rules:
 
     def __init__(self, items: Items, n_items: int) -> None:
         self._items, self._n_items = items, n_items
-        self._joined = lru_cache(_REMEMBERED_COLUMNS)(
-            lambda columns: Rows.side_by_side([each.rows for each in columns])
-        )
+        self.caps = lru_cache(_REMEMBERED_CAPS)(self._cap_groups)
 
     def allowed(self, query: Query, allowed: Mask | None) -> Mask | None:
         """Mark the items that are `allowed`, are available and meet the conditions."""
@@ -57,12 +56,12 @@ class Rules:
             allowed = both(allowed, available[: self._n_items])
         return both(allowed, passing(self._items, query.where, self._n_items)) if query.where else allowed
 
-    def caps(self, caps: tuple[Cap, ...]) -> CapGroups | None:
+    def _cap_groups(self, caps: tuple[Cap, ...]) -> CapGroups | None:
         if not caps:
             return None
         columns = tuple(self._items.attribute(cap.column).groups for cap in caps)
         limits = np.array([cap.most for cap in caps], np.int32).repeat([each.rows.width for each in columns])
-        return CapGroups(self._joined(columns), limits, columns, self._n_items)
+        return CapGroups(Rows.side_by_side([each.rows for each in columns]), limits, columns, self._n_items)
 
     def tiers(self, boosts: tuple[Boost, ...]) -> list[Tier]:
         """Share the items out by the product of their boosts. With one tier whose factor is 1, return none."""

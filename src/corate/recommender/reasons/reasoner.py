@@ -14,8 +14,8 @@ from corate.data.ratings import Ratings
 from corate.kernels import pool
 from corate.kernels.listing import choose_terms, strongest_terms
 from corate.kernels.rows import starts_of
-from corate.recommender.modes import Models, ModeScorer
-from corate.recommender.verbs import VERBS, data_verb, own_sentence, verb_of
+from corate.recommender.ranking.modes import Models, ModeScorer
+from corate.recommender.reasons.verbs import VERBS, data_verb, own_sentence, verb_of
 from corate.wording import counted
 
 _BATCH_TERMS = 1 << 22

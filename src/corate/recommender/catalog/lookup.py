@@ -13,8 +13,8 @@ from corate.errors import CorateError
 from corate.forks import polars_works
 from corate.models.base import Fitted
 from corate.progress import log
-from corate.recommender.query import as_list
-from corate.recommender.search import Search
+from corate.recommender.catalog.search import Search
+from corate.recommender.request.checks import as_list
 
 _MOST_CANDIDATES = 8
 

@@ -14,11 +14,13 @@ from corate.kernels import pool
 from corate.kernels.rows import Rows
 from corate.kernels.topn import Top
 from corate.models.base import Scores, Selection
-from corate.recommender.engine import Engine, in_parallel
-from corate.recommender.lists import ATTRIBUTES, MODEL
-from corate.recommender.modes import Scope, union
-from corate.recommender.query import RELATIONS, Query
-from corate.recommender.tables import SOURCE_NAMES, Tables, frame_of, ranks
+from corate.recommender.answers.tables import SOURCE_NAMES, frame_of, item_ids, named, ranks
+from corate.recommender.pipeline import Pipeline
+from corate.recommender.ranking.batches import in_parallel
+from corate.recommender.ranking.modes import Scope, union
+from corate.recommender.ranking.ranked import ATTRIBUTES, MODEL
+from corate.recommender.request.options import RELATIONS
+from corate.recommender.request.query import Query
 
 _BATCH_SCORES, _BATCH_PLACES = 1 << 21, 1 << 15
 _BATCH_ITEMS, _FEW_ITEMS = 256, 8
@@ -28,7 +30,7 @@ _VECTOR_NEIGHBOURS = 10
 
 @dataclass
 class _Given:
-    """Scores that are already known, as a picker's source."""
+    """Scores that are already known, as a selector's source."""
 
     scores: Scores
     cuts_candidates: bool = False
@@ -41,25 +43,25 @@ class RelatedItems:
     """Lists the items related to given ones, under a query's filters and rules."""
 
     def __init__(
-        self, engine: Engine, query: Query, relation: str, allowed: Mask | None, hidden: Rows | None = None
+        self, pipeline: Pipeline, query: Query, relation: str, allowed: Mask | None, hidden: Rows | None = None
     ) -> None:
         """`hidden` has the items of one user, which are left out."""
         if relation not in RELATIONS:
             raise unknown("relation", relation, RELATIONS)
-        self._engine, self._query, self._hidden = engine, query, hidden
+        self._pipeline, self._query, self._hidden = pipeline, query, hidden
         self._relation: Any = relation
-        self._picker = engine.picker(query, allowed, top_up=False)
+        self._selector = pipeline.selector(query, allowed, top_up=False)
 
     def _pick(self, items: Ints, scores: Scores) -> Top:
         """Only positive scores count."""
-        own = Rows.of(np.arange(len(items) + 1), items, np.ones(len(items)), self._engine.n_items)
+        own = Rows.of(np.arange(len(items) + 1), items, np.ones(len(items)), self._pipeline.n_items)
         hidden = own if self._hidden is None else union(own, self._hidden)
-        top = self._picker.pick(_Given(scores), Profiles(own, np.full(len(items), -1, np.int32)), Scope(hidden)).top
+        top = self._selector.pick(_Given(scores), Profiles(own, np.full(len(items), -1, np.int32)), Scope(hidden)).top
         top.items[top.scores <= 0] = -1
         return top
 
     def _among_all(self, items: Ints) -> Top:
-        fitted, width, tops = self._engine.fitted, self._engine.n_items, []
+        fitted, width, tops = self._pipeline.fitted, self._pipeline.n_items, []
         for start, stop in pool.blocks(len(items), max(_BATCH_SCORES // width, _FEW_ITEMS)):
             dense = np.zeros((stop - start, width), np.float32)
             for row, item in zip(dense, items[start:stop].tolist(), strict=True):
@@ -70,7 +72,7 @@ class RelatedItems:
 
     def _alike(self, items: Ints) -> Top:
         """Pick among each item's closest, and among all items only where the rules leave too few of those."""
-        closest = None if self._picker.reorders else self._engine.fitted.closest_items(items, self._picker.n)
+        closest = None if self._selector.reorders else self._pipeline.fitted.closest_items(items, self._selector.n)
         if closest is None:
             return self._among_all(items)
         top = self._pick(items, Scores.of_rows(closest.rows))
@@ -83,73 +85,73 @@ class RelatedItems:
         if self._relation == "alike":
             top = self._alike(items)
         else:
-            top = self._pick(items, Scores.of_rows(self._engine.fitted.related_items(items, self._relation)))
+            top = self._pick(items, Scores.of_rows(self._pipeline.fitted.related_items(items, self._relation)))
         return Top(top.items[:, self._query.offset :], top.scores[:, self._query.offset :])
 
-    def table(self, tables: Tables, items: Ints, whole: bool) -> pl.DataFrame:
+    def table(self, items: Ints, whole: bool) -> pl.DataFrame:
         """The `whole` table also says which item each row is related to."""
-        top, n_rated = self.top(items), len(self._engine.items.rated)
+        top, n_rated = self.top(items), len(self._pipeline.items.rated)
         rows, places = np.nonzero(top.items >= 0)
         found = top.items[rows, places]
         columns = [
-            pl.Series("rank", (places + min(self._query.offset, self._engine.n_items) + 1).astype(np.int32)),
-            *(tables.named(found, "similar_item", "similar_title") if whole else tables.named(found)),
+            pl.Series("rank", (places + min(self._query.offset, self._pipeline.n_items) + 1).astype(np.int32)),
+            *(named(self._pipeline, found, "similar_item", "similar_title") if whole else named(self._pipeline, found)),
             pl.Series("similarity", top.scores[rows, places]),
         ]
-        if self._engine.n_items > n_rated:
+        if self._pipeline.n_items > n_rated:
             columns.append(SOURCE_NAMES[np.where(np.maximum(found, items[rows]) >= n_rated, ATTRIBUTES, MODEL)])
-        return frame_of([tables.ids.take(items[rows]).alias("item"), *columns] if whole else columns)
+        return frame_of([item_ids(self._pipeline).take(items[rows]).alias("item"), *columns] if whole else columns)
 
     def spans(self, count: int) -> list[pool.Block]:
-        places = max(self._picker.depth, self._picker.n)
+        places = max(self._selector.depth, self._selector.n)
         return pool.blocks(count, max(min(_BATCH_ITEMS, _BATCH_PLACES // places), _FEW_ITEMS))
 
-    def tables(self, tables: Tables) -> Iterator[pl.DataFrame]:
+    def tables(self) -> Iterator[pl.DataFrame]:
         def work(start: int, stop: int) -> pl.DataFrame:
-            return self.table(tables, np.arange(start, stop, dtype=np.int32), whole=True)
+            return self.table(np.arange(start, stop, dtype=np.int32), whole=True)
 
-        return in_parallel(work, self.spans(self._engine.n_items), "Finding similar items")
+        return in_parallel(work, self.spans(self._pipeline.n_items), "Finding similar items")
 
 
-def best_users(engine: Engine, scores: np.ndarray, users: np.ndarray, query: Query, name: str) -> pl.DataFrame:
+def best_users(pipeline: Pipeline, scores: np.ndarray, users: np.ndarray, query: Query, name: str) -> pl.DataFrame:
     """List those of some users, in rising order, who have the highest scores. Guests are left out."""
-    users, n = users[users < engine.ratings.users.named], query.offset + query.n
+    users, n = users[users < pipeline.ratings.users.named], query.offset + query.n
     if len(users) > n:
         users = users[scores[users] >= np.partition(scores[users], -n)[-n]]
     best = users[np.argsort(-scores[users], kind="stable")[query.offset : n]]
-    ids = engine.ratings.users.take(best).alias("user")
+    ids = pipeline.ratings.users.take(best).alias("user")
     return frame_of([ranks(len(best), query.offset), ids, pl.Series(name, scores[best])])
 
 
-def similar_users(engine: Engine, profile: Profiles, query: Query) -> pl.DataFrame:
-    rows = profile.rows.keep(profile.rows.indices < engine.ratings.feedback.n_items)
-    rated = Profiles(rows._replace(width=engine.ratings.feedback.n_items), profile.users, stored=profile.stored)
-    found = engine.fitted.similar_users(rated) if rows.size else np.zeros(0, np.float32)
+def similar_users(pipeline: Pipeline, profile: Profiles, query: Query) -> pl.DataFrame:
+    rows = profile.rows.keep(profile.rows.indices < pipeline.ratings.feedback.n_items)
+    rated = Profiles(rows._replace(width=pipeline.ratings.feedback.n_items), profile.users, stored=profile.stored)
+    found = pipeline.fitted.similar_users(rated) if rows.size else np.zeros(0, np.float32)
     others = np.flatnonzero(found > 0)
-    return best_users(engine, found, others[others != profile.users[0]], query, "similarity")
+    return best_users(pipeline, found, others[others != profile.users[0]], query, "similarity")
 
 
 def _unit_rows(vectors: np.ndarray) -> Floats:
     return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)).astype(np.float32)
 
 
-def item_vectors(engine: Engine) -> Floats:
+def item_vectors(pipeline: Pipeline) -> Floats:
     """Return a unit vector for each item, or zeros where nothing is known of it.
 
     They are the model's own, or else the leading singular coordinates of who has what.
     An item that has neither takes the weighted mean of its ten most similar items.
     """
-    vectors = engine.fitted.embedding()
+    vectors = pipeline.fitted.embedding()
     if vectors is None:
-        if not engine.ratings.feedback.has_histories:
+        if not pipeline.ratings.feedback.has_histories:
             raise CorateError(
-                f"Vectors for {engine.model.name} need the histories, and this model was saved without them."
+                f"Vectors for {pipeline.fitted.model.name} need the histories, and this model was saved without them."
             )
-        vectors = engine.models.coordinates(_VECTOR_RANK)[0]
+        vectors = pipeline.models.coordinates(_VECTOR_RANK)[0]
     known = len(vectors)
-    vectors = np.pad(_unit_rows(vectors), ((0, engine.n_items - known), (0, 0)))
-    if known < engine.n_items:
-        neighbours = RelatedItems(engine, Query(_VECTOR_NEIGHBOURS), "alike", np.arange(engine.n_items) < known)
+    vectors = np.pad(_unit_rows(vectors), ((0, pipeline.n_items - known), (0, 0)))
+    if known < pipeline.n_items:
+        neighbours = RelatedItems(pipeline, Query(_VECTOR_NEIGHBOURS), "alike", np.arange(pipeline.n_items) < known)
 
         def work(start: int, stop: int) -> Floats:
             top = neighbours.top(np.arange(known + start, known + stop, dtype=np.int32))

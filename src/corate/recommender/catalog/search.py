@@ -218,12 +218,14 @@ class Search:
                     np.maximum(own, _IN_ATTRIBUTE[of_cells].take(codes), out=own)
         return grades
 
-    def find(self, text: str, fame: np.ndarray, in_attributes: bool = True) -> Ints:
-        """Return the matches: exact titles, the exact id, and then by their worst and total grade, and by `fame`.
+    def find(self, text: str, user_counts: np.ndarray, in_attributes: bool = True) -> Ints:
+        """Return the matches: exact titles, the exact id, and then by their worst and total grade, and by their users.
 
         A typo is allowed only where nothing matches without one.
         """
-        exact = [item for found in self.titles.matches(text.strip()) for item in sorted(found, key=lambda i: -fame[i])]
+        exact = [
+            item for found in self.titles.matches(text.strip()) for item in sorted(found, key=lambda i: -user_counts[i])
+        ]
         if (by_id := self._items.find(text)) >= 0:
             exact.append(by_id)
         first = np.array(list(dict.fromkeys(exact)), np.int32)
@@ -237,6 +239,6 @@ class Search:
         worst[first] = 0
         found = np.flatnonzero(worst)
         order = np.lexsort(
-            (-fame[found], -grades[:, found].sum(axis=0, dtype=np.int32), -worst[found].astype(np.int32))
+            (-user_counts[found], -grades[:, found].sum(axis=0, dtype=np.int32), -worst[found].astype(np.int32))
         )
         return np.concatenate([first, found[order]], dtype=np.int32)

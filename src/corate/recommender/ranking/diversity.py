@@ -10,7 +10,7 @@ from corate.kernels import pool
 from corate.kernels.listing import pick_varied
 from corate.kernels.rows import Rows
 from corate.kernels.topn import Top
-from corate.recommender.modes import Models
+from corate.recommender.ranking.modes import Models
 
 CANDIDATES = 200
 RANK = 31

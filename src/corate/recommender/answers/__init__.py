@@ -1,0 +1,1 @@
+"""Each question's answer, as a table with ids and titles."""

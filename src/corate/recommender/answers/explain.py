@@ -1,0 +1,26 @@
+"""An item's score for one person, split into terms."""
+
+import numpy as np
+import polars as pl
+
+from corate.data.feedback import Profiles
+from corate.recommender.answers.tables import frame_of, named, with_nulls
+from corate.recommender.pipeline import Pipeline
+from corate.recommender.request.query import Query
+
+
+def explain(pipeline: Pipeline, profile: Profiles, item: int, query: Query) -> pl.DataFrame:
+    scorer = pipeline.models.scorer(query.mode, query.include_seen)
+    scorer = scorer if profile.rows.size else pipeline.models.for_anyone
+    terms = scorer.terms(pipeline.at_moment(profile, query), np.zeros(1, np.int32), np.array([item], np.int32))
+    parts = terms.contributions.keep(terms.contributions.values != 0)
+    order = np.lexsort((parts.indices, -parts.values))
+    if terms.axis == "item":
+        columns = named(pipeline, parts.indices[order], "id")
+    else:
+        columns = [pipeline.ratings.users.take(parts.indices[order]).alias("id")]
+        if pipeline.items.titles is not None:
+            columns.append(pl.Series("title", [None] * len(order), pl.String))
+    kinds = pl.Series("kind", [terms.axis] * len(order) + ["offset"])
+    shares = pl.Series("contribution", np.append(parts.values[order], terms.offset))
+    return frame_of([kinds, *(with_nulls(column, 1) for column in columns), shares])

@@ -1,0 +1,57 @@
+"""Lists for some people, or for everyone."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from corate.limits import ensure_memory
+from corate.progress import log
+from corate.recommender.answers.tables import lists_table, stacked
+from corate.recommender.histories.people import People
+from corate.recommender.pipeline import Pipeline
+from corate.recommender.ranking.ranked import RankedList
+from corate.recommender.request.query import Query
+from corate.recommender.request.request import Request, item_rows
+
+_ROW_BYTES = 24
+
+
+def say_why_empty(reason: str, verb: str = "recommend") -> None:
+    log.warning("Nothing to %s: %s", verb, reason if reason.endswith("?") else f"{reason}.")
+
+
+def ensure_table_fits(lists: int, n: int, advice: str) -> None:
+    ensure_memory(_ROW_BYTES * lists * n, f"A table of {lists * n:,} rows", f"Lower n, or stream it with {advice}.")
+
+
+def recommend(pipeline: Pipeline, who: People, query: Query, options: Mapping[str, Any]) -> pl.DataFrame:
+    if len(who.ids) != 1:
+        return stacked(batches(pipeline, who, query, options))
+    catalog = pipeline.catalog
+    excluded = None
+    if options.get("exclude") is not None:  # for one list, a few exclusions are cheaper than a mask of the catalogue
+        numbers = catalog.find_listed(options["exclude"], "the exclusions")
+        excluded = item_rows([numbers.tolist()], pipeline.n_items)
+    request = Request(who.profiles, query, catalog.allowed(only=options.get("only")), excluded)
+    ranked = pipeline.ranked(request)
+    if not len(ranked.items):
+        say_why_empty(pipeline.why_empty(request))
+    return lists_table(pipeline, who.ids, ranked)
+
+
+def batches(pipeline: Pipeline, who: People, query: Query, options: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
+    request = Request(who.profiles, query, pipeline.catalog.allowed(options.get("exclude"), options.get("only")))
+
+    def table_of(first: int, ranked: RankedList) -> pl.DataFrame:
+        return lists_table(pipeline, who.ids.slice(first, ranked.height), ranked)
+
+    def tables() -> Iterator[pl.DataFrame]:
+        rows = 0
+        for table in pipeline.in_batches(request, table_of):
+            rows += len(table)
+            yield table
+        if not rows and len(who.ids) and (reason := pipeline.why_no_item_passes(query, request.allowed)):
+            say_why_empty(reason)
+
+    return tables()

@@ -1,0 +1,46 @@
+"""Given candidates in the order that a list would have them."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from corate.data.feedback import Profiles
+from corate.data.ids import id_text
+from corate.kernels.rows import Rows
+from corate.recommender.answers.tables import SOURCE_NAMES, at, frame_of, named, ranks, with_nulls
+from corate.recommender.histories.people import text_ids, typed_like
+from corate.recommender.pipeline import Pipeline
+from corate.recommender.request.checks import as_list
+from corate.recommender.request.query import Query
+from corate.recommender.request.request import Request
+
+
+def _titles_by_id(pipeline: Pipeline, unscored: list[Any]) -> dict[str, str | None]:
+    """An item that only the catalogue knows still has its id and title."""
+    titles = {}
+    for item in unscored:
+        if (number := pipeline.catalog.find(item)) >= 0:
+            titles[pipeline.items.id_text(number)] = pipeline.items.title(number)
+        else:
+            titles[id_text(item)] = None
+    return titles
+
+
+def rank(pipeline: Pipeline, profile: Profiles, items: Any, query: Query) -> pl.DataFrame:
+    given = as_list(items)
+    numbers = pipeline.catalog.find_listed(given, "the candidates", "Gave no score to")
+    known = np.unique(numbers[numbers >= 0])
+    candidates = Rows.of([0, len(known)], known, np.ones(len(known)), pipeline.n_items)
+    ranked = pipeline.ranked(Request(profile, query._replace(n=max(len(known), 1)), candidates=candidates))
+
+    unscored = _titles_by_id(pipeline, [item for item, number in zip(given, numbers, strict=True) if number < 0])
+    ids, *titles = named(pipeline, ranked.items)
+    unscored_ids = typed_like(text_ids(list(unscored)), ids).alias("item")
+    columns = [ranks(len(ids) + len(unscored)), pl.concat([ids.cast(unscored_ids.dtype), unscored_ids])]
+    if titles:
+        columns.append(pl.concat([titles[0], pl.Series("title", list(unscored.values()), pl.String)]))
+    columns.append(with_nulls(pl.Series("score", ranked.scores), len(unscored)))
+    unknown = pl.Series("source", ["unknown"] * len(unscored), pl.String)
+    columns.append(pl.concat([at(SOURCE_NAMES, ranked.sources), unknown]))
+    return frame_of(columns)

@@ -1,0 +1,240 @@
+"""How what people give becomes events with the columns of the data's own, and joins a history."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from corate.arrays import Doubles, Ints, Longs
+from corate.data.events import Events
+from corate.data.feedback import Moment, Profiles
+from corate.data.ids import id_text
+from corate.data.kinds import EventKind, find_kind, role_of
+from corate.data.ratings import Ratings
+from corate.errors import unknown
+from corate.kernels.rows import Rows, starts_of
+from corate.recommender.catalog.lookup import Catalog
+from corate.recommender.histories.given import Row, in_steps, rows_of
+from corate.recommender.histories.history import History
+from corate.recommender.histories.times import LogTimes
+from corate.recommender.histories.values import checked_value, unstated_value
+from corate.recommender.reasons.verbs import verb_of
+from corate.recommender.request.moment import read_time
+
+_UNSTATED = math.inf  # NaN is taken: it is an item that was seen but not rated
+# The kinds that a history may bring to data that has none with their role.
+_PLAIN_KINDS = {
+    "goal": EventKind("", "goal"),
+    "interest": EventKind("view", "interest"),
+    "against": EventKind("dislike", "against"),
+}
+
+
+class _Given(NamedTuple):
+    """Some people's events as they were given, each person's together and oldest first."""
+
+    indptr: Longs
+    items: Ints  # -1 is unknown
+    values: Doubles
+    times: Longs | None
+    kind_names: list[Any]  # None is the first goal
+    kinds: Ints  # places in `kind_names`
+    baskets: Ints | None
+
+
+class HistoryBuilder:
+    def __init__(self, ratings: Ratings, catalog: Catalog, times: LogTimes, n_items: int) -> None:
+        self._ratings, self._data = ratings, ratings.feedback
+        self._catalog, self._log_times, self._n_items = catalog, times, n_items
+
+    def stored(self, user: Any) -> History:
+        data, number = self._data, -1 if user is None else self._ratings.users.find(user)
+        start, stop = (number, number + 1) if number >= 0 else (0, 0)
+        span = slice(data.by_user.indptr[start], data.by_user.indptr[stop])
+        events = data.events
+        if events is not None:
+            first, last = events.indptr[start], events.indptr[stop]
+            events = events.at(np.array([0, last - first]), slice(first, last))
+        return History(user, data.by_user.indices[span], data.by_user.values[span], events)
+
+    def _width(self, items: Ints) -> int:
+        """Profiles are as wide as the data, unless they hold one of the further items that the model can list."""
+        fitted = self._data.n_items
+        return self._n_items if self._n_items > fitted and items.max(initial=-1) >= fitted else fitted
+
+    def profiles(self, histories: Sequence[History]) -> Profiles:
+        """Put together histories of one `form`."""
+        find = self._ratings.users.find
+        users = np.array([-1 if each.user is None else find(each.user) for each in histories], np.int32)
+        indptr = starts_of(np.array([len(each.items) for each in histories]))
+        items = np.concatenate([each.items for each in histories], dtype=np.int32)
+        values = np.concatenate([each.values for each in histories], dtype=np.float32)
+        width = self._width(items)
+        logs = [each.events for each in histories if each.events is not None]
+        events = Events.stack(logs)._replace(width=width) if logs else None
+        return Profiles(Rows(indptr, items, values, width), users, events, cart=histories[0].cart)
+
+    def of_rated(self, rated: Any, strict: bool) -> History:
+        """Build a visitor's set of ratings. If `strict`, an unknown item is an error."""
+        find = self._catalog.require if strict else self._catalog.known
+        value_of, skipped = {}, []
+        for row in rows_of(rated, by_index=True):
+            value = checked_value(self._data, row.value, row.item)
+            if (number := find(row.item)) >= 0:
+                value_of[number] = value
+            else:
+                skipped.append(id_text(row.item))
+        items = sorted(value_of)
+        values = np.array([value_of[item] for item in items], np.float32)
+        return History(None, np.array(items, np.int32), values, skipped=tuple(skipped))
+
+    def extended(self, base: History, history: Any, cart: Any, moment: Moment) -> History:
+        """Add recent events, and then an open basket, to a history."""
+        skipped = list(base.skipped)
+        steps = in_steps(self._by_time(self._known_rows(history, skipped)))
+        in_cart = [row._replace(event=None) for row in self._known_rows(cart, skipped)]
+        if in_cart:
+            steps.append(in_cart)
+        old = self._events_of(base, moment)
+        given = self._of_steps(steps, old, moment, has_cart=bool(in_cart))
+        new = self._conformed(given, old.vocabulary)
+        if new.size:
+            base = History.of_events(base.user, self.joined(old, new), self._data.scale, bool(in_cart))
+        return base._replace(skipped=tuple(skipped))
+
+    def of_table(self, table: pl.DataFrame, indptr: Longs, items: Ints, moment: Moment) -> Events:
+        """Return the rows of `read_events` as events. `items` has their numbers, and `indptr` each user's rows."""
+        values = np.full(len(table), _UNSTATED)
+        if "rating" in table and self._data.scale.kind != "events":
+            values = table["rating"].to_numpy()
+            stated = np.flatnonzero(~np.isnan(values) & (items >= 0))
+            extremes = [stated[values[stated].argmin()], stated[values[stated].argmax()]] if len(stated) else []
+            for row in extremes:
+                checked_value(self._data, float(values[row]), table["item"][int(row)])
+        times = table["time"].to_numpy() if "time" in table else self._all_at(moment, len(table))
+        kind_names: list[Any] = [None]
+        kinds = np.zeros(len(table), np.int32)
+        if "event" in table:
+            kind_names = table["event"].unique(maintain_order=True).to_list()
+            kinds = table["event"].cast(pl.Enum(kind_names)).to_physical().to_numpy()
+        baskets = table["basket"].to_numpy().astype(np.int32) if "basket" in table else None
+        return self._conformed(_Given(indptr, items, values, times, kind_names, kinds, baskets))
+
+    def joined(self, old: Events, new: Events) -> Events:
+        """Return `old.followed_by(new)`. Where times only order each user's own events, they are counted anew."""
+        events = old.followed_by(new)
+        if self._log_times.kind != "order":
+            return events
+        return events._replace(times=np.arange(events.size) - events.indptr[:-1].repeat(events.lengths))
+
+    def _known_rows(self, given: Any, skipped: list[str]) -> list[Row]:
+        """Return rows with numbers for their items and checked values. Unknown items are added to `skipped`."""
+        rows = []
+        for row in rows_of(given):
+            if (number := self._catalog.known(row.item)) < 0:
+                skipped.append(id_text(row.item))
+                continue
+            value = _UNSTATED if row.value is None else checked_value(self._data, row.value, row.item)
+            time = None if row.time is None else self._log_times.number(read_time(row.time))
+            rows.append(Row(number, value, row.event, time, row.basket))
+        return rows
+
+    @staticmethod
+    def _by_time(rows: list[Row]) -> list[Row]:
+        """Rows that all have times are sorted by them. Otherwise they stand as they were given."""
+        return rows if any(row.time is None for row in rows) else sorted(rows, key=lambda row: row.time)
+
+    def _untimed(self, moment: Moment) -> int | None:
+        """Return when an event with no time happens, if no earlier event tells."""
+        return moment if isinstance(moment, int) else self._log_times.present
+
+    def _all_at(self, moment: Moment, count: int) -> Longs | None:
+        time = self._untimed(moment)
+        return None if time is None else np.full(count, time, np.int64)
+
+    def _events_of(self, history: History, moment: Moment) -> Events:
+        """A set of ratings becomes events too, which all happen at the moment."""
+        if history.events is not None:
+            return history.events
+        size = len(history.items)
+        values = None if self._data.scale.kind == "events" else history.values
+        return Events(
+            np.array([0, size]), history.items, self._width(history.items), values, self._all_at(moment, size)
+        )
+
+    def _times(self, rows: list[Row], old: Events, moment: Moment) -> Longs | None:
+        """Return the rows' times. What is given follows what came before, whatever its times say."""
+        latest = int(old.times[-1]) if old.times is not None and old.size else None
+        times = []
+        for row in rows:
+            time = row.time
+            if time is None:
+                time = latest if moment == "last" and latest is not None else self._untimed(moment)
+            if time is None:
+                return None
+            latest = int(time) if latest is None else max(latest, int(time))
+            times.append(latest)
+        return np.array(times, np.int64)
+
+    def _of_steps(self, steps: list[list[Row]], old: Events, moment: Moment, has_cart: bool) -> _Given:
+        rows = [row for step in steps for row in step]
+        place_of: dict[Any, int] = {}
+        kinds = [place_of.setdefault(row.event, len(place_of)) for row in rows]
+        baskets = None
+        if has_cart or len(steps) < len(rows):
+            baskets = np.array([number for number, step in enumerate(steps) for _ in step], np.int32)
+        return _Given(
+            indptr=np.array([0, len(rows)]),
+            items=np.array([row.item for row in rows], np.int32),
+            values=np.array([row.value for row in rows], np.float64),
+            times=self._times(rows, old, moment),
+            kind_names=list(place_of),
+            kinds=np.array(kinds, np.int32),
+            baskets=baskets,
+        )
+
+    def _conformed(self, given: _Given, vocabulary: tuple[EventKind, ...] = ()) -> Events:
+        """Give events the columns of the data's own. Unknown items, and kinds that are ignored, are left out."""
+        shape, scale = self._data.shape, self._data.scale
+        places, vocabulary = self.kinds(given.kind_names, vocabulary or shape.vocabulary)
+        kinds = places[given.kinds]
+        events = Events(given.indptr, given.items, self._width(given.items), baskets=given.baskets)
+        if scale.kind != "events":
+            roles = [kind.role for kind in vocabulary] or ["goal"]
+            unstated = np.array([unstated_value(scale, role) for role in roles])
+            values = np.where(given.values == _UNSTATED, unstated[kinds], given.values)
+            events = events._replace(values=values.astype(np.float32))
+        if shape.clock != "none" or self._log_times.present is not None:
+            events = events._replace(times=given.times)
+        if vocabulary:
+            events = events._replace(kinds=kinds.astype(np.uint8), vocabulary=vocabulary)
+        if shape.baskets and given.baskets is None:
+            events = events._replace(baskets=np.arange(events.size, dtype=np.int32))
+        usable = (given.items >= 0) & (kinds >= 0)
+        return events if usable.all() else events.keep(usable)
+
+    def kinds(self, names: list[Any], vocabulary: tuple[EventKind, ...]) -> tuple[Ints, tuple[EventKind, ...]]:
+        """Number some kinds of event, with -1 for those to ignore. None is the first goal.
+
+        A name that the data lacks becomes the data's nearest kind with its role, or else is added to the vocabulary.
+        """
+        kinds = list(vocabulary or [_PLAIN_KINDS["goal"]])
+
+        def place_of(name: Any) -> int:
+            if name is not None and (place := find_kind(kinds, str(name))) >= 0:
+                return place
+            role = "goal" if name is None else role_of(str(name), self._ratings.event_roles)
+            if role is None:
+                raise unknown("kind of event", name, sorted({"purchase", "view", *(kind.name for kind in vocabulary)}))
+            if role == "ignore":
+                return -1
+            if role not in [kind.role for kind in kinds]:
+                kinds.append(_PLAIN_KINDS[role])
+            verb = verb_of(EventKind(str(name or ""), role), "")
+            fitting = [place for place, kind in enumerate(kinds) if kind.role == role]
+            return next((place for place in fitting if verb and verb_of(kinds[place], "") == verb), fitting[0])
+
+        places = {name: place_of(name) for name in dict.fromkeys(names)}
+        return np.array([places[name] for name in names], np.int32), tuple(kinds) if vocabulary or kinds[1:] else ()

@@ -1,0 +1,227 @@
+"""Whom a question is about: stored users, visitors, or a history kept elsewhere. All become profiles."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from corate.arrays import Ints, Longs
+from corate.data.events import Events
+from corate.data.feedback import Feedback, Moment, Profiles
+from corate.data.ids import Ids, as_ids, id_text, valid_text
+from corate.data.ratings import Ratings
+from corate.errors import CorateError
+from corate.kernels.rows import starts_of
+from corate.progress import log
+from corate.reading.reader import read_events
+from corate.recommender.catalog.lookup import Catalog
+from corate.recommender.histories.builder import HistoryBuilder
+from corate.recommender.histories.given import rows_of
+from corate.recommender.histories.history import History
+from corate.recommender.histories.values import checked_value
+from corate.recommender.request.checks import as_list
+from corate.wording import counted
+
+NOBODY = pl.Series("user", [None], pl.String)
+_MOST_NAMED = 5
+
+
+class People(NamedTuple):
+    ids: pl.Series
+    profiles: Profiles
+
+
+def typed_like(ids: pl.Series, known: pl.Series) -> pl.Series:
+    """Return ids in the type of the known ones, if they all can be."""
+    if ids.dtype == known.dtype:
+        return ids
+    if known.dtype.is_integer() and ids.dtype == pl.String:
+        texts = ids.to_list()
+        try:
+            numbers = [None if text is None else int(text) for text in texts]
+            plain = all(text is None or text == str(number) for text, number in zip(texts, numbers, strict=True))
+            return pl.Series(ids.name, numbers, known.dtype) if plain else ids
+        except (ValueError, TypeError, OverflowError):
+            return ids
+    typed = ids.cast(known.dtype, strict=False)
+    return typed if typed.null_count() == ids.null_count() else ids
+
+
+def text_ids(users: list[Any]) -> pl.Series:
+    texts = [None if user is None else valid_text(id_text(user)) for user in users]
+    return pl.Series("user", texts, pl.String)
+
+
+def some_of(names: list[Any]) -> str:
+    """Name the first few of some ids."""
+    rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + rest
+
+
+def _taken(profiles: Profiles, numbers: Ints) -> Profiles:
+    """Return profiles by number; -1 gives an empty one."""
+    known = numbers >= 0
+    if known.all():
+        return profiles.take(numbers)
+    found = profiles.take(numbers[known])
+
+    def with_gaps(lengths: Longs) -> Longs:
+        all_lengths = np.zeros(len(numbers), np.int64)
+        all_lengths[known] = lengths
+        return starts_of(all_lengths)
+
+    users = np.full(len(numbers), -1, np.int32)
+    users[known] = found.users
+    rows = found.rows._replace(indptr=with_gaps(found.rows.lengths))
+    events = None if found.events is None else found.events._replace(indptr=with_gaps(found.events.lengths))
+    return Profiles(rows, users, events)
+
+
+def stored_profiles(data: Feedback, numbers: Ints) -> Profiles:
+    """Return the fitted users' profiles by number; -1 gives an empty one."""
+    return _taken(data.profiles, numbers)
+
+
+def _as_table(visitors: Mapping[Any, Any], data: Feedback) -> pl.DataFrame:
+    """Turn {visitor: history} into a table, with the columns that some row fills."""
+    users, rows = [], []
+    for user, history in visitors.items():
+        own = rows_of(history)
+        users += [user] * len(own)
+        rows += own
+    columns: dict[str, list[Any]] = {"user": users, "item": [id_text(row.item) for row in rows]}
+    if any(row.value is not None for row in rows):
+        columns["rating"] = [row.value if row.event else checked_value(data, row.value, row.item) for row in rows]
+    if any(row.event is not None for row in rows):
+        columns["event"] = [row.event or "purchase" for row in rows]
+    if any(row.time is not None for row in rows):
+        columns["time"] = [row.time for row in rows]
+    if any(row.basket is not None for row in rows):
+        columns["basket"] = [row.basket for row in rows]
+    return pl.DataFrame(columns, strict=False)
+
+
+class PeopleFinder:
+    """Reads the ways to say whom a question is about."""
+
+    def __init__(self, ratings: Ratings, catalog: Catalog, histories: HistoryBuilder) -> None:
+        self._ratings, self._catalog, self._histories = ratings, catalog, histories
+
+    def find(self, user: Any, options: Mapping[str, Any], moment: Moment) -> People:
+        """`options` are the keywords of `Recommender.recommend`."""
+        users, visitors, rated = options.get("users"), options.get("visitors"), options.get("rated")
+        history, cart = options.get("history"), options.get("cart")
+        named = sum(given is not None for given in (user, users, rated, visitors))
+        has_visit = history is not None or cart is not None
+        if named > 1 or not (named or has_visit or options.get("mode") == "trending"):
+            raise CorateError(
+                "Say who this is for, in one way: user, users, visitors, or a visitor's rated, history or cart."
+            )
+        if user is not None and not isinstance(user, History):
+            user, users = None, user
+        if not has_visit and visitors is not None:
+            return self.visitors(visitors, moment)
+        if not has_visit and users is not None:
+            return self.users(as_list(users))
+        if visitors is not None or (users is not None and len(users := as_list(users)) != 1):
+            raise CorateError("A history or a cart belongs to one person. For several, give a table as visitors.")
+        if users is not None:
+            user = users[0]
+            if not self.knows(user):
+                log.warning("Unknown user %r: only the given items count.%s", user, self._ratings.users.hint(user))
+        return self._alone(self.visit(user, rated, history, cart, moment, strict=True))
+
+    def one(self, user: Any, options: Mapping[str, Any], moment: Moment) -> People:
+        who = self.find(user, options, moment)
+        if len(who.ids) != 1:
+            raise CorateError(f"Give one user, not {user!r}.")
+        return who
+
+    def knows(self, user: Any) -> bool:
+        return self._ratings.users.find(user) >= 0
+
+    def history(self, user: Any) -> History:
+        """Return what a user has done; it is empty for an unknown user."""
+        return self._histories.stored(user)
+
+    def visit(
+        self,
+        user: Any = None,
+        rated: Any = None,
+        history: Any = None,
+        cart: Any = None,
+        moment: Moment = None,
+        strict: bool = False,
+    ) -> History:
+        """Build the history of a user or of a visitor who `rated` some items, followed by `history` and then `cart`.
+
+        Unknown items are left out and named in `skipped`. If `strict`, one among `rated` is an error.
+        """
+        if rated is not None and user is not None:
+            raise CorateError("Say who this is for, in one way: a user's id, or a visitor's ratings (rated).")
+        if rated is not None:
+            base = self._histories.of_rated(rated, strict)
+        else:
+            base = user if isinstance(user, History) else self.history(user)
+        return base if history is None and cart is None else self._histories.extended(base, history, cart, moment)
+
+    def _alone(self, visit: History) -> People:
+        if skipped := list(dict.fromkeys(visit.skipped)):
+            advice = "" if self._catalog.titles is None else " Give an id or a whole title; search finds both."
+            log.warning("Skipped %s: %s.%s", counted(len(skipped), "unknown item"), some_of(skipped), advice)
+        ids = NOBODY if visit.user is None else typed_like(text_ids([visit.user]), self._ratings.users.values)
+        return People(ids, self._histories.profiles([visit]))
+
+    def everyone(self) -> People:
+        """Return the users who have an id. Guests get no list."""
+        users, profiles = self._ratings.users, self._ratings.with_histories().feedback.profiles
+        return People(users.values, profiles.slice(0, users.named) if users.guests else profiles)
+
+    def users(self, users: list[Any]) -> People:
+        """Look users up, each once, with a notice for those that are unknown."""
+        known, data = self._ratings.users, self._ratings.feedback
+        if len(users) == 1 and (number := known.find(users[0])) >= 0:
+            return People(known.values.slice(number, 1), data.profiles.slice(number, number + 1))
+        names = list(dict.fromkeys(text_ids(users).to_list()))
+        numbers = np.array([-1 if name is None else known.find(name) for name in names], np.int32)
+        strangers = [names[at] for at in np.flatnonzero(numbers < 0).tolist()]
+        if not strangers:
+            return People(known.take(numbers), stored_profiles(data, numbers))
+        if log.isEnabledFor(logging.WARNING):  # a hint is costly
+            message = "Unknown user %s: with no history to go by, the answer is the same as for anyone.%s"
+            log.warning(message, some_of(strangers), known.hint(strangers[0]))
+        return People(typed_like(text_ids(names), known.values), stored_profiles(data, numbers))
+
+    def visitors(self, given: Any, moment: Moment) -> People:
+        """Read several histories. Their users are visitors, even where an id is also a stored user's."""
+        if isinstance(given, People):
+            return given
+        if not isinstance(given, Mapping) or "item" in given:
+            return self._of_table(given, moment)
+        ids = as_ids(pl.Series("user", list(given), strict=False)).drop_nulls()
+        table = _as_table(given, self._ratings.feedback)
+        if table.is_empty():
+            active = People(ids.clear(), self._profiles(Events.empty(0, self._ratings.feedback.n_items)))
+        else:
+            active = self._of_table(table, moment)
+        # A visitor who has done nothing has no row in the table, and still gets a list.
+        ids = typed_like(ids, active.ids).unique().sort()
+        return People(ids, _taken(active.profiles, Ids(active.ids).find_all(ids)))
+
+    def _of_table(self, source: Any, moment: Moment) -> People:
+        ratings = self._ratings
+        roles = dict(ratings.event_roles) | {kind.name: kind.role for kind in ratings.feedback.shape.vocabulary}
+        table = read_events(source, events=roles or None)
+        ids = table["user"].unique(maintain_order=True)
+        indptr = np.searchsorted(table["user"].rle_id().to_numpy(), np.arange(len(ids) + 1))
+        items = self._catalog.find_all(table["item"], strict=False)
+        if lost := table["item"].filter(items < 0).unique(maintain_order=True).to_list():
+            log.warning("Skipped %s of the visitors' histories: %s.", counted(len(lost), "unknown item"), some_of(lost))
+        events = self._histories.of_table(table, indptr, items, moment)
+        return People(ids, self._profiles(self._histories.joined(Events.empty(len(ids), 0), events)))
+
+    def _profiles(self, events: Events) -> Profiles:
+        rows = events.aggregate(self._ratings.feedback.scale.kind)
+        return Profiles(rows, np.full(events.height, -1, np.int32), events)

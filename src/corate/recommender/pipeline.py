@@ -1,0 +1,146 @@
+"""The recommender's numeric side, which Python, the command line, evaluation, the service and Spark all go through."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from corate.arrays import Mask
+from corate.data.feedback import Profiles
+from corate.data.items import AVAILABLE, Items
+from corate.data.ratings import Ratings
+from corate.recommender.catalog.filters import unmet
+from corate.recommender.catalog.lookup import Catalog
+from corate.recommender.histories.builder import HistoryBuilder
+from corate.recommender.histories.people import PeopleFinder
+from corate.recommender.histories.times import LogTimes
+from corate.recommender.ranking.batches import batches_of, in_parallel
+from corate.recommender.ranking.diversity import Diversifier
+from corate.recommender.ranking.lists import ranked_list
+from corate.recommender.ranking.modes import Models
+from corate.recommender.ranking.ranked import RankedList
+from corate.recommender.ranking.rules import Rules
+from corate.recommender.ranking.selection import Selector
+from corate.recommender.reasons.reasoner import Reasoner
+from corate.recommender.request.query import Query
+from corate.recommender.request.request import Request
+
+Result = TypeVar("Result")
+
+
+class Pipeline:
+    """A fitted model with its data, asked by number. It never changes."""
+
+    def __init__(
+        self, ratings: Ratings, models: Models, items: Items | None = None, times: LogTimes | None = None
+    ) -> None:
+        self.ratings, self.models = ratings, models
+        self.fitted = models.fitted
+        self.items = Items(ratings.items, ratings.catalog) if items is None else items
+        self.times = times or LogTimes(ratings.feedback)
+        self.catalog = Catalog(self.items, self.fitted)
+        self._diversifier = Diversifier(models, self.items)
+        self._reasoner = Reasoner(ratings, self.items, models)
+
+    @property
+    def n_items(self) -> int:
+        """How many items can be listed. They have the first numbers."""
+        return self.models.n_items
+
+    @cached_property
+    def histories(self) -> HistoryBuilder:
+        return HistoryBuilder(self.ratings, self.catalog, self.times, self.n_items)
+
+    @cached_property
+    def people(self) -> PeopleFinder:
+        return PeopleFinder(self.ratings, self.catalog, self.histories)
+
+    @cached_property
+    def _rules(self) -> Rules:
+        return Rules(self.items, self.n_items)
+
+    @cached_property
+    def user_counts(self) -> np.ndarray:
+        """How many users each item has, or without histories how many liked it."""
+        data = self.ratings.feedback
+        counts = data.by_user.column_lengths() if data.has_histories else self.models.fallback("popular").likes
+        return np.pad(counts, (0, len(self.items) - len(counts)))
+
+    def ranked(self, request: Request, as_if_alone: bool = False) -> RankedList:
+        """Answer a request. With `as_if_alone`, no list's order depends on which others are made with it."""
+        return RankedList.stack(list(self.in_batches(request, lambda _, ranked: ranked, as_if_alone)))
+
+    def in_batches(
+        self, request: Request, finish: Callable[[int, RankedList], Result], as_if_alone: bool = False
+    ) -> Iterator[Result]:
+        """Answer some profiles at a time, and yield `finish(the first one's row, their lists)` for each batch."""
+        query = request.query
+        scorer = self.models.scorer(query.mode, query.include_seen)
+        request = request._replace(profiles=self.at_moment(request.profiles, query))
+        check_ties = as_if_alone and request.height > 1
+        if request.candidates is None:
+            selector = self.selector(query, request.allowed, spare=int(check_ties))
+        else:  # every one is kept, available or not
+            selector = Selector(query.n, None, self.models.popularity, self._rules.tiers(query.boost), None)
+
+        def work(start: int, stop: int) -> Result:
+            batch = request.slice(start, stop)
+            return finish(start, ranked_list(batch, self.models, selector, self._reasoner, check_ties))
+
+        spans = batches_of(request.profiles, scorer.fitted.dense_width, max(selector.depth, selector.n))
+        first_with_history = int(np.argmax(request.profiles.rows.lengths > 0)) if len(spans) > 1 else 0
+        return in_parallel(work, spans, "Recommending", first_with_history)
+
+    def at_moment(self, profiles: Profiles, query: Query) -> Profiles:
+        """Return profiles that tell the model when they are asked about."""
+        return profiles if query.time is None else profiles._replace(time=self.times.moment(query.time))
+
+    def selector(self, query: Query, allowed: Mask | None, top_up: bool = True, spare: int = 0) -> Selector:
+        """Work out a query's rules. The selector looks `spare` rows past the end of each list."""
+        return Selector(
+            n=min(query.offset + query.n + spare, self.n_items),
+            allowed=self._rules.allowed(query, allowed),
+            popularity=self.models.popularity if top_up else None,
+            tiers=self._rules.tiers(query.boost),
+            caps=self._rules.caps(query.cap),
+            diversifier=self._diversifier,
+            diversity=query.diversity,
+        )
+
+    def why_no_item_passes(self, query: Query, allowed: Mask | None) -> str:
+        """Say why the filters leave nothing, or return "" if they leave something."""
+        if reason := unmet(self.items, query.where, self.n_items):
+            return reason
+        passed = self._rules.allowed(query, allowed)
+        return "no available item passes the filters" if passed is not None and not passed.any() else ""
+
+    def why_empty(self, request: Request) -> str:
+        """Say why one profile's list has no row."""
+        query = request.query
+        if reason := self.why_no_item_passes(query, request.allowed):
+            return reason
+        scope = self.models.scope(request.profiles, query.mode, query.include_seen, None)
+        if scope.among is not None and not scope.among.size:
+            return "this user has no item to have again"
+        if query.offset:
+            return "the list ends before this offset"
+        if scope.hidden.size == self.n_items:
+            return "every item is already rated"
+        return "no unrated item passes the filters" if scope.hidden.size else "no item passes the filters"
+
+    def with_items(self, table: pl.DataFrame) -> "Pipeline":
+        """Add and change items, given as `Items.with_table` takes them."""
+        items, changed = self.items.with_table(table)
+        ratings = replace(self.ratings, catalog=items.table)
+        models, attributes = self.models, ratings.feedback.attributes
+        described = [numbers for name, numbers in changed.items() if name.casefold() != AVAILABLE]
+        if described and attributes is not None:
+            numbers = np.unique(np.concatenate(described))
+            cells = pl.DataFrame([column[numbers] for column in attributes])
+            models = models.with_fitted(self.fitted.with_attributes(numbers, cells))
+        other = Pipeline(ratings, models, items, self.times)
+        other.catalog.search.inherit(self.catalog.search)
+        return other

@@ -1,0 +1,118 @@
+"""From one batch of a request to its rows: the one path, for every model and interface."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corate.arrays import Floats, Ints
+from corate.data.feedback import Profiles
+from corate.kernels.rows import Rows
+from corate.recommender.ranking.modes import Models, ModeScorer, Scope
+from corate.recommender.ranking.predictions import Pairs
+from corate.recommender.ranking.ranked import ATTRIBUTES, RankedList
+from corate.recommender.ranking.selection import Selector
+from corate.recommender.reasons.reasoner import Reasoner
+from corate.recommender.request.query import Query
+from corate.recommender.request.request import Request
+
+_ROUNDING = 2e-5  # of a list's best score; many times what single precision loses
+
+
+class _Grid(NamedTuple):
+    """A row of places for each profile. An unused place holds item -1."""
+
+    items: Ints
+    scores: Floats
+    evidence: Floats  # above 0 where the model is for the item, below where it is against, and 0 for a popular one
+
+    def put(self, rows: np.ndarray | slice, other: "_Grid") -> None:
+        for column, values in zip(self, other, strict=True):
+            column[rows] = values
+
+
+def ranked_list(
+    request: Request, models: Models, selector: Selector, reasoner: Reasoner, as_if_alone: bool = False
+) -> RankedList:
+    """Have the model score, apply the rules, cut the page, and describe its rows."""
+    profiles, query = request.profiles, request.query
+    scorer = models.scorer(query.mode, query.include_seen)
+    scope = _scope(request, models)
+    grid = _best_items(models, selector, query, profiles, scope)
+    if as_if_alone:
+        # BLAS rounds a row differently in a batch, so a list whose order could hang on that is made again alone.
+        for row in _near_ties(grid):
+            alone = _best_items(models, selector, query, profiles.slice(row, row + 1), scope.row(row))
+            grid.put(slice(row, row + 1), alone)
+
+    rows, ranks, items, scores, evidence = _page(grid, query)
+    sources = _sources(models, scorer, profiles, rows, items, evidence)
+    predicted = reasons = None
+    if query.predicted and models.fitted.data.scale.kind == "ratings":
+        predicted = Pairs(profiles, rows, items, models.baseline).predict(models.fitted).values
+    if query.why:
+        reasons = reasoner.reasons(scorer, profiles, rows, items, evidence, sources == ATTRIBUTES)
+    return RankedList(request.height, rows, ranks, items, scores, sources, predicted, reasons)
+
+
+def _scope(request: Request, models: Models) -> Scope:
+    if request.candidates is not None:
+        return Scope(Rows.empty(request.height, models.n_items), request.candidates)
+    return models.scope(request.profiles, request.query.mode, request.query.include_seen, request.excluded)
+
+
+def _best_items(models: Models, selector: Selector, query: Query, profiles: Profiles, scope: Scope) -> _Grid:
+    """Someone with no history gets what is popular now."""
+    rows = profiles.rows
+    all_have_histories = rows.size > 0 and (rows.height == 1 or rows.lengths.all())
+    scorer = models.scorer(query.mode, query.include_seen) if all_have_histories else models.for_anyone
+    (items, scores), offset, is_common = selector.pick(scorer, profiles, scope)
+    if not all_have_histories or query.mode == "trending":
+        evidence = np.zeros_like(scores)
+    elif is_common or query.mode == "again":
+        evidence = np.ones_like(scores)
+    else:
+        evidence = scores
+    if offset is not None:
+        scores = (scores + offset[:, None]).astype(np.float32)
+    grid = _Grid(items, scores, evidence)
+    if rows.size and not all_have_histories:
+        known = np.flatnonzero(rows.lengths)
+        grid.put(known, _best_items(models, selector, query, profiles.take(known), scope.take(known)))
+    return grid
+
+
+def _near_ties(grid: _Grid) -> list[int]:
+    """Return the lists in which two of the model's scores are within rounding of each other."""
+    gaps = grid.scores[:, :-1] - grid.scores[:, 1:]
+    is_close = gaps <= _ROUNDING * np.abs(grid.scores[:, :1])
+    is_used = grid.items[:, 1:] >= 0
+    is_personal = grid.evidence != 0
+    either_is_personal = is_personal[:, :-1] | is_personal[:, 1:]
+    return np.flatnonzero((is_close & is_used & either_is_personal).any(axis=1)).tolist()
+
+
+def _page(grid: _Grid, query: Query) -> tuple[Ints, Ints, Ints, Floats, Floats]:
+    """Return the row, rank, item, score and evidence of each used place on the query's page."""
+    page = slice(query.offset, query.offset + query.n)
+    items, scores, evidence = grid.items[:, page], grid.scores[:, page], grid.evidence[:, page]
+    used = items >= 0
+    rows, places = used.nonzero()
+    ranks = places + (query.offset + 1)
+    return rows.astype(np.int32), ranks.astype(np.int32), items[used], scores[used], evidence[used]
+
+
+def _sources(
+    models: Models, scorer: ModeScorer, profiles: Profiles, rows: Ints, items: Ints, evidence: Floats
+) -> NDArray[np.uint8]:
+    sources = (evidence == 0).view(np.uint8)  # MODEL is 0 and POPULAR is 1
+    if not len(items) or not profiles.rows.size or scorer.mode in ("again", "trending"):
+        return sources
+    fitted = scorer.fitted
+    by_attributes = fitted.on_attributes(scorer.asked(profiles), rows, items, evidence)
+    if models.n_items > fitted.data.n_items:
+        has_no_events = items >= fitted.data.n_items
+        by_attributes = has_no_events if by_attributes is None else by_attributes | has_no_events
+    if by_attributes is not None:
+        sources[by_attributes & (evidence != 0)] = ATTRIBUTES
+    return sources

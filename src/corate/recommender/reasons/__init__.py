@@ -1,0 +1,1 @@
+"""Why each row is in its list."""

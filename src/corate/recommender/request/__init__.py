@@ -1,0 +1,1 @@
+"""What is asked: the options, checked once, and the request that a list is made from."""
