@@ -13,6 +13,7 @@ import uvicorn
 from service.running import PATIENCE, eventually
 
 from corate.service.http import connections
+from corate.service.server import UVICORN_OPTIONS
 
 _NGINX = """
 daemon off; master_process off; pid nginx.pid; events {}
@@ -36,8 +37,8 @@ _PLACES = ("bare", "usual", "newer")
 
 @contextmanager
 def listening(app):
-    """Run an application in a thread, with the service's protocol, and yield its address."""
-    server = uvicorn.Server(uvicorn.Config(app, http=connections.Connection, lifespan="off", log_config=None))
+    """Run an application in a thread, with the service's settings, and yield its address."""
+    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", **UVICORN_OPTIONS))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -120,6 +121,16 @@ def test_silent_and_half_sent_connections_are_closed_but_an_idle_one_is_kept(con
             assert read_until_closed(connection) == b""
         idle.sendall(_HEALTH)
         assert b"200 OK" in idle.recv(4096)
+
+
+def test_a_long_address_is_read_in_parts_up_to_its_limit(connect):
+    with listening(connect().app) as address:
+        for length, status in ((60_000, b"200"), (70_000, b"400")):
+            request = _HEALTH.replace(b"/health", b"/health?" + b"x" * length)
+            with opened(address, request[:-2]) as connection, client_of(address) as other:
+                other.get("/health")  # by now the server has read the first part
+                connection.sendall(request[-2:])
+                assert connection.recv(4096).split()[1] == status
 
 
 def test_past_the_limit_the_longest_silent_connection_makes_room(connect, monkeypatch):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import threading
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,7 @@ from service.running import assert_same, get, history, listed, put
 
 import corate
 from corate.recommender import pipeline_of
-from corate.service.http import batching, lists
+from corate.service.http import lists
 from corate.service.http.batching import Batcher
 from corate.service.http.schemas import ListBody
 from corate.service.state.live import Live
@@ -176,20 +175,3 @@ def test_metrics_count_requests_by_route(connect):
     assert 'corate_requests_total{method="GET",route="/api/recommend",status="200"} 2.0' in text
     assert 'corate_requests_total{method="GET",route="/api/recommend",status="422"} 1.0' in text
     assert "made-up" not in text and "corate_model_items 70.0" in text and "corate_store_up 1.0" in text
-
-
-def test_only_a_batch_that_is_known_to_be_quick_runs_on_the_loop(connect, monkeypatch):
-    client, answer_all, on_the_loop = connect(), lists.answer_all, []
-
-    def noting(*arguments):
-        on_the_loop.append(not threading.current_thread().name.startswith("asyncio_"))
-        return answer_all(*arguments)
-
-    monkeypatch.setattr(lists, "answer_all", noting)
-    monkeypatch.setattr(batching, "_QUICK", 1e6)
-    assert listed(client, "1") == listed(client, "1")
-    listed(client, "1", history=["33"])
-    listed(client, "1", n=3)
-    monkeypatch.setattr(batching, "_QUICK", -1)
-    listed(client, "1", n=3)
-    assert on_the_loop == [False, True, False, False, False]

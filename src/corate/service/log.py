@@ -16,7 +16,8 @@ class _OneLine(logging.Formatter):
 def attach() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
-    for logger, level in ((service_log, logging.INFO), (logging.getLogger("uvicorn"), logging.WARNING)):
+    # Uvicorn's warnings are about what a client sent. Some clients offer HTTP/2 with every request.
+    for logger, level in ((service_log, logging.INFO), (logging.getLogger("uvicorn"), logging.ERROR)):
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(level)
     log.setLevel(logging.ERROR)  # notices about one request, such as an unknown user, would flood the log

@@ -16,6 +16,7 @@ from corate.errors import CorateError
 from corate.kernels import pool
 from corate.service.access import Key
 from corate.service.http import connections
+from corate.service.http.guard import MOST_QUERY_BYTES
 from corate.service.http.warming import warm
 from corate.service.log import attach, service_log
 from corate.service.state.live import Live
@@ -26,12 +27,13 @@ from corate.service.state.store import Store
 # An address that stands for every interface cannot be opened in a browser.
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
-_UVICORN: dict[str, Any] = {
+UVICORN_OPTIONS: dict[str, Any] = {
     "log_config": None,
     "access_log": False,  # it would write out queries, which hold ids
     "server_header": False,
     "proxy_headers": False,
     "http": connections.Connection,
+    "h11_max_incomplete_event_size": 2 * MOST_QUERY_BYTES,  # of the address and the headers together
     "ws": "none",
     "timeout_keep_alive": connections.IDLE,
     "timeout_graceful_shutdown": 10,
@@ -114,7 +116,7 @@ def run(
     worker = _Worker(store, versions, secret, access_log, Live(store, versions, warm))
     if workers > 1:
         worker.ready = None  # it has compiled every kernel, so the workers only load them
-    config = uvicorn.Config(worker, factory=True, workers=workers, **_UVICORN)
+    config = uvicorn.Config(worker, factory=True, workers=workers, **UVICORN_OPTIONS)
     attach()
     if workers == 1:
         config.load()

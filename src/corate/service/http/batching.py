@@ -1,13 +1,11 @@
 """Answer the requests for lists that arrive together in one pass over the model."""
 
 import asyncio
-import math
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from corate.recommender import History, Query, Recommender
+from corate.recommender import History, Query
 from corate.service.http import asking, lists
 from corate.service.http.answers import Answer
 from corate.service.http.schemas import ListRequest
@@ -17,30 +15,12 @@ from corate.service.state.overlay import View
 _MOST_TOGETHER = 64
 # Seconds for which a batch keeps the next one waiting. A slower one goes on beside it.
 _TURN = 0.02
-# A batch that should take less than this many seconds, from fewer than this many entries, is not worth a thread.
-_QUICK, _FEW_ENTRIES = 0.01, 50_000
 
 
 class _Waiting(NamedTuple):
     asked: ListRequest
     query: Query
     answer: asyncio.Future[Answer]
-
-
-class _Pace:
-    """How long a list took under the latest query, on one model."""
-
-    def __init__(self, _: Recommender) -> None:
-        self.latest: tuple[Query | None, float] = None, math.inf
-
-    def is_quick(self, query: Query, requests: list[ListRequest], stored: dict[str, History]) -> bool:
-        """Items in a request take time to look up, which the last batch cannot foretell."""
-        timed, seconds = self.latest
-        if timed != query or seconds * len(requests) > _QUICK:
-            return False
-        if any(each.user is None or each.history or each.cart or each.exclude or each.only for each in requests):
-            return False
-        return sum(len((history.events or history).items) for history in stored.values()) < _FEW_ENTRIES
 
 
 class Batcher:
@@ -91,9 +71,6 @@ class _Queue:
         for waiting in batch:
             only = waiting.asked.only
             alike[waiting.query, None if only is None else tuple(only)].append(waiting)
-        if len(alike) == 1 and view.cached(_Pace).is_quick(batch[0].query, [each.asked for each in batch], stored):
-            _settle(batch, _outcomes(view, stored, batch))
-            return
         groups = [asyncio.create_task(_answer_group(view, stored, group)) for group in alike.values()]
         for group in groups:
             self._groups.add(group)  # the loop holds tasks only weakly
@@ -101,16 +78,10 @@ class _Queue:
         await asyncio.wait(groups, timeout=_TURN)
 
 
-def _outcomes(view: View, stored: dict[str, History], group: list[_Waiting]) -> Sequence[Answer | Exception]:
-    query, started = group[0].query, time.perf_counter()
-    outcomes = lists.answer_all(view, query, [each.asked for each in group], stored)
-    view.cached(_Pace).latest = query, (time.perf_counter() - started) / len(group)
-    return outcomes
-
-
 async def _answer_group(view: View, stored: dict[str, History], group: list[_Waiting]) -> None:
+    requests = [each.asked for each in group]
     try:
-        _settle(group, await asyncio.to_thread(_outcomes, view, stored, group))
+        _settle(group, await asyncio.to_thread(lists.answer_all, view, group[0].query, requests, stored))
     except Exception as error:
         _settle(group, [error] * len(group))
 

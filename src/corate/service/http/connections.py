@@ -8,13 +8,14 @@ import time
 from typing import Any, ClassVar
 
 from starlette.types import Scope
-from uvicorn.protocols.http.auto import AutoHTTPProtocol
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 # Seconds. Longer than proxies keep an idle connection, so that none is closed just as a request is sent on it.
 IDLE = 75
 # Seconds to send a whole request in, from the connection's opening or, for a later request, from its first byte.
 SENDING = 15
 _MOST_OPEN = 10_000
+_NO_ADDRESS = ("", 0)
 
 
 def allow_many() -> None:
@@ -23,39 +24,17 @@ def allow_many() -> None:
         return
     import resource
 
-    soft, hard = (math.inf if n == resource.RLIM_INFINITY else n for n in resource.getrlimit(resource.RLIMIT_NOFILE))
-    wanted = int(min(hard, 2 * _MOST_OPEN))
-    if soft < wanted:
+    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * _MOST_OPEN
+    if ceiling != resource.RLIM_INFINITY:
+        wanted = min(wanted, ceiling)
+    if allowed == resource.RLIM_INFINITY or allowed >= wanted:
+        allowed = wanted
+    else:
         with contextlib.suppress(OSError, ValueError):  # macOS has a lower ceiling than it reports
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-            soft = wanted
-    Connection.most = int(min(soft, wanted)) // 2
-
-
-class _JoiningTransport:
-    """Sends what is written in one turn of the loop at once. Uvicorn writes an answer's head and its body apart."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._loop = transport, asyncio.get_running_loop()
-        self._unsent: list[bytes] = []
-        self.is_closing = transport.is_closing
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if not self._unsent:
-            self._loop.call_soon(self.flush)
-        self._unsent.append(data)
-
-    def flush(self) -> None:
-        unsent, self._unsent = self._unsent, []
-        if unsent and not self.is_closing():
-            self._transport.write(b"".join(unsent))
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
+            allowed = wanted
+    Connection.most = allowed // 2
 
 
 class Connection(asyncio.Protocol):
@@ -66,36 +45,32 @@ class Connection(asyncio.Protocol):
     _open: ClassVar[dict[tuple[str, int], "Connection"]] = {}
 
     def __init__(self, **arguments: Any) -> None:
-        self._http = AutoHTTPProtocol(**arguments)
-        self._deadline, self._idle = time.monotonic() + SENDING, False
+        # httptools, the quicker parser, drops the body of a request that offers an upgrade, as Java's client does.
+        self._http = H11Protocol(**arguments)
+        self._wait_for_client(SENDING)
 
     @classmethod
     def of(cls, scope: Scope) -> "Connection | None":
-        return cls._open.get(scope.get("client") or ("", 0))
+        return cls._open.get(scope.get("client") or _NO_ADDRESS)
 
     def answering(self) -> None:
         """A whole request has come, so the client is no longer waited for."""
-        self._deadline, self._idle = math.inf, False
+        self._wait_for_client(math.inf)
 
     def answered(self) -> None:
-        self._deadline, self._idle = time.monotonic() + IDLE, True
+        self._wait_for_client(IDLE, between_requests=True)
         if self._open.get(self._client) is self:
-            self._open[self._client] = self._open.pop(self._client)
+            self._open[self._client] = self._open.pop(self._client)  # which moves it to the end
 
-    def connection_made(self, transport: Any) -> None:
-        joining: Any = _JoiningTransport(transport)
-        self._transport = joining
-        self._client = (transport.get_extra_info("peername") or ("", 0))[:2]
-        self._open[self._client] = self
-        self._http.connection_made(joining)
-        self._check()
-        if len(self._open) > self.most:
-            next(each for each in self._open.values() if each._deadline < math.inf)._drop()
+    def _wait_for_client(self, seconds: float, between_requests: bool = False) -> None:
+        self._deadline = time.monotonic() + seconds
+        self._between_requests = between_requests
 
-    def _check(self) -> None:
+    def _check_deadline(self) -> None:
         # One timer that looks again costs less than a new one for each request.
-        left = self._deadline - time.monotonic()
-        self._timer = asyncio.get_running_loop().call_later(min(left, SENDING), self._check if left > 0 else self._drop)
+        seconds_left = self._deadline - time.monotonic()
+        next_step = self._check_deadline if seconds_left > 0 else self._drop
+        self._timer = asyncio.get_running_loop().call_later(min(seconds_left, SENDING), next_step)
 
     def _drop(self) -> None:
         self._forget()
@@ -106,14 +81,24 @@ class Connection(asyncio.Protocol):
         if self._open.get(self._client) is self:
             del self._open[self._client]
 
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+        peer = transport.get_extra_info("peername") or _NO_ADDRESS
+        self._client = peer[:2]
+        self._open[self._client] = self
+        self._http.connection_made(transport)
+        self._check_deadline()
+        if len(self._open) > self.most:
+            longest_silent = next(each for each in self._open.values() if each._deadline < math.inf)
+            longest_silent._drop()
+
     def data_received(self, data: bytes) -> None:
-        if self._idle:
-            self._deadline, self._idle = time.monotonic() + SENDING, False
+        if self._between_requests:
+            self._wait_for_client(SENDING)
         self._http.data_received(data)
 
-    def eof_received(self) -> bool | None:
-        self._transport.flush()  # the loop closes the connection next
-        return self._http.eof_received()
+    def eof_received(self) -> None:
+        self._http.eof_received()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._forget()

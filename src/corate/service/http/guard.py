@@ -20,6 +20,7 @@ class Refusal(Exception):
         self.status = status
 
 
+MOST_QUERY_BYTES = 64 << 10
 TOO_LARGE = (413, f"The body is over the limit of {MOST_BYTES:,} bytes. Send it in parts.")
 _NEEDS_KEY = (
     "This needs the key, sent as Authorization: Bearer KEY. "
@@ -56,6 +57,8 @@ class Guard:
         self._public = public
 
     def check(self, scope: Scope) -> None:
+        if len(scope["query_string"]) > MOST_QUERY_BYTES:
+            raise Refusal(400, f"The query is over the limit of {MOST_QUERY_BYTES:,} bytes. Send it as a POST.")
         headers = dict(scope["headers"])
         # With no key, a foreign page could point its own name at this address, and count as the same origin.
         if self._key_digest is None and not _names_loopback(headers.get(b"host", b"")):

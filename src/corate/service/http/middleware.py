@@ -17,7 +17,8 @@ _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosni
 
 async def _with_whole_body(receive: Receive) -> Receive:
     """Read a body that may not have declared its length, and return a `receive` that gives it again."""
-    body, more = bytearray(), True
+    body = bytearray()
+    more = True
     while more:
         message = await receive()
         if message["type"] != "http.request":
@@ -38,14 +39,18 @@ class Middleware:
     def __init__(
         self, app: ASGIApp, routes: frozenset[str], guard: Guard, metrics: Telemetry, access_log: bool
     ) -> None:
-        self._app, self._routes, self._guard = app, routes, guard
-        self._metrics, self._access_log = metrics, access_log
+        self._app = app
+        self._routes = routes
+        self._guard = guard
+        self._metrics = metrics
+        self._access_log = access_log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, connection = time.perf_counter(), Connection.of(scope)
+        started = time.perf_counter()
+        connection = Connection.of(scope)
         status = 0
 
         async def respond(message: Message) -> None:

@@ -1,6 +1,6 @@
-"""Take a question to its route, and read it into its request model."""
+"""Read a question into its request model."""
 
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from typing import Any, get_type_hints
 from urllib.parse import parse_qsl
 
@@ -8,9 +8,6 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
-from starlette.types import ASGIApp, Receive, Scope, Send
-
-from corate.service.http.problems import Problems
 
 
 class QuestionRoute(APIRoute):
@@ -40,29 +37,6 @@ class QuestionRoute(APIRoute):
             problems = [problem | {"loc": (self._place, *problem["loc"])} for problem in error.errors()]
             raise RequestValidationError(problems) from None
         return await self.endpoint(asked)
-
-
-class QuestionsFirst:
-    """Calls a question's route at once, and leaves other requests to the application.
-
-    FastAPI's layers serve dependencies, uploads and traces, which no question has, and cost a fifth of a list's time.
-    """
-
-    def __init__(self, app: ASGIApp, routes: Iterable[Any], problems: Problems) -> None:
-        self._app, self._problems = app, problems
-        questions = [route for route in routes if isinstance(route, QuestionRoute)]
-        self._routes = {(method, route.path): route for route in questions for method in route.methods or ()}
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or (route := self._routes.get((scope["method"], scope["path"]))) is None:
-            await self._app(scope, receive, send)
-            return
-        request = Request(scope, receive)
-        try:
-            response = await route.answer(request)
-        except Exception as error:
-            response = await self._problems.answer(request, error)
-        await response(scope, receive, send)
 
 
 def _is_array(schema: dict[str, Any]) -> bool:
