@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,9 @@ from platformdirs import user_cache_path
 
 # Servers in the tests get cache folders of their own, and would each compile every kernel again.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(user_cache_path("corate", appauthor=False) / "tests"))
+
+# A shell's background job ignores SIGINT, and so would every process that it starts. Tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from concurrent.futures import wait
 
 import numpy as np
 import pytest
@@ -25,6 +26,36 @@ def threads(monkeypatch):
 
 def numbers(count, work=lambda number: number):
     return pool.run(lambda number, _: work(number), pool.blocks(count, 1))
+
+
+class Stalled:
+    """Steps of work that each last until their run is given up, so no test depends on which thread is quicker."""
+
+    STEPS = 50
+
+    def __init__(self):
+        self.begun = threading.Event()
+        self._deadline = time.monotonic() + PATIENCE
+        self._steps = []
+
+    def step(self, *_):
+        self.begun.set()
+        while not (given_up := any(stop.is_set() for stop in pool._worker.stops)):
+            if time.monotonic() > self._deadline:
+                break
+            time.sleep(0.001)
+        self._steps.append(given_up)
+
+    def run(self):
+        numbers(self.STEPS, self.step)
+
+    def wait_until_begun(self):
+        assert self.begun.wait(PATIENCE)
+
+    def assert_stopped(self):
+        """Each thread ended the step that it was in, and began no other."""
+        assert all(self._steps)
+        assert 1 <= len(self._steps) <= pool.threads() + 1  # one more may work on a core that was lent
 
 
 def test_nested_runs_keep_their_order():
@@ -64,17 +95,19 @@ def test_a_thread_that_waits_for_a_lazy_value_lends_its_core():
 
 @pytest.mark.parametrize("failing", [0, 1, 2])
 def test_a_failure_is_raised_and_stops_the_other_jobs(failing):
-    started, done = threading.Barrier(3, timeout=PATIENCE), []
+    started = threading.Barrier(3, timeout=PATIENCE)
+    work = Stalled()
 
     def job(number):
         started.wait()
         if number == failing:
+            work.wait_until_begun()
             raise ValueError("the cause")
-        numbers(10_000, lambda _: done.append(time.sleep(0.001)))
+        work.run()
 
     with pytest.raises(ValueError, match="the cause"):
         numbers(3, job)
-    assert len(done) < 10_000
+    work.assert_stopped()
 
 
 def test_a_failure_that_a_job_catches_does_not_stop_the_others():
@@ -124,59 +157,77 @@ def interrupt():
 
 
 def test_ctrl_c_does_not_wait_for_a_value_that_another_job_is_learning():
-    learning, nested, done = threading.Event(), threading.Event(), []
+    work = Stalled()
+    learning = threading.Event()
+    needs_value = threading.Event()
 
     def learn():
         learning.set()
-        nested.wait(PATIENCE)
-        numbers(3000, lambda _: done.append(time.sleep(0.001)))
+        assert needs_value.wait(PATIENCE)  # until then, the other job needs the free core
+        work.run()
 
-    def needs_value():
-        nested.set()
+    def wait_for_value():
+        needs_value.set()
         value.get()
 
+    def interrupt_the_wait():
+        work.wait_until_begun()
+        interrupt()
+
     def job():
-        learning.wait(PATIENCE)
-        here_and_beside(interrupt, needs_value)
+        assert learning.wait(PATIENCE)
+        here_and_beside(interrupt_the_wait, wait_for_value)
 
     value = Lazy(learn)
     with pytest.raises(KeyboardInterrupt):
         here_and_beside(job, value.get)
-    assert len(done) < 3000
+    work.assert_stopped()
 
 
 def test_ctrl_c_stops_a_stream_in_another_job():
-    done = []
+    work = Stalled()
+
+    def interrupt_the_stream():
+        work.wait_until_begun()
+        interrupt()
+
     with pytest.raises(KeyboardInterrupt):
-        here_and_beside(interrupt, lambda: done.extend(pool.stream(time.sleep, [(0.001,)] * 3000)))
-    assert len(done) < 3000
+        here_and_beside(interrupt_the_stream, lambda: list(pool.stream(work.step, [()] * work.STEPS)))
+    work.assert_stopped()
 
 
 def test_training_ends_when_another_job_fails():
-    started, steps = threading.Barrier(2, timeout=PATIENCE), []
+    work = Stalled()
 
     def train():
-        adam = Adam([np.zeros(1)], 0.1, 10_000)
-        started.wait()
-        for _ in range(10_000):
+        adam = Adam([np.zeros(1)], 0.1, work.STEPS)
+        for _ in range(work.STEPS):
             adam.step([np.ones(1)])
-            steps.append(time.sleep(0.001))
+            work.step()
 
-    with pytest.raises(ZeroDivisionError):
-        pool.each(train, lambda: started.wait() // 0)
-    assert len(steps) < 10_000
+    def fail():
+        work.wait_until_begun()
+        raise ValueError("the cause")
+
+    with pytest.raises(ValueError, match="the cause"):
+        here_and_beside(train, fail)
+    work.assert_stopped()
 
 
-def test_ctrl_c_reaches_a_caller_that_is_only_waiting():
-    started, steps = threading.Barrier(2, timeout=PATIENCE), []
+def test_ctrl_c_reaches_a_caller_that_is_only_waiting(monkeypatch):
+    work = Stalled()
+    caller_waits = threading.Event()
 
-    def job():
-        started.wait()
-        if threading.current_thread() is not threading.main_thread():
-            time.sleep(0.2)
-            signal.raise_signal(signal.SIGINT)  # on this thread, so the caller's wait is not broken off
-            numbers(10_000, lambda _: steps.append(time.sleep(0.001)))
+    def noting_wait(*arguments):
+        caller_waits.set()
+        return wait(*arguments)
 
+    def interrupt_from_beside():
+        assert caller_waits.wait(PATIENCE)
+        signal.raise_signal(signal.SIGINT)  # on this thread, so the caller's wait is not broken off
+        work.step()
+
+    monkeypatch.setattr(pool, "wait", noting_wait)
     with pytest.raises(KeyboardInterrupt):
-        pool.each(job, job)
-    assert len(steps) < 10_000
+        here_and_beside(lambda: None, interrupt_from_beside)
+    work.assert_stopped()
