@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check bench
+.PHONY: demo test check lowest bench
 
 demo: .venv/.with-serve
 	@$(BIN)/corate demo
@@ -9,13 +9,18 @@ demo: .venv/.with-serve
 test: .venv/.with-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-# Everything that CI runs, given PostgreSQL, Chromium and Java.
+# Nothing is skipped, given PostgreSQL, Chromium and Java.
 check: .venv/.with-check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(MAKE) test
+
+# The demo and the guides, on the lowest version of each dependency that pyproject.toml allows.
+lowest: .venv-lowest/.installed
+	.venv-lowest/bin/corate demo
+	.venv-lowest/bin/python -m pytest tests/test_guides.py
 
 bench: .venv/.with-serve
 	$(BIN)/python -m benchmarks $(JOBS)
@@ -26,4 +31,11 @@ $(BIN)/python:
 
 .venv/.with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+.venv-lowest/.installed: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) .ci/lowest.py > .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/constraints.txt \
+		--editable '.[excel,postgres,serve]' pytest
 	@touch $@
