@@ -9,6 +9,7 @@ import polars as pl
 
 from corate.evaluation.metrics import ERRORS, LIST_METRICS, PART_METRICS
 from corate.evaluation.trials import ModelResults, Trials
+from corate.imports import IMPORT_LOCK
 from corate.models.base import Model
 
 CONFIDENCE = 0.95
@@ -43,7 +44,8 @@ def _gaps(records: list[ModelResults], metric: str, users: int) -> dict[str, lis
 
 
 def _critical(freedom: int) -> float:
-    from scipy.special import stdtrit
+    with IMPORT_LOCK:
+        from scipy.special import stdtrit
 
     return stdtrit(freedom, (1 + CONFIDENCE) / 2)
 

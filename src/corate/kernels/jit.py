@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
+from corate.imports import IMPORT_LOCK
 from corate.kernels import cache
 from corate.progress import before_compiling, log
 
@@ -63,6 +64,8 @@ class _Compiling(event.Listener):
     said, depth, began, seconds = False, 0, 0.0, 0.0
 
     def on_start(self, compilation: Any) -> None:
+        with IMPORT_LOCK:
+            import scipy.linalg  # noqa: F401  (or Numba would, without the lock)
         self.began, self.depth = self.began if self.depth else perf_counter(), self.depth + 1
         if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("corate."):
             self.said = True

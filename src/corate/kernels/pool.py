@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from corate.errors import CorateError
+from corate.imports import IMPORT_LOCK
 from corate.limits import usable_cores
 from corate.progress import Advance, task
 
@@ -39,7 +40,8 @@ def threads() -> int:
 
 def set_threads(count: int) -> None:
     """Use `count` threads for kernels and linear algebra in this process. The default is every usable core."""
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+    with IMPORT_LOCK:
+        import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
     from threadpoolctl import threadpool_limits
 
     global _threads
@@ -97,7 +99,8 @@ def checkpoint() -> None:
 
 @contextmanager
 def _working_for(stops: tuple[threading.Event, ...]) -> Iterator[None]:
-    outer, _worker.stops = _worker.stops, stops
+    outer = _worker.stops
+    _worker.stops = stops
     if not outer:
         _busy.append(None)
     try:
@@ -146,19 +149,21 @@ def run(
     if len(spans) == 1:
         return [work(*spans[0], *scratch())]
     results: list[Any] = [None] * len(spans)
-    waiting, stop, helpers = deque(enumerate(spans)), threading.Event(), list[Future[None]]()
+    waiting = deque(enumerate(spans))
+    helpers: list[Future[None]] = []
+    stop = threading.Event()
     stops = (*_worker.stops, stop)
 
     def drain(advance: Advance, goes_on: Callable[[], bool]) -> None:
-        own = None
+        own_scratch = None
         while waiting and goes_on():
             _check(stops)
             try:
                 position, span = waiting.popleft()
             except IndexError:
                 return
-            own = own or scratch()
-            results[position] = work(*span, *own)
+            own_scratch = own_scratch or scratch()
+            results[position] = work(*span, *own_scratch)
             advance(1)
 
     def assist(advance: Advance) -> None:
@@ -173,7 +178,9 @@ def run(
             _busy.pop()
 
     def recruit() -> bool:
-        for _ in range(min(_threads - len(_busy), len(waiting) - 1)):
+        """Start a helper on each free core, leaving one block for the caller."""
+        free_cores = _threads - len(_busy)
+        for _ in range(min(free_cores, len(waiting) - 1)):
             _busy.append(None)
             helpers.append(_executor().submit(assist, advance))
         return True
@@ -212,10 +219,11 @@ def stream(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], at_once: i
     if _threads == 1:
         yield from starmap(work, jobs)
         return
-    stop, running = threading.Event(), deque[Future[Any]]()
+    running: deque[Future[Any]] = deque()
+    stop = threading.Event()
     stops = (*_worker.stops, stop)
 
-    def one(job: tuple[Any, ...]) -> Any:
+    def run_job(job: tuple[Any, ...]) -> Any:
         _check(stops)
         with _working_for(stops):
             return work(*job)
@@ -223,7 +231,7 @@ def stream(work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], at_once: i
     with ThreadPoolExecutor(workers, thread_name_prefix="corate") as executor:
         try:
             for job in jobs:
-                running.append(executor.submit(one, job))
+                running.append(executor.submit(run_job, job))
                 if len(running) > workers + _threads:  # so that a thread that ends a job finds the next one waiting
                     yield running.popleft().result()
             while running:
@@ -238,8 +246,3 @@ def take_spare(spares: list[Scratch], make: Callable[[], Scratch]) -> Scratch:
         return spares.pop()
     except IndexError:
         return make()
-
-
-def expect_large_blocks() -> None:
-    """Having seen a block this large freed, glibc reuses smaller ones and does not fault them in anew."""
-    np.empty(30 << 20, np.uint8)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
+from corate.imports import IMPORT_LOCK
 from corate.kernels import pool
 from corate.kernels.counting import Keyed, count_keys, sort_by_key
 from corate.kernels.jit import kernel
@@ -126,7 +127,8 @@ class Rows(NamedTuple):
 
     def to_scipy(self) -> Any:
         """Return a SciPy view of the same entries."""
-        from scipy.sparse import csr_array
+        with IMPORT_LOCK:
+            from scipy.sparse import csr_array
 
         indptr = self.indptr.astype(np.int32) if self.size < 2**31 else self.indptr
         return csr_array((self.values, self.indices, indptr), shape=(self.height, self.width))

@@ -12,6 +12,7 @@ from corate.arrays import Floats, Ints
 from corate.data.feedback import Feedback, Profiles
 from corate.data.scale import Scale
 from corate.errors import CorateError
+from corate.imports import IMPORT_LOCK
 from corate.kernels import gram, pool
 from corate.kernels.blas import serial_blas
 from corate.kernels.products import multiply
@@ -85,7 +86,8 @@ class _Inputs:
 
 def _invert(products: Floats, penalty: float) -> None:
     """Turn the lower triangle of G into the whole of (G + penalty·I)⁻¹, in place."""
-    from scipy.linalg import lapack
+    with IMPORT_LOCK:
+        from scipy.linalg import lapack
 
     products[np.diag_indices(len(products))] += penalty
     # LAPACK's rounding depends on its threads, and only a large solve gains from them.

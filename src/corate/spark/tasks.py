@@ -53,7 +53,6 @@ def _task(work: Callable[[int, Iterator[Any]], Iterable[Any]], index: int, recor
     global _modules_frozen
     if pool.threads() != (threads := task_threads()):
         pool.set_threads(threads)
-    pool.expect_large_blocks()
     yield from work(index, records)
     deque(records, 0)  # Spark ends a worker that leaves input unread, and the next would import everything again
     # Spark collects garbage after each task. Walking Numba's objects would take longer than most passes.

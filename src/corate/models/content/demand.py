@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
+from corate.imports import IMPORT_LOCK
 from corate.kernels.rows import Rows
 from corate.models.content.training import only_columns
 
@@ -25,7 +26,8 @@ class Demand(NamedTuple):
     @staticmethod
     def learn(features: Rows, counts: Longs, items: Ints) -> "Demand":
         """Learn from some items with events, or from evenly spaced ones among very many."""
-        from scipy.sparse.linalg import lsqr
+        with IMPORT_LOCK:
+            from scipy.sparse.linalg import lsqr
 
         effects = np.zeros(features.width, np.float32)
         if not len(items):

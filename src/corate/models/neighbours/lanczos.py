@@ -7,6 +7,7 @@ import numpy as np
 from corate.arrays import Doubles, Floats
 from corate.data.feedback import Axis, Feedback
 from corate.errors import CorateError
+from corate.imports import IMPORT_LOCK
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
 from corate.kernels.lowrank import there_and_back
@@ -51,7 +52,8 @@ def _cut(squares: np.ndarray, vectors: np.ndarray, count: int) -> tuple[Doubles,
 
 def _decompose(short: Rows, rank: int | None, wanted: float) -> tuple[Doubles, Doubles]:
     """Decompose the whole Gram matrix of the shorter side."""
-    from scipy.linalg import eigh
+    with IMPORT_LOCK:
+        from scipy.linalg import eigh
 
     side = short.height
     if side > _MOST_DENSE_SIDE:

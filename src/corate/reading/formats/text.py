@@ -108,7 +108,6 @@ class Text:
         slowly: Callable[[bytes, int], RowBatch],
     ) -> Iterator[RowBatch]:
         """Parse blocks side by side, from `line` on. One that `quickly` gives up on goes to `slowly`, with its line."""
-        pool.expect_large_blocks()
         label = f"Reading {self.stream.name}" if self.stream.size > _SHOWN_FROM else ""
         at_once = min(2 * pool.threads(), _MOST_BLOCKS)  # each mostly waits for Polars' own threads
         with task(label, self.stream.size) as advance:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from corate.arrays import Ints
 from corate.data.items import AVAILABLE, Items
+from corate.imports import IMPORT_LOCK
 from corate.kernels.rows import starts_of
 
 Grades = NDArray[np.uint8]
@@ -122,8 +123,9 @@ class Titles:
 
     def nearest(self, text: str) -> list[int]:
         """Return the few items whose titles are spelled most like a text."""
-        from rapidfuzz.fuzz import ratio
-        from rapidfuzz.process import extract
+        with IMPORT_LOCK:
+            from rapidfuzz.fuzz import ratio
+            from rapidfuzz.process import extract
 
         titles = self._index("no brackets").lines
         return [item for _, _, item in extract(_as_lines([text]), titles, scorer=ratio, score_cutoff=70, limit=3)]
@@ -155,8 +157,9 @@ class _Words:
 
     def _near(self, word: str) -> list[int]:
         """Return the words within one typo, or two for a long word. Numbers and short words have no typos."""
-        from rapidfuzz.distance import OSA
-        from rapidfuzz.process import extract
+        with IMPORT_LOCK:
+            from rapidfuzz.distance import OSA
+            from rapidfuzz.process import extract
 
         if len(word) < 4 or word.isdecimal():
             return []

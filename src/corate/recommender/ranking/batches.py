@@ -23,8 +23,6 @@ def batches_of(profiles: Profiles, dense_width: int, depth: int) -> list[pool.Bl
     height = profiles.rows.height
     if height <= 1:
         return [(0, height)]
-    if dense_width:
-        pool.expect_large_blocks()
     # What share of a batch one profile takes.
     for_scores = max(min(dense_width / _BATCH_SCORES, 1 / _FEW_PROFILES), dense_width / _MOST_SCORES)
     share = max(for_scores, depth / _BATCH_PLACES)
