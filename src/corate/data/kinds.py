@@ -107,7 +107,8 @@ def given_role(name: str, vocabulary: Sequence[EventKind], given: Iterable[tuple
     place = find_kind(vocabulary, name)
     role = vocabulary[place].role if place >= 0 else role_of(name, given)
     if role is None:
-        raise unknown("kind of event", name, sorted({"purchase", "view", "cart", *(kind.name for kind in vocabulary)}))
+        known = sorted({"purchase", "view", "cart", *(kind.name for kind in vocabulary)})
+        raise CorateError(f"{unknown('kind of event', name, known)} --events gives another name its meaning.")
     return role
 
 

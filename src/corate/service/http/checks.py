@@ -9,7 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from corate.data.items import as_cell
-from corate.data.kinds import Treatment, find_kind, role_of
+from corate.data.kinds import Treatment, given_role
 from corate.errors import CorateError
 from corate.reading.infer.names import GUESTS
 from corate.recommender import Recommender, pipeline_of
@@ -19,8 +19,8 @@ from corate.service.state.arrivals import known_amount
 from corate.service.state.changes import Change
 from corate.service.state.overlay import View
 from corate.service.state.store import Facts
+from corate.service.state.timing import replaces_until
 
-_AHEAD = 2 * 86_400  # seconds; more than any time zone explains
 _MOST_COLUMNS = 500
 
 Given = TypeVar("Given")
@@ -75,29 +75,14 @@ class Names:
 
     def _role(self, name: str) -> Treatment:
         ratings = self._recommender.ratings
-        vocabulary = ratings.feedback.shape.vocabulary
-        place = find_kind(vocabulary, name)
-        role = vocabulary[place].role if place >= 0 else role_of(name, ratings.event_roles)
-        if role is None:
-            known = ", ".join(dict.fromkeys([*(kind.name for kind in vocabulary), "view", "cart", "purchase"]))
-            raise CorateError(f"Unknown event {name!r}. Use one such as {known}, or give its meaning with --events.")
+        role = given_role(name, ratings.feedback.shape.vocabulary, ratings.event_roles)
         if self._recommender.has_ratings and role in ("interest", "against"):
             raise CorateError(f"This data holds ratings, so it has no use for {name!r}. Post a rating.")
         return role
 
 
-def replaces_until(view: View, user: str) -> int:
-    """Return the time up to which a write replaces a user's rows: now, unless the source's clock is ahead."""
-    now, ratings = int(time.time()), view.recommender.ratings
-    events = ratings.feedback.events
-    if view.timing.latest is None or view.timing.latest <= now or events is None or events.times is None:
-        return now
-    row = ratings.users.find(user)
-    return now if row < 0 else int(events.times[events.indptr[row] : events.indptr[row + 1]].max(initial=now))
-
-
 def _added(view: View, change: Change, dated: bool = False) -> Change:
-    kind = view.editor.kind_number(change.event, change.role)
+    kind = view.editor.kind(change.event, change.role)
     item = view.cached(Names).number(change.item)
     known = known_amount(view.recommender.ratings, view.timing, change.user, item, kind, change.time, dated)
     return change._replace(known=known) if known else change
@@ -111,7 +96,7 @@ def ratings(view: View, rows: Sequence[Rating]) -> list[Change]:
         item = names.item(row.item)
         if row.rating is not None:
             value = checked_value(recommender.ratings.feedback, row.rating, row.item)
-            return Change("set", row.user, item, replaces_until(view, row.user), value)
+            return Change("set", row.user, item, replaces_until(recommender.ratings, view.timing, row.user), value)
         if recommender.has_ratings:
             raise CorateError("It has no rating.")
         return _added(view, Change("add", row.user, item, now, 1.0))
@@ -124,7 +109,7 @@ def ratings(view: View, rows: Sequence[Rating]) -> list[Change]:
 def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | None]]:
     """Return the changes, and the id of each."""
     names, now = view.cached(Names), int(time.time())
-    latest = max(now, view.timing.latest or 0) + _AHEAD
+    latest = view.timing.horizon()
 
     def checked(row: Event) -> Change | None:
         role, when = None if row.event is None else names.role(row.event), now

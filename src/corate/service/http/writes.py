@@ -16,6 +16,7 @@ from corate.service.state.changes import Change
 from corate.service.state.live import Live, Refit
 from corate.service.state.merge import NO_HISTORIES
 from corate.service.state.overlay import View, with_facts
+from corate.service.state.timing import replaces_until
 
 _FEW_ROWS = 200
 
@@ -68,7 +69,7 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
             raise CorateError("Give one user and at most one item.")
         view = await live.current()
         item = await asyncio.to_thread(_deleted_item, live, view, asked)
-        until = checks.replaces_until(view, asked.user)
+        until = replaces_until(view.recommender.ratings, view.timing, asked.user)
         if item is None:
             await live.write(live.store.erase, asked.user, until)
         else:

@@ -1,52 +1,38 @@
-"""Count an event once, though it was posted and has since arrived in the source too.
+"""A posted event counts until the source has a row for it. That row then counts instead, whatever it says.
 
-A posted event has arrived if the source has the same user, item and kind in the same basket, or at about the same
-time. Rows that the source had before the post cannot be its copy, so each post records how much of the item the
-model already knew of. With no dates to go by, any growth of the pair counts.
+A row is an event's own if it has the same item and family of kinds, and either the same basket, or the same user at
+about the same time. Rows that the source had before the post cannot be its own by their time, so each post records
+as `known` how much of the item the model already had.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from corate.arrays import Longs
-from corate.data.events import FIRST_DATE
+from corate.data.kinds import EventKind, family_of, place_kind
 from corate.data.ratings import Ratings
+from corate.service.state.timing import CLOCK_DRIFT, Timing
 
-_DAY = 86_400
-_MINUTES = 300  # between a site's clock and that of its export
-_DAY_IN_ANY_ZONE = 38 * 3600  # from the midnight that a date stands for
-_PAIR = ["user", "item", "event"]
-
-
-class Timing(NamedTuple):
-    """How a source tells time."""
-
-    latest: int | None  # None if it has no times
-    window: int | None  # how far apart two records of one event may be; None if its times are not dates
-
-    @staticmethod
-    def of(ratings: Ratings) -> "Timing":
-        events = ratings.feedback.events
-        if events is None or events.times is None or not events.size:
-            return Timing(None, None)
-        if (latest := int(events.times.max())) < FIRST_DATE:
-            return Timing(latest, None)
-        whole_days = not ((events.times - latest) % _DAY).any() and latest % 900 == 0
-        return Timing(latest, _DAY_IN_ANY_ZONE if whole_days else _MINUTES)
-
-    def placed(self, times: Longs) -> Longs:
-        """Put posted times on the source's clock. Where that has no dates, a date comes after all that it holds."""
-        if self.window is not None or self.latest is None:
-            return times
-        return np.where(times >= FIRST_DATE, self.latest + 1, times)
+_ACT = ["item", "family"]
+_USERS_ACT = ["user", *_ACT]
+_ROW = [*_USERS_ACT, "amount", "time", "basket", "is_guest", "is_undone"]
+_NOTHING = 1e-6
 
 
-def known_amount(ratings: Ratings, timing: Timing, user: str, item: int, kind: int, time: int, dated: bool) -> float:
-    """Return how much of an item the model has for a user around a time, in events of one kind.
+def _families(vocabulary: Sequence[EventKind]) -> np.ndarray:
+    """Number each kind by the first of its family."""
+    names = [family_of(kind) for kind in vocabulary]
+    return np.array([names.index(name) for name in names], np.uint8)
 
-    If the post `dated` the event itself, a row at that very second is its copy, and is not counted.
+
+def known_amount(
+    ratings: Ratings, timing: Timing, user: str, item: int, kind: EventKind, time: int, dated: bool
+) -> float:
+    """Return how much of an item the model has for a user around a time, in events of one kind's family.
+
+    If the post `dated` the event itself and there is a row at that very second, the site is posting what it has
+    already exported. The rows around it may then be those of its other posts, so none is counted.
     """
     if timing.window is not None and timing.latest is not None and time - timing.window > timing.latest:
         return 0.0
@@ -54,48 +40,121 @@ def known_amount(ratings: Ratings, timing: Timing, user: str, item: int, kind: i
         return 0.0
     log = ratings.feedback.log
     start, stop = log.indptr[row : row + 2].tolist()
-    (places,) = (log.items[start:stop] == item).nonzero()
+    places = start + np.flatnonzero(log.items[start:stop] == item)
     if not len(places):
         return 0.0
-    events = log.at(np.array([0, len(places)]), start + places)
-    same = np.full(len(places), kind == 0) if events.kinds is None else events.kinds == kind
-    if timing.window is not None and events.times is not None:
-        gaps = np.abs(events.times - time)
-        same &= (gaps <= timing.window) & ((gaps > 0) | (not dated))
-    counts = ratings.feedback.scale.kind == "counts" and events.values is not None
-    return float(events.values[same].sum() if counts else same.sum())  # type: ignore[index]
+    if log.kinds is not None:
+        is_akin = np.array([family_of(each) == family_of(kind) for each in log.vocabulary])
+        places = places[is_akin[log.kinds[places]]]
+    elif kind.role != "goal":
+        return 0.0
+    if timing.window is not None and log.times is not None:
+        gaps = np.abs(log.times[places] - time)
+        if dated and not gaps.all():
+            return 0.0
+        places = places[gaps <= timing.window]
+    if ratings.feedback.scale.kind == "counts" and log.values is not None:
+        return float(log.values[places].sum())
+    return float(len(places))
 
 
-def not_arrived(posted: pl.DataFrame, source: pl.DataFrame, timing: Timing) -> pl.DataFrame:
+def not_arrived(
+    posts: pl.DataFrame, source: pl.DataFrame, cancelled: pl.DataFrame, vocabulary: list[EventKind], timing: Timing
+) -> pl.DataFrame:
     """Return the posted events that the source lacks, with what is left of their `amount`.
 
-    Both have user, item, event, amount, basket and any time. `posted` has `known`, and its order in `index`.
+    All three tables have user, item, amount, time and basket. `posts` and `source` have `event`, a place in the
+    vocabulary, and `cancelled` has `is_guest`. `posts` has `known`, and its order in `index`.
     """
-    source = source.join(posted, on=_PAIR, how="semi")
-    in_basket = [*_PAIR, "basket"]
-    posted, source = posted.join(source, on=in_basket, how="anti"), source.join(posted, on=in_basket, how="anti")
-    doubtful = posted.join(source, on=_PAIR, how="semi").sort(*_PAIR, "time", "index")
-    if doubtful.is_empty():
-        return posted
-    # A run is one pair's posts that are close enough to be mistaken for each other.
-    starts = pl.any_horizontal(pl.col(_PAIR).ne_missing(pl.col(_PAIR).shift()))
-    if timing.window is not None:
-        starts |= pl.col("time").diff() > 2 * timing.window
-    doubtful = doubtful.with_columns(run=starts.cum_sum())
-    runs = doubtful.group_by("run").agg(
-        pl.col(_PAIR).first(),
-        first=pl.col("time").min(),
-        last=pl.col("time").max(),
+    if posts.is_empty():
+        return posts
+    columns = posts.columns
+    posts = posts.with_columns(family=pl.Series(_families(vocabulary)).gather(posts["event"]))
+    rows = _rows(source, cancelled, vocabulary)
+    has_baskets, source_users = rows["basket"].count() > 0, rows["user"].unique().implode()
+    posts, rows = _match_baskets(posts, rows)
+    posts = _match_times(posts, rows.filter(~pl.col("is_undone")), _USERS_ACT, timing.window)
+    if timing.has_dates:
+        # The model has no record of which of these rows are old, so they need a date and no other basket.
+        has_other_basket = pl.col("basket").is_not_null() & has_baskets
+        settled = posts.filter(has_other_basket)
+        posts = posts.filter(~has_other_basket).with_columns(known=pl.lit(0, pl.Float32))
+        posts = _match_times(posts, rows.filter("is_undone"), _USERS_ACT, timing.window)
+        is_stranger = ~pl.col("user").is_in(source_users)
+        visits = _match_times(posts.filter(is_stranger), rows.filter("is_guest"), _ACT, CLOCK_DRIFT)
+        posts = pl.concat([settled, posts.filter(~is_stranger), visits])
+    return posts.filter(pl.col("amount") > _NOTHING).select(columns)
+
+
+def _rows(source: pl.DataFrame, cancelled: pl.DataFrame, vocabulary: list[EventKind]) -> pl.DataFrame:
+    """Return the rows that posts may have become. A cancelled or refunded order's row is a purchase, undone."""
+    vocabulary = list(vocabulary)
+    purchase = place_kind(vocabulary, None, "goal")
+    families = pl.Series(_families(vocabulary))
+    returns = [place for place, kind in enumerate(vocabulary) if family_of(kind) == "return"]
+    source = source.with_columns(
+        family=families.gather(source["event"]), is_guest=pl.col("user").is_null(), is_undone=False
+    )
+    undone = [
+        part.with_columns(family=pl.lit(families[purchase], pl.UInt8), is_undone=True)
+        for part in (cancelled, source.filter(pl.col("event").is_in(returns)))
+    ]
+    return pl.concat([part.select(_ROW) for part in (source, *undone)])
+
+
+def _match_baskets(posts: pl.DataFrame, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Set the amount of each post to 0 if its basket has a row of its item, and leave out those rows.
+
+    A basket's id names it whoever its user is, unless the source gives that id to several users.
+    """
+    in_posted_baskets = rows.join(posts, on="basket", how="semi")
+    owners = in_posted_baskets.group_by("basket").agg(owners=pl.col("user").drop_nulls().n_unique())
+    shared_ids = owners.filter(pl.col("owners") > 1)["basket"].implode()
+    owner = pl.when(pl.col("basket").is_in(shared_ids)).then("user")
+    keys = [*_ACT, "basket", "owner"]
+    posts, rows = posts.with_columns(owner=owner), rows.with_columns(owner=owner)
+    found = in_posted_baskets.with_columns(owner=owner).join(posts, on=keys, how="semi", nulls_equal=True)
+    arrived = posts.join(found, on=keys, how="semi", nulls_equal=True)
+    waiting = posts.join(found, on=keys, how="anti", nulls_equal=True)
+    posts = pl.concat([arrived.with_columns(amount=pl.lit(0, pl.Float32)), waiting])
+    return posts.drop("owner"), rows.join(found, on=keys, how="anti", nulls_equal=True).drop("owner")
+
+
+def _match_times(posts: pl.DataFrame, rows: pl.DataFrame, keys: list[str], window: int | None) -> pl.DataFrame:
+    """Take the amounts of new rows off the posts that share their keys and are near in time, the earliest first."""
+    rows = rows.join(posts, on=keys, how="semi")
+    if rows.is_empty():
+        return posts
+    doubtful = _in_runs(posts.join(rows, on=keys, how="semi"), keys, window)
+    arrived = _arrived_in_runs(doubtful, rows, keys, window)
+    doubtful = doubtful.join(arrived, on="run", how="left", maintain_order="left")
+    posted_so_far = pl.col("amount").cast(pl.Float64).cum_sum().over("run")
+    left = (posted_so_far - pl.col("arrived").fill_null(0)).clip(0, pl.col("amount"))
+    doubtful = doubtful.with_columns(amount=left.cast(pl.Float32))
+    return pl.concat([posts.join(rows, on=keys, how="anti"), doubtful.select(posts.columns)])
+
+
+def _in_runs(posts: pl.DataFrame, keys: list[str], window: int | None) -> pl.DataFrame:
+    """Sort posts, and number each `run` of those that are close enough to be mistaken for each other."""
+    starts_run = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift()))
+    if window is not None:
+        starts_run |= pl.col("time").diff() > 2 * window
+    return posts.sort(*keys, "time", "index").with_columns(run=starts_run.cum_sum())
+
+
+def _arrived_in_runs(posts: pl.DataFrame, rows: pl.DataFrame, keys: list[str], window: int | None) -> pl.DataFrame:
+    """Return the amount that has `arrived` for each run: its rows', less what was known at its first post."""
+    runs = posts.group_by("run").agg(
+        pl.col(keys).first(),
+        start=pl.col("time").min() - (window or 0),
+        end=pl.col("time").max() + (window or 0),
         known=pl.col("known").sort_by("index").first(),
     )
-    if timing.window is None:
-        found = source.join(runs, on=_PAIR)
+    if window is None:
+        near = rows.join(runs, on=keys)
     else:
-        runs = runs.with_columns(pl.col("first") - timing.window).sort("first")
-        found = source.sort("time").join_asof(runs, left_on="time", right_on="first", by=_PAIR, check_sortedness=False)
-        found = found.filter(pl.col("time") <= pl.col("last") + timing.window)
-    arrived = found.group_by("run").agg(arrived=(pl.col("amount").sum() - pl.col("known").first()).clip(0))
-    beyond = pl.col("amount").cum_sum().over("run") - pl.col("arrived").fill_null(0)
-    left = doubtful.join(arrived, on="run", how="left", maintain_order="left")
-    left = left.with_columns(amount=pl.min_horizontal("amount", beyond)).filter(pl.col("amount") > 1e-6)
-    return pl.concat([posted.join(source, on=_PAIR, how="anti"), left.select(posted.columns)])
+        rows, runs = rows.drop_nulls("time").sort("time"), runs.sort("start")
+        near = rows.join_asof(runs, left_on="time", right_on="start", by=keys, check_sortedness=False)
+        near = near.filter(pl.col("time") <= pl.col("end"))
+    arrived = pl.col("amount").cast(pl.Float64).sum() - pl.col("known").first()
+    return near.group_by("run").agg(arrived=arrived.clip(0))

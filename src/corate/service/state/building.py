@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from corate.errors import CorateError
@@ -94,6 +95,7 @@ def _reread(source: Source, store: Store, old: Recommender, old_generation: int)
 
 def _continued(old: Recommender, store: Store, until: int) -> Recommender:
     """Fit on the rows that a model holds, in place of the source's."""
-    new = fit_with_store(old.ratings, old.model, old.fitted.seed, store, merged_until(old, store), until)
+    ratings = replace(old.ratings, zoned_times=Summary.noted_in(old).timing.has_zone)
+    new = fit_with_store(ratings, old.model, old.fitted.seed, store, merged_until(old, store), until)
     new.notes["source"] = old.notes["source"]
     return new

@@ -10,12 +10,12 @@ import numpy as np
 
 from corate.data.events import Events, LogShape
 from corate.data.feedback import pair_keys
-from corate.data.kinds import Role, place_kind
+from corate.data.kinds import EventKind, Role, place_kind
 from corate.kernels.rows import starts_of
 from corate.recommender import History, Recommender
-from corate.service.state.arrivals import Timing
 from corate.service.state.changes import Change
 from corate.service.state.merge import vocabulary_of
+from corate.service.state.timing import Timing
 
 _POSTED_BASKET = 1 << 30  # the numbers of posted baskets start here, above those in the model
 
@@ -40,6 +40,10 @@ class HistoryEditor:
             with self._naming:
                 self._places[name, role] = place_kind(self._vocabulary, name, role or "goal")
         return self._places[name, role]
+
+    def kind(self, name: str | None, role: Role | None) -> EventKind:
+        """Return the data's own kind for a posted one."""
+        return self._vocabulary[self.kind_number(name, role)]
 
     def edited(self, histories: Sequence[History], changes: Sequence[Sequence[tuple[int, Change]]]) -> list[History]:
         """Return each history after its changes. All that it holds is older than they are."""

@@ -16,14 +16,15 @@ from corate.fitting import fit
 from corate.models.base import Model
 from corate.progress import log
 from corate.recommender import Recommender
-from corate.service.state.arrivals import Timing, not_arrived
+from corate.service.state.arrivals import not_arrived
 from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, user_keys
 from corate.service.state.store import Facts, Store
+from corate.service.state.timing import Timing
 from corate.wording import counted
 
 NO_HISTORIES = "This model was saved without its users' histories, so it cannot be refitted from its file."
 _PAIR = ["user", "item"]
-_NEVER = np.iinfo(np.int64).min
+_CANCELLED = {"user": pl.String, "item": pl.String, "amount": pl.Float32, "time": pl.Int64, "basket": pl.String}
 
 
 def mark(store: Store, sequence: int) -> dict[str, Any]:
@@ -56,37 +57,41 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
     if changes.is_empty() and not erasures:
         return ratings
     log.info("Applying %s from the store %s.", counted(len(changes) + len(erasures), "change"), store.name)
-    kind, timing, vocabulary = ratings.feedback.scale.kind, Timing.of(ratings), vocabulary_of(ratings)
-    by_date = timing.window is not None and not after
-    source = _source_rows(ratings, _erased_until(ratings, store.identity, erasures), by_date)
+    timing, vocabulary = Timing.of(ratings), vocabulary_of(ratings)
     posted, replaced = _standing(_in_source_terms(changes, ratings, vocabulary))
     del changes
-    for name in _PAIR:
-        dtype = _common_type(posted[name], source[name].dtype)
-        source, posted = source.cast({name: dtype}), posted.cast({name: dtype})
-        if dtype != pl.String:
-            replaced = replaced.with_columns(plain_integers(replaced[name], dtype))
-    if len(replaced):
-        newer = pl.col("time") > pl.col("until") if by_date else pl.lit(False)
-        source = source.join(replaced, on=_PAIR, how="left", maintain_order="left")
-        source = source.filter(pl.col("until").is_null() | newer).drop("until")
-    if kind != "ratings" and not after:
-        added = pl.col("action") == "add"
-        posted = pl.concat([posted.filter(~added), not_arrived(posted.filter(added), source, timing)]).sort("index")
-    frame = _together(source, posted.with_columns(time=timing.placed(posted["time"].to_numpy())), ratings)
-    if frame.is_empty():
+    source = _source_rows(ratings)
+    id_types: Any = {name: _common_type(posted[name], source[name].dtype) for name in _PAIR}
+    source, posted = source.cast(id_types), posted.cast(id_types)
+
+    # The source's rows that a write hides, unless their dates show that they came after it.
+    is_later = timing.is_after(pl.col("time"), pl.col("until")) if timing.has_dates and not after else pl.lit(False)
+    for hidden in (_erased_users(ratings.users, store.identity, erasures), replaced):
+        source = _without(source, _with_id_types(hidden, id_types), is_later)
+
+    if ratings.feedback.scale.kind != "ratings" and not after:
+        is_event = pl.col("action") == "add"
+        cancelled = _with_id_types(_cancelled_rows(ratings), id_types)
+        waiting = not_arrived(posted.filter(is_event), source, cancelled, vocabulary, timing)
+        posted = pl.concat([posted.filter(~is_event), waiting]).sort("index")
+    posted = posted.with_columns(time=timing.placed(posted["time"].to_numpy()))
+    return _with_rows(ratings, _together(source, posted, ratings), vocabulary)
+
+
+def _with_rows(ratings: Ratings, rows: pl.DataFrame, vocabulary: list[EventKind]) -> Ratings:
+    if rows.is_empty():
         raise CorateError("Every rating has been deleted, so there is nothing to learn from.")
-    if "event" in frame:
-        frame = frame.with_columns(event=pl.Series([each.name for each in vocabulary]).gather(frame["event"]))
+    if "event" in rows:
+        rows = rows.with_columns(event=pl.Series([each.name for each in vocabulary]).gather(rows["event"]))
     new = Ratings.from_frame(
-        frame,
-        kind=kind,
+        rows,
+        kind=ratings.feedback.scale.kind,
         catalog=ratings.catalog,
         like=ratings.like,
-        vocabulary=tuple(vocabulary) if "event" in frame else (),
+        vocabulary=tuple(vocabulary) if "event" in rows else (),
     )
     # A finding may quote a deleted user, and only its owner may read a store.
-    ratings = replace(ratings, findings=(), readers=Readers())
+    ratings = replace(ratings, findings=(), cancelled=None, readers=Readers())
     return replace(ratings, users=new.users, items=new.items, feedback=new.feedback, catalog=new.catalog)
 
 
@@ -106,32 +111,49 @@ def _with_items(ratings: Ratings, posted: dict[str, Facts]) -> Ratings:
     return replace(ratings, catalog=items.with_table(items.completed(rows))[0].table)
 
 
-def _erased_until(ratings: Ratings, identity: str, erasures: dict[int, int]) -> np.ndarray:
-    """Return, for each user, the time up to which their rows are erased."""
-    until = np.full(len(ratings.users), _NEVER)
-    if erasures:
-        keys = user_keys(identity, ratings.users)
-        erased = np.flatnonzero(np.isin(keys, list(erasures)))
-        until[erased] = [erasures[key] for key in keys[erased].tolist()]
-    return until
+def _erased_users(users: Ids, identity: str, erasures: dict[int, int]) -> pl.DataFrame:
+    """Return each erased `user` of the source, as text, and the time `until` which their rows are erased."""
+    keys = user_keys(identity, users) if erasures else np.empty(0, np.int64)
+    erased = np.flatnonzero(np.isin(keys, list(erasures)))
+    until = pl.Series([erasures[key] for key in keys[erased].tolist()], dtype=pl.Int64)
+    return pl.DataFrame({"user": users.values.gather(erased).cast(pl.String), "until": until})
 
 
-def _source_rows(ratings: Ratings, erased: np.ndarray, by_date: bool) -> pl.DataFrame:
-    """Return the events that are not erased: user, item, event, amount, basket (its id), step, and any time."""
-    events, frame = ratings.feedback.log, ratings.to_events().rename({"basket": "step"}, strict=False)
-    basket: Any = pl.lit(None, pl.String)
+def _with_id_types(frame: pl.DataFrame, id_types: dict[str, Any]) -> pl.DataFrame:
+    """Turn text ids into integers where the source has those. Any other text becomes null, and joins nothing."""
+    integers = {name: dtype for name, dtype in id_types.items() if name in frame and dtype != pl.String}
+    return frame.with_columns(plain_integers(frame[name], dtype) for name, dtype in integers.items())
+
+
+def _without(source: pl.DataFrame, hidden: pl.DataFrame, is_later: pl.Expr) -> pl.DataFrame:
+    """Drop the rows of some users, or of some pairs, except those that are later than their `until`."""
+    if hidden.is_empty():
+        return source
+    keys = [name for name in _PAIR if name in hidden]
+    source = source.join(hidden, on=keys, how="left", maintain_order="left")
+    return source.filter(pl.col("until").is_null() | is_later).drop("until")
+
+
+def _source_rows(ratings: Ratings) -> pl.DataFrame:
+    """Return the events as user, item, event, amount, time, basket (its id) and step. What they lack is null."""
+    events, frame = ratings.feedback.log, ratings.to_events()
+    basket_ids: Any = pl.lit(None, pl.String)
     if events.baskets is not None and ratings.basket_ids is not None:
-        basket = ratings.basket_ids.gather(events.baskets)
-    frame = frame.with_columns(
+        basket_ids = ratings.basket_ids.gather(events.baskets)
+    return frame.select(
+        *_PAIR,
         event=pl.lit(0, pl.UInt8) if events.kinds is None else pl.Series(events.kinds),
         amount=pl.col("rating") if "rating" in frame else pl.lit(1, pl.Float32),
-        basket=basket,
-        step=pl.col("step") if "step" in frame else pl.lit(None, pl.Int64),
-    ).drop("rating", strict=False)
-    if (erased == _NEVER).all():
-        return frame
-    until = erased[events.users()]
-    return frame.filter(events.times > until if by_date else until == _NEVER)
+        time=pl.col("time") if "time" in frame else pl.lit(None, pl.Int64),
+        basket=basket_ids,
+        step=pl.col("basket") if "basket" in frame else pl.lit(None, pl.Int64),
+    )
+
+
+def _cancelled_rows(ratings: Ratings) -> pl.DataFrame:
+    rows = pl.DataFrame(schema=_CANCELLED) if ratings.cancelled is None else ratings.cancelled
+    amount = pl.col("amount") if ratings.feedback.scale.kind == "counts" else pl.lit(1, pl.Float32)
+    return rows.with_columns(amount=amount, is_guest=pl.col("user").is_null())
 
 
 def _in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[EventKind]) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from xxhash import xxh3_64
 import corate
 from corate.errors import CorateError
 from corate.recommender import Recommender
-from corate.service.state.arrivals import Timing
+from corate.service.state.timing import Timing
 
 _QUIET = 1.0  # seconds without a write, after which a file is taken to be whole
 _MOST_WAITS = 10
@@ -129,6 +129,8 @@ def require_whole(new: Snapshot, old: Summary, checksummed: bool) -> None:
     advice = "If that is right, restart the service."
     if new.summary.kind != old.kind:
         raise CorateError(f"The source now reads as {new.summary.kind}, and held {old.kind} before. {advice}")
+    if old.timing.has_dates and not new.summary.timing.has_dates:
+        raise CorateError(f"The source no longer has dates that can be read; `corate info` says why. {advice}")
     for name in {str(path) for path, *_ in new.stamp}.intersection(old.ended_lines) - set(new.summary.ended_lines):
         raise CorateError(f"{name} seems half-written: its last line has no line break, as it had before. {advice}")
     least = 1 - _MOST_LOST if new.settled else 1
@@ -149,7 +151,10 @@ def _fingerprint(recommender: Recommender, model_file: Path | None) -> str:
         with model_file.open("rb") as content:
             return hashlib.file_digest(content, lambda: digest).hexdigest()
     events = data.log
-    digest.update(repr(events.vocabulary).encode())
+    digest.update(repr((events.vocabulary, ratings.zoned_times)).encode())
+    # These are not in the model, but decide which posted events are.
+    for table in (ratings.cancelled, None if ratings.basket_ids is None else ratings.basket_ids.to_frame("id")):
+        digest.update(b"" if table is None else table.write_csv().encode())
     for array in (events.indptr, events.items, events.values, events.times, events.kinds, events.baskets):
         digest.update(b"" if array is None else array.data)
     return digest.hexdigest()
