@@ -178,6 +178,11 @@ def test_a_flag_names_the_items_files_ids():
     assert ratings.catalog.filter(item="3")["title"].item() == "The Birch Book"
 
 
+def test_an_items_file_is_no_log():
+    with pytest.raises(CorateError, match="looks like an items file"):
+        export("amazon2023_meta.jsonl")
+
+
 def test_a_reviews_title_is_not_the_items(read):
     assert export("amazon2023_reviews.jsonl").catalog is None
     assert read("user,item,title\n" + "".join(f"{n},{n % 5},Says {n}\n" for n in range(30))).catalog is None

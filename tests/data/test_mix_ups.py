@@ -24,7 +24,7 @@ def test_a_value_column_of_unknown_name_is_noted(read):
     text = "customer,product,{}\na,x,2\nb,x,1\n"
     assert "--columns rating=none" in read(text.format("store")).findings[0]
     assert not read(text.format("store"), kind="ratings").findings
-    assert not read(text.format("value")).findings and not read(text.format("weight")).findings
+    assert not read(text.format("value")).findings and not read(text.format("preference")).findings
 
 
 @pytest.mark.parametrize("serial", ["Bestellnr", "Belegnummer", "Ticket number"])

@@ -17,7 +17,7 @@ from corate.kernels.events import put_in_order
 
 @dataclass
 class Log:
-    """Columns in the table's own order. A user, item or basket of -1 is a blank."""
+    """Columns in the table's own order. A user, item, basket or session of -1 is a blank."""
 
     users: Ints
     items: Ints
@@ -26,39 +26,49 @@ class Log:
     kinds: NDArray[np.uint8] | None = None
     baskets: Ints | None = None
     named_baskets: int = 0
+    sessions: Ints | None = None  # they only keep a guest's rows together
 
     @staticmethod
     def of(frame: pl.DataFrame, users: Ints, items: Ints) -> "Log":
-        """Take any of the columns rating, time (in seconds), event (as numbers) and basket from a frame."""
+        """Take any of the columns rating, time (in seconds), event (as numbers), basket and session from a frame."""
 
         def column(name: str, dtype: type) -> Any:
             return np.array(frame[name].to_numpy(), dtype) if name in frame else None
 
-        log = Log(users, items, column("rating", np.float32), column("time", np.float64), column("event", np.uint8))
-        if "basket" in frame:
-            log.baskets = np.array(frame["basket"].rank("dense").cast(pl.Int32).fill_null(-1).to_numpy())
-        return log
+        def numbered(name: str) -> Ints | None:
+            if name not in frame:
+                return None
+            return np.array(frame[name].rank("dense").cast(pl.Int32).fill_null(-1).to_numpy())
+
+        values, seconds, kinds = column("rating", np.float32), column("time", np.float64), column("event", np.uint8)
+        return Log(users, items, values, seconds, kinds, numbered("basket"), sessions=numbered("session"))
 
     def __len__(self) -> int:
         return len(self.items)
 
     def keep(self, rows: Mask) -> None:
-        for name in ("users", "items", "values", "seconds", "kinds", "baskets"):
+        for name in ("users", "items", "values", "seconds", "kinds", "baskets", "sessions"):
             if (column := getattr(self, name)) is not None:
                 setattr(self, name, column[rows])
 
     def number_guests(self, named: int) -> int:
-        """Make each order with no user a user after the `named`, and return how many there are.
+        """Make each visit or order with no user a user after the `named`, and return how many there are.
 
-        An order is a basket; in a log without baskets, the rows of one time; and failing that, one row.
+        A guest is a session, or else a basket. In a log with neither, it is the rows of one time, or else one row.
         """
+        sessions, self.sessions = self.sessions, None
         if not len(self) or self.users.min() >= 0:
             return 0
         rows = np.flatnonzero(self.users < 0)
-        orders = rows if self.seconds is None else self.seconds[rows]
+        guests: np.ndarray = -1 - rows
         if self.baskets is not None:
-            orders = np.where(self.baskets[rows] < 0, -1 - rows, self.baskets[rows])
-        distinct, numbers = np.unique(orders, return_inverse=True)
+            guests = np.where(self.baskets[rows] < 0, guests, self.baskets[rows])
+        if sessions is not None:
+            after_baskets = np.int64(max(guests.max(), 0) + 1)
+            guests = np.where(sessions[rows] < 0, guests, after_baskets + sessions[rows])
+        if self.baskets is None and sessions is None:
+            guests = rows if self.seconds is None else self.seconds[rows]
+        distinct, numbers = np.unique(guests, return_inverse=True)
         self.users[rows] = named + numbers
         return len(distinct)
 

@@ -8,7 +8,7 @@ from typing import Any
 from corate.data.kinds import TREATMENTS, Treatment
 from corate.errors import CorateError, unknown
 
-ROLES = ("user", "item", "rating", "time", "event", "basket")
+ROLES = ("user", "item", "rating", "time", "event", "basket", "session", "visitor")
 _ABOUT_ITEMS = ("title", "id", "features")
 _CHOICES = {
     "kind": ("ratings", "counts", "events"),

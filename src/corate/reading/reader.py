@@ -63,8 +63,9 @@ def read(
             a pandas, Polars or Arrow table; a NumPy or SciPy matrix; or rows of (user, item, rating, time).
         items: Titles and other facts about the items, from any such source.
         columns: Which column is which, by name or by number from 1: "user=A,item=B,rating=C,time=D", or a dict.
-            "event" is the kind of event and "basket" the order or visit. In `items`, "id" and "title" name those
-            columns, and "features=a|b" or "features=none" says which a model may learn from.
+            "event" is the kind of event, "basket" the order, "session" the visit, and "visitor" the browser of a user
+            who may not have logged in. In `items`, "id" and "title" name those columns, and
+            "features=a|b" or "features=none" says which a model may learn from.
         events: What kinds of event mean, where their names do not say: "wish=interest,gift=ignore", or a dict.
             The roles are "goal", "interest", "against" and "ignore".
         kind: "ratings", "counts" or "events".

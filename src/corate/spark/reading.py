@@ -22,7 +22,7 @@ from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
 from corate.reading.rows.assemble import unreadable_times
 from corate.reading.rows.cleaning import CleaningRules, clean
-from corate.reading.rows.entries import complete_orders
+from corate.reading.rows.orders import complete_orders, with_checkouts
 from corate.spark.parts import Part
 from corate.spark.source import open_source
 from corate.spark.survey import Chunk, Survey, parse
@@ -75,9 +75,11 @@ def _deal(dealing: Dealing, _: int, chunks: Iterator[Chunk]) -> Iterator[tuple[i
             columns["event"] = np.array(list(map(dealing.kind_names.index, entries.kind_names)), np.uint8)[rows.kinds]
         if rows.baskets is not None and entries.baskets is not None:
             columns["basket"] = _take(entries.baskets.values.cast(pl.String).hash(), rows.baskets)
+        if rows.sessions is not None and entries.sessions is not None:
+            columns["session"] = _take(entries.sessions.values.cast(pl.String).hash(), rows.sessions)
         frame = pl.DataFrame(columns)
         if dealing.of_guests:  # each guest's rows stay together
-            orders = frame["basket" if "basket" in frame else "time" if "time" in frame else "item"].hash()
+            orders = frame[next(name for name in ("session", "basket", "time", "item") if name in frame)].hash()
             ranges = np.where(
                 users < 0, len(dealing.cuts) + 1 + (orders % dealing.of_guests).to_numpy().astype(int), ranges
             )
@@ -102,6 +104,8 @@ def _settle(dealing: Dealing, _: int, pieces: list[pl.DataFrame]) -> Iterator[Pa
     clean(rows, users, dealing.kind_names, rules._replace(guest_ids=()), note)
     users = Ids(users.values, rows.number_guests(len(users)))
     events, _rows = rows.into_events(len(users), len(dealing.items), rules.vocabulary)
+    if rules.finds_checkouts:
+        events = with_checkouts(events)
     if dealing.doubt and rules.kind == "ratings" and events.has_rival_ratings():
         raise unreadable_times(dealing.name, dealing.doubt)
     present = np.flatnonzero(events.lengths)

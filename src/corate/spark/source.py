@@ -125,6 +125,10 @@ def _layout(table: Table, options: Options, items: ItemsFile | None) -> Layout:
     if as_sheet(table, options):
         raise CorateError(f"On Spark, {table.name} must have a row for each rating. If it has, give --layout long.")
     roles = choose_columns(table, options, items)
+    if "visitor" in roles:  # a visitor's rows may be in any chunk, far from their login
+        problem = f"On Spark, the visitors of {table.name} cannot be joined to the accounts that they log in to"
+        visitor, account = (table.label(roles[role]) for role in ("visitor", "user"))
+        raise CorateError(f"{problem}. Join them first, or give --columns user=NAME as {visitor} or {account}.")
     if "time" in roles and not options.dates:
         options = replace(options, dates=_order_of_dates(table, roles["time"], options))
     return Layout(table.name, roles, options, is_log(table, roles))

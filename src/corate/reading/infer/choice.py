@@ -9,6 +9,9 @@ from corate.reading.table import Table
 from corate.wording import shown
 
 _LOOKED_AT = 1000  # columns
+_MAY_SHARE = ({"user", "basket"}, {"user", "session"})
+
+Matches = dict[Column, names.Match]  # the surest first
 
 
 def given_column(table: Table, role: str, given: str) -> int | None:
@@ -57,17 +60,28 @@ def wide_flags(table: Table, by_item: bool = False) -> str:
     return f"--layout {layout} --columns {role}={ids.as_typed}"
 
 
+def _are_rivals(role: str, other: names.Match, best: names.Match) -> bool:
+    """user_id is surer than user_name, but no surer than customer."""
+    if other.rank != best.rank or other.qualified != best.qualified:
+        return False
+    if role == "rating" or other.stem == best.stem:
+        return other.ending == best.ending
+    return other.is_id or not best.is_id
+
+
 class Choice:
     """A role is absent from `found` while it is open, and None once it is settled that no column has it."""
 
     def __init__(self, table: Table, given: dict[str, str]) -> None:
         self.table, self.columns = table, columns_of(table)
+        self.given = set(given)
+        self.guessed: set[str] = set()  # roles that were taken by position
         self.found: dict[str, Column | None] = {}
         for role, text in given.items():
             at = given_column(table, role, text)
             column = None if at is None else self.columns[at]
             shared = {role, *(other for other, taken in self.found.items() if column and taken is column)}
-            if len(shared) > 1 and shared != {"user", "basket"}:
+            if len(shared) > 1 and shared not in _MAY_SHARE:
                 raise CorateError(f"--columns gives {table.label(at or 0)} two roles.")
             self.found[role] = column
 
@@ -77,10 +91,20 @@ class Choice:
     def free(self) -> list[Column]:
         return [column for column in self.columns[:_LOOKED_AT] if column not in self.found.values()]
 
-    def named(self, role: str) -> dict[Column, names.Match]:
+    def named(self, role: str) -> Matches:
         """Return the free columns whose names stand for a role, the surest first."""
         matches = [(column, found) for column in self.free() if (found := names.match(column.name, role))]
-        return dict(sorted(matches, key=lambda pair: pair[1][:2]))
+        return dict(sorted(matches, key=lambda pair: pair[1].doubts))
+
+    def take_surest(self, role: str, matches: Matches) -> None:
+        """Give a role to the first of some columns, and stop if another is as sure."""
+        if not matches:
+            return
+        best = next(iter(matches.values()))
+        rivals = [column for column in self.free() if column in matches and _are_rivals(role, matches[column], best)]
+        if not all(best.qualified and rival.is_alias_of(rivals[0]) for rival in rivals[1:]):
+            raise undecided(self.table, role, rivals)
+        self.found[role] = rivals[0]
 
     def pass_over(self, role: str, usual: Column, chosen: Column, why: str) -> None:
         advice = f"--columns {role}={usual.as_typed} overrides"

@@ -6,15 +6,19 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
+from corate.arrays import Doubles
 from corate.data.ids import as_ids
 from corate.data.kinds import Treatment, role_of
 from corate.reading.infer import names
+from corate.reading.parse import dates
 from corate.reading.table import Table
 
 USUAL_TOP = 10  # of a rating scale
 _JUDGED = 200  # cells whose look is tested
+_MANY_ROWS = 20
 _MOST_NAMES = 40  # of kinds of event, in a sample
 
 
@@ -74,6 +78,19 @@ class Column:
     def numbers(self) -> float:
         return self.share(names.is_number)
 
+    @cached_property
+    def codes(self) -> float:
+        """The share of cells that look like ids: one word, with a digit or a sign such as @ in it."""
+        return self.share(re.compile(r"(?=.*[\d@_:])\S+").fullmatch)
+
+    @cached_property
+    def seconds(self) -> Doubles:
+        """The cells as times, NaN where they are none."""
+        texts = pl.Series(self.cells, dtype=pl.String).str.strip_chars()
+        of_numbers = dates.from_numbers(texts.cast(pl.Float64, strict=False).to_numpy(), self.name)
+        readings = [dates.parse_dates(texts.fill_null(""), order).seconds for order in ("dmy", "mdy")]
+        return min(of_numbers, *readings, key=lambda seconds: np.isnan(seconds).sum())
+
     @property
     def holds_numbers(self) -> bool:
         return self.share(lambda text: names.is_number(text) or text.lower() in names.YES_OR_NO) >= 0.5
@@ -117,6 +134,19 @@ class Column:
         """Hardly any cell comes twice."""
         return len(self.distinct) >= 0.95 * len(self.cells)
 
+    @property
+    def has_repeats(self) -> bool:
+        return len(self.distinct) < len(self.filled)
+
+    @property
+    def is_constant(self) -> bool:
+        """All of many rows have one value. That the first rows of a longer table do says nothing."""
+        return len(self.distinct) == 1 and len(self.filled) >= _MANY_ROWS and not self.table.outgrows_sample
+
+    @property
+    def counts_up(self) -> bool:
+        return len(self._values) == len(self.cells) and all(now == last + 1 for last, now in pairwise(self._values))
+
     @cached_property
     def roles(self) -> dict[str, Treatment | None]:
         """What each value would mean as a kind of event, if there are few enough for that."""
@@ -149,6 +179,11 @@ class Column:
 
     def is_alias_of(self, other: "Column") -> bool:
         return self.follows(other, 3) and other.follows(self, 3) and len(other.distinct) > 3
+
+    def is_name_of(self, ids: "Column") -> bool:
+        """Say whether there is about one of these for each id, allowing for namesakes and for changes of name."""
+        repeats, same = self.repeats_with(ids)
+        return same >= 0.7 * repeats and 0.6 * len(self.distinct) <= len(ids.distinct) <= 1.5 * len(self.distinct)
 
     def numbers_lines_of(self, basket: "Column") -> bool:
         """Say whether this counts 1, 2, 3 within each basket."""

@@ -89,7 +89,10 @@ def interpret(histogram: tuple[Floats, Longs], options: Options, named: str | No
     levels, counts, has_missing = levels[known], counts[known], not known.all()
     if not len(levels):
         return Meaning(options.kind or "ratings", has_missing=has_missing)
-    kind: Kind = options.kind or ("counts" if named == "counts" or _are_counts(levels, counts, named) else "ratings")
+    # A light weight is a weak liking, where a low rating is a dislike.
+    are_weights = named == "weights" and levels[0] >= 0
+    are_counts = named == "counts" or are_weights or _are_counts(levels, counts, named)
+    kind: Kind = options.kind or ("counts" if are_counts else "ratings")
     if kind != "ratings":
         beyond_doubt = named == "counts" and len(levels) == 1  # such as quantities that are all 1
         return Meaning(kind, options.kind is None and not beyond_doubt, has_missing=has_missing)

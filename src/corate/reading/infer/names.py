@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from corate.data.kinds import words_of
+from corate.data.kinds import role_of, words_of
 
 # For each role, groups of names from the surest to the least sure.
 _STEMS = {
@@ -29,10 +29,10 @@ _STEMS = {
         "count counts plays playcount listens listencount quantity qty clicks views purchases visits frequency"
         " qtyordered quantityordered quantitypurchased quantitysold"
         " units menge anzahl cantidad quantité quantite quantidade 数量 次数 播放次数 购买数量",
-        "r value weight preference pref strength label liked",
+        "r value weight preference pref strength confidence affinity label liked",
     ),
     "time": (
-        "timestamp time datetime ts unixtime unixreviewtime epoch 时间 时间戳 時間",
+        "timestamp tstamp time datetime ts unixtime unixreviewtime epoch 时间 时间戳 時間",
         "date datum fecha 日期",
         "t created updated when day",
     ),
@@ -57,6 +57,7 @@ _ID_ENDINGS = (
     "id",
     "ids",
     "uuid",
+    "uri",
     "",
     "s",
     "key",
@@ -71,7 +72,14 @@ _ID_ENDINGS = (
     "号",
 )
 BARE = _ID_ENDINGS.index("")
-_LAST_WORDS = {"user": ("email",), "item": ("sku", "asin", "isbn"), "basket": ()}
+_LAST_WORDS = {"user": ("email", "username"), "item": ("sku", "asin", "isbn"), "basket": ()}
+# A name such as seller_user_id or previous_page_id is that of someone or something else.
+_OF_OTHERS = "seller staff cashier merchant vendor employee agent admin by first last next previous"
+_VISITOR = re.compile(
+    r"(id)?(anon|anonymous|cookie|distinct|client|(full)?visitor|(user)?pseudo|(domain|network)user)(id|uuid)?"
+    r"|(device|browser)(id|uuid)"
+)
+_WEIGHTS = ("weight", "strength", "confidence", "affinity")
 _NAME_ENDINGS = ("name", "title", "名称", "名")
 _TITLES = (
     "title",
@@ -100,6 +108,7 @@ _VERBS = (
     ("viewed", r"\b(views?|clicks?|visits|page)\b"),
     ("bought", r"customer|buyer|shopper|household|order|invoice|basket|quantity|qty|purchase|sku|kunde|顾客|客户|订单"),
 )
+_PURCHASE = re.compile(r"(?i)purchas|buy|bought|order|transact|checkout|paid|sale|kauf|achat|compra|购买|下单")
 TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean", "合计", "总计", "平均", "平均分")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _DATE = re.compile(
@@ -122,6 +131,21 @@ class Match(NamedTuple):
     rank: int
     ending: int
     stem: str
+    qualified: bool = False  # other words come first, as in domain_userid
+
+    @property
+    def doubts(self) -> tuple[int, bool, int]:
+        return self.rank, self.qualified, self.ending
+
+    @property
+    def is_id(self) -> bool:
+        """It ends as user_id or user does, and not as user_name."""
+        return self.ending < len(_ID_ENDINGS)
+
+    @property
+    def stands_in(self) -> bool:
+        """It has the role only if nothing else does, as a session or an order may be the user."""
+        return self.rank >= 2
 
 
 def simplified(name: str) -> str:
@@ -134,16 +158,35 @@ def _words(name: str) -> list[str]:
     return words_of(name) or [""]
 
 
+def _match_whole(simple: str, role: str) -> Match | None:
+    for place, ending in enumerate(_ID_ENDINGS + _NAME_ENDINGS):
+        stem = simple.removesuffix(ending)
+        for each in (stem, stem.removeprefix("id")):
+            if simple.endswith(ending) and (role, each) in _RANKS and (len(each) > 1 or each == simple):
+                return Match(_RANKS[role, each], place, each)
+    return None
+
+
+def _match_id(name: str, role: str) -> Match | None:
+    simple, words = simplified(name), _words(name)
+    if found := _match_whole(simple, role):
+        return found
+    if words[-1] in _LAST_WORDS[role]:  # "Variant SKU"
+        return Match(1, 1 if role == "item" else BARE, simple)
+    if set(_OF_OTHERS.split()).intersection(words):
+        return None
+    for start in range(max(len(words) - 3, 1), len(words)):
+        found = _match_whole("".join(words[start:]), role)
+        # Without an ending such as id, add_to_cart_order and new_customer are about something else.
+        if found and (found.ending < BARE or (role == "item" and not found.is_id)):
+            return found._replace(rank=max(found.rank, 1), qualified=True)
+    return None
+
+
 def match(name: str, role: str) -> Match | None:
-    simple = simplified(name)
     if role in ("user", "item", "basket"):
-        for place, ending in enumerate(_ID_ENDINGS + _NAME_ENDINGS):
-            stem = simple.removesuffix(ending)
-            for each in (stem, stem.removeprefix("id")):
-                if simple.endswith(ending) and (role, each) in _RANKS and (len(each) > 1 or each == simple):
-                    return Match(_RANKS[role, each], place, each)
-        last = _words(name)[-1]  # "Variant SKU"
-        return Match(1, 1 if role == "item" else BARE, simple) if last in _LAST_WORDS[role] else None
+        return _match_id(name, role)
+    simple = simplified(name)
     if (role, simple) in _RANKS:
         return Match(_RANKS[role, simple], 0, simple)
     *before, last = _words(name)
@@ -185,8 +228,15 @@ def says_verb(header: list[str], kind: str) -> str:
     return next((verb for verb, pattern in _VERBS if re.search(pattern, words)), "")
 
 
-def is_id(found: Match) -> bool:
-    return found.ending < len(_ID_ENDINGS)
+def is_visitor(name: str) -> bool:
+    """Say whether a name is that of a browser or an app, which has an id before anyone logs in."""
+    words = _words(name)
+    endings = ("".join(words[start:]) for start in range(len(words)) if start == 0 or words[-1].endswith("id"))
+    return any(map(_VISITOR.fullmatch, endings))
+
+
+def is_purchase(kind: str) -> bool:
+    return role_of(kind) == "goal" and _PURCHASE.search(kind) is not None
 
 
 def roles_of(name: str, rank: int = 3) -> set[str]:
@@ -196,7 +246,9 @@ def roles_of(name: str, rank: int = 3) -> set[str]:
 
 
 def says_kind(name: str) -> str | None:
-    """Return whether a value column's name promises ratings or counts."""
+    """Return whether a value column's name promises ratings, counts or weights."""
+    if _words(name)[-1] in _WEIGHTS:
+        return "weights"
     found = match(name, "rating")
     return None if found is None else ("ratings", "ratings", "counts", None)[found.rank]
 

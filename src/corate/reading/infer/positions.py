@@ -14,7 +14,7 @@ _FEW_ROWS = 10
 
 
 class NoUsers(CorateError):
-    """A table has each item once. `columns` reads it as one person's history."""
+    """A table names no user. `columns` reads it as one person's history."""
 
     columns: dict[str, int]
 
@@ -27,13 +27,18 @@ def ids_by_position(choice: Choice) -> None:
     for fits in (
         lambda column: not column.is_empty,
         lambda column: not column.holds_dates,
+        lambda column: not column.holds_clocks,
         lambda column: not (choice["event"] and column.holds_times and column.is_unique),
         lambda column: not (table.names and names.numbers_rows(column.name) and column.is_unique),
         lambda column: not names.is_fact(column.name),
     ):
-        free = fitting if len(fitting := list(filter(fits, free))) >= len(lacking) else free
+        fitting = list(filter(fits, free))
+        if len(fitting) >= len(lacking):
+            free = fitting
     if table.names and "user" in lacking:
         _refuse_one_row_an_item(choice, free)
+    if table.names and lacking == ["user"] and free:
+        free = _possible_users(choice, free)
     if len(free) < len(lacking):
         held = ", ".join(map(shown, table.header or [column[0] for column in table.sample if len(column)]))[:200]
         advice = "Name them with --columns, or give --separator if the fields were not split."
@@ -48,12 +53,27 @@ def ids_by_position(choice: Choice) -> None:
     if table.names and value and len(before := [column for column in free if column.at < value.at]) > len(lacking):
         raise undecided(table, lacking[0], sorted(before, key=lambda column: column.is_unique))
     choice.found |= zip(lacking, free, strict=False)
+    choice.guessed.update(lacking)
     item = choice["item"]
     if item and "item" in lacking and None in item.cells:
         fuller = [each for each in free[len(lacking) :] if None not in each.cells and each.is_alias_of(item)]
         if fuller:
             choice.found["item"] = fuller[0]
             table.notes.append(f"Took {fuller[0].label} as the item, since {item.label} has blanks.")
+
+
+def _possible_users(choice: Choice, free: list[Column]) -> list[Column]:
+    """Leave out the columns that are about the items or the time, and stop if that is all, as in one person's log."""
+    possible = [each for each in free if not (names.match(each.name, "item") or each.holds_dates or each.holds_clocks)]
+    if possible:
+        return possible
+    name = choice.table.name
+    error = NoUsers(
+        f"In {name}, no column names a user. If it is one person's history, give many people's as the source, and"
+        f" this one with --visitors {shlex.quote(name)}. Otherwise give --columns user=NAME."
+    )
+    error.columns = {role: column.at for role, column in choice.found.items() if column}
+    raise error
 
 
 def _refuse_another_order(choice: Choice, free: list[Column]) -> None:
@@ -103,14 +123,29 @@ def _refuse_one_row_an_item(choice: Choice, free: list[Column]) -> None:
     raise error
 
 
-def values_by_position(choice: Choice, options: Options) -> None:
-    table, item = choice.table, choice["item"]
+def _unexplained(choice: Choice) -> list[Column]:
+    """Return the filled columns that have no role, and whose names say nothing."""
     free = [column for column in choice.free() if not column.is_empty]
-    if table.names:
-        free = [each for each in free if not names.is_other_fact(each.name) and not names.roles_of(each.name, 2)]
-    if "time" not in choice.found and (moments := [column for column in free if column.holds_times]):
-        choice.found["time"] = moments[0]
-        free.remove(moments[0])
+    if not choice.table.names:
+        return free
+    return [each for each in free if not names.is_other_fact(each.name) and not names.roles_of(each.name, 2)]
+
+
+def time_by_cells(choice: Choice) -> None:
+    if "time" not in choice.found and (times := [column for column in _unexplained(choice) if column.holds_times]):
+        choice.found["time"] = times[0]
+
+
+def _is_fact_about(item: Column, column: Column) -> bool:
+    """An item keeps its price or its category, where people's ratings of it differ."""
+    repeats, same = column.repeats_with(item)
+    if column.is_a_scale:
+        return same == repeats and repeats >= (_FEW_ROWS if column.varies else _TELLING_ROWS)
+    return column.varies and column.follows(item, _FEW_ROWS)
+
+
+def values_by_position(choice: Choice, options: Options) -> None:
+    table, item, free = choice.table, choice["item"], _unexplained(choice)
     if "rating" in choice.found or item is None:
         return
 
@@ -119,8 +154,7 @@ def values_by_position(choice: Choice, options: Options) -> None:
         if len(column.cells) < _FEW_ROWS:
             return True
         is_text = column.numbers == 0 and (len(column.distinct) > USUAL_TOP or column.is_alias_of(item))
-        of_item = not column.is_a_scale and column.varies and column.follows(item, _FEW_ROWS)
-        return column.fullness >= 0.5 and not (column.is_all_zero or is_text or of_item)
+        return column.fullness >= 0.5 and not (column.is_all_zero or is_text or _is_fact_about(item, column))
 
     time, all_numeric = choice["time"], [column for column in free if column.numbers >= 0.5]
     free = free if options.kind else list(filter(could_be_values, free))

@@ -42,9 +42,9 @@ def _id_doubt(name: str, ratings_name: str = "") -> tuple[int, ...] | None:
     found = names.match(name, "item")
     if names.simplified(name) == names.simplified(ratings_name) != "":
         return (0,)
-    if found and names.is_id(found) and names.title_rank(name) is None:
+    if found and found.is_id and not found.qualified and names.title_rank(name) is None:
         return (1 if found.ending < names.BARE else 3, found.rank, found.ending)
-    return (2,) if names.simplified(name) in ("id", "编号") else (4,) if found else None
+    return (2,) if names.simplified(name) in ("id", "编号") else (4,) if found and not found.qualified else None
 
 
 def _item_column(header: list[str], ratings_name: str = "") -> int | None:

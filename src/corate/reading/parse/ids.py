@@ -98,9 +98,8 @@ class IdColumn:
             raise self._table.error(line, problem) if lengths[keys[row]] else self._empty(line)
         texts = unescape_formulas(texts) if self._table.escaped else texts
         if self._may_be_blank:
-            texts = texts.set(
-                texts.str.to_lowercase().is_in(list(names.GUESTS if self._role == "user" else names.NO_ID)), None
-            )
+            blanks = names.GUESTS if self._role in ("user", "visitor") else names.NO_ID
+            texts = texts.set(texts.str.to_lowercase().is_in(list(blanks)), None)
         if self._table.textual:
             # pandas writes whole numbers as 7.0 once their column has a blank.
             numbers = plain_integers(texts.str.strip_suffix(".0") if texts.str.ends_with(".0").all() else texts)

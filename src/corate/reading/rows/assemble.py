@@ -19,6 +19,7 @@ from corate.reading.parse.times import Times
 from corate.reading.rows.cleaning import CleaningRules, Tally, check_named_kinds, clean
 from corate.reading.rows.entries import Entries, collect, is_log
 from corate.reading.rows.export import cancelled_rows, has_zoned_times
+from corate.reading.rows.orders import with_checkouts
 from corate.reading.rows.titles import titles_of
 from corate.reading.table import Table
 from corate.wording import counted
@@ -55,6 +56,8 @@ class Assembly:
             raise CorateError(f"{self.table.name} has no ratings. {' '.join(self.findings)}")
         users = Ids(entries.users.values, log.number_guests(len(entries.users)))
         events, rows = log.into_events(len(users), len(entries.items), rules.vocabulary)
+        if rules.finds_checkouts:
+            events = with_checkouts(events)
         if unreadable := entries.times.unreadable:
             outcome = "times are not used" if events.times is None else "its row has no time"
             self.findings.append(f"{unreadable}, so {outcome}.")

@@ -1,5 +1,6 @@
 """The rules that decide what each row means. One machine and Spark both tally the rows, set rules and apply them."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ from corate.arrays import Floats, Longs, Mask
 from corate.data.ids import Ids
 from corate.data.kinds import MOST_KINDS, EventKind, Treatment, find_kind, kind_key, role_of
 from corate.data.log import Log
-from corate.data.scale import Kind
+from corate.data.scale import Kind, as_written
 from corate.errors import CorateError, unknown
 from corate.kernels import ingest
 from corate.reading.infer import names
 from corate.reading.infer.meaning import Meaning, interpret
 from corate.reading.options import Options
 from corate.reading.rows.entries import Entries, is_log
+from corate.reading.rows.orders import count_checkouts
 from corate.reading.table import Table
 from corate.wording import shown
 
@@ -26,7 +28,8 @@ _GUEST_IDS = (0, -1)  # shops give all guests one of these, which then has far m
 
 
 def counts_finding(values: Floats) -> str:
-    span = f"{np.nanmin(values):,.8g} to {np.nanmax(values):,.8g}"
+    low, high = (as_written(end) for end in ingest.ends(values))
+    span = f"{low:,.8g} to {high:,.8g}"
     return f"Values from {span} are taken as counts (strengths, not stars); --kind ratings overrides."
 
 
@@ -39,6 +42,7 @@ class Tally(NamedTuple):
     kinds: dict[str, tuple[float, float]]  # each kind's lowest and highest value, NaN if it has none
     earliest: float  # NaN without times
     orders: tuple[int, int, int]  # of the users 0 and -1, and of the busiest other
+    checkouts: Counter[str]
 
     @staticmethod
     def of(entries: Entries) -> "Tally":
@@ -50,7 +54,9 @@ class Tally(NamedTuple):
             np.fmax.at(highs, log.kinds, values)
         kinds = dict(zip(entries.kind_names, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
         earliest = np.nan if log.seconds is None else ingest.ends(log.seconds)[0]
-        return Tally(*ingest.coarse_histogram(values), ingest.ends(values), kinds, float(earliest), _orders(entries))
+        levels, counts = ingest.coarse_histogram(values)
+        checkouts = count_checkouts(log, entries.kind_names)
+        return Tally(levels, counts, ingest.ends(values), kinds, float(earliest), _orders(entries), checkouts)
 
     def join(self, other: "Tally") -> "Tally":
         levels, places = np.unique(np.append(self.levels, other.levels), return_inverse=True)
@@ -61,7 +67,8 @@ class Tally(NamedTuple):
             kinds[name] = np.fmin(low, known[0]), np.fmax(high, known[1])
         ends = ingest.ends(np.append(self.ends, other.ends))
         orders = tuple(np.add(self.orders, other.orders).tolist())
-        return Tally(levels, counts, ends, kinds, float(np.fmin(self.earliest, other.earliest)), orders)
+        earliest = float(np.fmin(self.earliest, other.earliest))
+        return Tally(levels, counts, ends, kinds, earliest, orders, self.checkouts + other.checkouts)
 
     def values_name_kinds(self) -> bool:
         """Say whether each kind has one value of its own, as in 1 for a view and 5 for a purchase."""
@@ -71,10 +78,11 @@ class Tally(NamedTuple):
 
 def _orders(entries: Entries) -> tuple[int, int, int]:
     log, marked = entries.log, [entries.users.find(marker) for marker in _GUEST_IDS]
-    if log.baskets is None or max(marked) < 0:
+    groups = log.baskets if log.sessions is None else log.sessions
+    if groups is None or max(marked) < 0:
         return 0, 0, 0
-    owners = np.full(max(log.baskets.max(), 0) + 2, -1)
-    owners[log.baskets] = log.users
+    owners = np.full(max(groups.max(), 0) + 2, -1)
+    owners[groups] = log.users
     orders = np.bincount(owners[:-1] + 1, minlength=len(entries.users) + 1)
     orders[0] = 0
     zero, minus_one = (int(orders[number + 1]) for number in marked)
@@ -89,6 +97,7 @@ class CleaningRules(NamedTuple):
     earliest: float
     guest_ids: tuple[int, ...]
     drops_guests: bool
+    finds_checkouts: bool  # no column names the orders, but purchases come together within visits
     findings: list[str]
 
     @property
@@ -122,8 +131,13 @@ class CleaningRules(NamedTuple):
             findings.append(
                 f"Took the user {id}, who has far more orders than any other, as no user; --blank-ids error overrides."
             )
+        has_checkouts = 10 * tally.checkouts["together"] > tally.checkouts["purchases"]
+        finds_checkouts = has_checkouts and "basket" not in columns and "basket" not in options.columns
+        if finds_checkouts:
+            findings.append("Took a visit's purchases at one time as a basket; --columns basket=none overrides.")
+        drops_guests = options.blank_ids == "drop"
         return CleaningRules(
-            meaning, tuple(vocabulary), returns, tally.earliest, guest_ids, options.blank_ids == "drop", findings
+            meaning, tuple(vocabulary), returns, tally.earliest, guest_ids, drops_guests, finds_checkouts, findings
         )
 
 
@@ -141,6 +155,8 @@ def _meaning(tally: Tally, table: Table, columns: dict[str, int], options: Optio
         findings.append(f"{label} says no more than the kind of event, so it is not used; --kind ratings overrides.")
         return Meaning("events")
     named = names.says_kind(table.header[columns["rating"]]) if table.header else None
+    if named is None and table.names and tally.ends[0] > 0 and tally.ends[0] < tally.ends[1] <= 1:
+        named = "weights"  # shares, such as how much of a video was watched
     meaning = interpret((tally.levels, tally.counts), options, named)
     if meaning.guessed_counts and (named != "counts" or not is_log(table, columns)):
         findings.append(counts_finding(tally.ends))

@@ -1,0 +1,86 @@
+"""Test a user or an item that was guessed against what the role implies, and ask if it fails."""
+
+import re
+
+from corate.errors import CorateError
+from corate.reading.infer.choice import Choice
+from corate.reading.infer.evidence import Column
+from corate.wording import shown
+
+_TELLING_ROWS = 20
+_FEW_USERS = 5
+_QUOTING = re.compile(r"""[\[\]{}'"]""")
+_SEPARATOR = re.compile(r" ?[|,;] ?")
+_CODE = re.compile(r"(?=.*\d)[\w-]+")
+
+
+def _are_lists(cells: list[list[str]]) -> bool:
+    """Most cells have several members, and a member comes at any place, unlike the parts of a name."""
+    several = [members for members in cells if len(members) > 1]
+    firsts = {members[0] for members in several}
+    later = {member for members in several for member in members[1:]}
+    return 2 * len(several) >= len(cells) and len(firsts & later) >= max(3, len(firsts) / 4)
+
+
+def _holds_lists(column: Column, of_words: bool) -> bool:
+    """Spaces separate only codes, and so does anything else unless `of_words`."""
+    if column.numbers > 0.9:
+        return False
+    cells = [_QUOTING.sub("", cell).strip() for cell in dict.fromkeys(column.filled[:200])]
+    split = [_SEPARATOR.split(cell) for cell in cells]
+    if of_words and _are_lists(split):
+        return True
+    tokens = [" ".join(members).split() for members in split]
+    return _are_lists([members if all(map(_CODE.fullmatch, members)) else [] for members in tokens])
+
+
+def _refuse_lists(choice: Choice, item: Column) -> None:
+    others = choice.free() if "item" in choice.guessed else []
+    user = choice["user"]
+    if user is None or not (user.is_unique or choice.table.names):
+        others = []  # beside a user's many rows, a list is more likely an item's tags
+    for column in (item, *others):
+        if _holds_lists(column, of_words=column is item):
+            cell = max(column.filled[:5], key=len)
+            problem = f"{choice.table.name} has lists in the cells of {column.label}, such as {shown(cell)}"
+            advice = "Rewrite it with a row for each item, under a header such as user,item,time"
+            raise CorateError(f"{problem}. {advice}. If each cell is one item, give --columns item={column.as_typed}.")
+
+
+def _has_other_columns(choice: Choice) -> bool:
+    """Say whether any column is left that could hold ids, which a "rating" in words could too."""
+    value = choice["rating"]
+    return any(column.filled for column in choice.free()) or (value is not None and not value.holds_numbers)
+
+
+def _why_not_users(choice: Choice, user: Column, item: Column) -> str:
+    if not user.has_repeats and user.counts_up and _has_other_columns(choice) and not choice.table.names:
+        return "numbers the rows"
+    if choice.table.outgrows_sample:
+        return ""  # the first rows of a sorted table may be those of a few users
+    if "item" in choice.guessed and user.follows(item, _TELLING_ROWS) and _has_other_columns(choice):
+        return "would leave each item with one user"
+    repeats = len(user.cells) - len(set(zip(user.cells, item.cells, strict=True)))
+    is_a_category = user.is_constant or (0 < len(user.distinct) <= _FEW_USERS and 5 * repeats > len(user.cells))
+    if is_a_category and (_has_other_columns(choice) or choice.table.names):
+        return f"has only values such as {shown(user.filled[0])}"
+    return ""
+
+
+def check_ids(choice: Choice) -> None:
+    user, item = choice["user"], choice["item"]
+    if user is None or item is None:
+        return
+    if "item" not in choice.given:
+        _refuse_lists(choice, item)
+    if len(item.cells) < _TELLING_ROWS:
+        return
+    if "item" in choice.guessed and item.is_constant and _has_other_columns(choice):
+        problem = f"no column is named as the item, and {item.label} has one value"
+    elif "user" in choice.guessed and (why := _why_not_users(choice, user, item)):
+        problem = f"no column is named as the user, and {user.label} {why}"
+    else:
+        return
+    columns = ", ".join(f"{each.as_typed} ({shown(each.filled[0])})" for each in choice.columns[:12] if each.filled)
+    advice = f"Say which they are with --columns user=NAME,item=NAME, by name or number: {columns}"
+    raise CorateError(f"In {choice.table.name}, {problem}. {advice}.")
