@@ -123,3 +123,12 @@ def test_an_items_file_changes_a_saved_model(folder):
     (folder / "stock.csv").write_text(f"item,available\n{first},no\n")
     [row] = rows("recommend --user 1 -n 1 --items stock.csv")
     assert (row["item"], row["title"]) == (second, PRODUCTS.filter(pl.col("item").cast(int) == second)["title"].item())
+
+
+def test_a_given_encoding_reaches_the_other_files(tmp_path):
+    model, only, pairs = (tmp_path / name for name in ("dos.corate", "only.txt", "pairs.csv"))
+    corate.fit([("ann", "tea", 4), ("bob", "tea", 5), ("bob", "süß", 3)], "knn").save(model)
+    only.write_bytes("süß\n".encode("cp437"))
+    pairs.write_bytes("user,item\nann,süß\n".encode("cp437"))
+    for line in (f"recommend --user ann --only {only}", f"predict --pairs {pairs}"):
+        assert rows(f"{line} --encoding cp437", str(model))[0]["item"] == "süß"

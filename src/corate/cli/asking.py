@@ -144,11 +144,12 @@ class FilterOptions:
     boost: Boost = None
     diversity: Annotated[float, text("0..1", "Make lists less obvious and less alike.")] = 0.0
 
-    def keywords(self, n: int) -> dict[str, Any]:
+    def keywords(self, n: int, encoding: str | None) -> dict[str, Any]:
         """Check the options, so that a mistake does not wait for a long fit, and return them."""
         from corate.reading.reader import read_ids
         from corate.recommender import Query
 
         rules: dict[str, Any] = {"where": self.where, "cap": self.cap, "boost": self.boost, "diversity": self.diversity}
         Query.of(n, **rules)
-        return rules | {"n": n, "exclude": self.exclude or None, "only": read_ids(self.only) if self.only else None}
+        only = read_ids(self.only, encoding) if self.only else None
+        return rules | {"n": n, "exclude": self.exclude or None, "only": only}

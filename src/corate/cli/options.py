@@ -45,8 +45,8 @@ class ReadOptions:
         str | None,
         text(
             "ROLES",
-            "Which column is which, by name or number: user=A,item=B,rating=C,time=D,event=E,basket=F. "
-            "In --items: id=G,title=H,features=I|J.",
+            "Which column is which, by name or number: user=A,item=B,rating=C,time=D,event=E,basket=F,session=G,"
+            "visitor=H. In --items: id=I,title=J,available=K,features=L|M.",
         ),
     ] = None
     events: Annotated[
@@ -62,7 +62,7 @@ class ReadOptions:
     header: Annotated[str | None, text("yes|no", "Whether the first row names the columns.")] = None
     separator: Annotated[str | None, text("CHARACTER", "What stands between fields; or tab, or space.")] = None
     decimal: Annotated[str | None, text("point|comma", "The decimal mark.")] = None
-    dates: Annotated[str | None, text("dmy|mdy", "The order in dates such as 01/02/2024.")] = None
+    dates: Annotated[str | None, text("dmy|mdy|ymd", "The order in dates such as 01/02/24.")] = None
     encoding: Annotated[str | None, text("NAME", "The text encoding, such as cp1251.")] = None
     sheet: Annotated[str | None, text("NAME", "The sheet of an Excel file.")] = None
     query: Annotated[str | None, text("SQL", "The query, or a table's name, when the source is a database.")] = None
@@ -99,8 +99,10 @@ class ReadOptions:
             uses_times = expand(spec or "auto")[0].uses_times
             return fit(self.read(source, times or uses_times), spec or "auto", seed=seed, lazy=True)
         roles = {role.partition("=")[0].strip() for role in (self.columns or "").split(",")}
-        about_items = ("items", "columns") if self.items and roles <= {"id", "title"} else ("items",)
-        fixed = [key.replace("_", "-") for key in self.given() if key not in about_items]
+        about_other_files = {"items", "encoding"}
+        if self.items and roles <= {"id", "title", "available"}:
+            about_other_files.add("columns")
+        fixed = [key.replace("_", "-") for key in self.given() if key not in about_other_files]
         if spec is not None or fixed:
             flag = "model" if spec is not None else fixed[0]
             raise CorateError(f"--{flag} applies to ratings, and {source} is a fitted model. Use corate fit.")

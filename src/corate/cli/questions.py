@@ -57,7 +57,7 @@ def predict(
     def rows() -> "Iterator[pl.DataFrame]":
         from corate.reading.reader import read_pairs
 
-        wanted = None if pairs is None else read_pairs(pairs)
+        wanted = None if pairs is None else read_pairs(pairs, encoding=reading.encoding)
         recommender = reading.recommender(source, model, running.seed)
         if wanted is not None:
             yield recommender.predict_pairs(wanted)
@@ -166,7 +166,7 @@ def similar(
         raise CorateError("Give one of --item, --user, --all.")
     if everything and offset:
         raise CorateError("--offset pages through one list. With --all, raise -n.")
-    options: dict[str, Any] = filters.keywords(n) | {"relation": relation, "time": time}
+    options: dict[str, Any] = filters.keywords(n, reading.encoding) | {"relation": relation, "time": time}
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed)

@@ -44,7 +44,7 @@ def recommend(
         raise CorateError("--spark goes with --all. For a few users, fit with --spark and then ask the model file.")
     if offset and streamed:
         raise CorateError("--offset pages through one list. With --all or --visitors, raise -n.")
-    options: dict[str, Any] = filters.keywords(n) | {
+    options: dict[str, Any] = filters.keywords(n, reading.encoding) | {
         "mode": mode,
         "time": time,
         "include_seen": include_seen,

@@ -183,10 +183,15 @@ class Attribute:
     @cached_property
     def _mentions(self) -> Groups:
         parts = self._parts()
-        return Groups(self.cells, self.codes, lambda cell: [cell, *parts(cell)])
+
+        def mentioned(cell: str) -> list[str]:
+            values = [cell, *parts(cell)]
+            return [*values, *(above for value in values for above in cell_text.ancestors_of(value, self.name))]
+
+        return Groups(self.cells, self.codes, mentioned)
 
     def having(self, values: list[str]) -> Mask:
-        """Mark the items whose cell is one of some values, or lists one, in any letter case. "" is a blank cell."""
+        """Mark the items whose cell is, lists or lies under one of some values, in any letter case. "" is a blank."""
         number_of = self._mentions.number_of
         marked = self._mentions.members([number_of[key] for key in map(str.casefold, values) if key in number_of])
         if "" in values:

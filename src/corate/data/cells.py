@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from typing import Literal
 
 ColumnType = Literal["number", "date", "category", "tags", "text", "vector"]
@@ -20,7 +21,15 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 _YEAR_FIRST = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE_FORMATS = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S")
+_CURRENCY_CODE = re.compile(
+    r"^([A-Z]{3}(?=\s[\d.,]+$|\d+[.,]\d\d$)|[A-Z]{1,2}\$)"  # USD 3, USD3.00, R$3
+    r"|((?<=\d\s)|(?<=[.,]\d\d))([A-Z]{3}|kr\.?|zł|Kč|Ft|lei)$"  # 3 USD, 3.00USD
+)
+_PATH_STEP = re.compile(r"\s*(?:>+|[»›]|::)\s*")
+_ANY_PATH_STEP = re.compile(r"\s*(?:>+|[»›/\\]|::|(?<=[a-z])\.(?=[a-z]))\s*")
+_OF_PATHS = re.compile(r"(?i)[ck]ategor|path|breadcrumb|taxonom|department|section|product.?type")
 _SEPARATORS = re.compile(r"[|,;]")
+_DEEPEST = 20  # steps of a path
 _INTEGER_LIST = re.compile(r"\d+(, ?\d+)+")
 _VECTOR_SEPARATORS = re.compile(r"[|,;\s]+")
 
@@ -53,13 +62,25 @@ def has_decimal_comma(sample: list[str]) -> bool:
     return _readable(partial(as_number, decimal_comma=True), sample) > _readable(as_number, sample)
 
 
+def _currency_of(sample: list[str]) -> str:
+    """Return the letters of a column's one currency, as in 3.00 USD. Amounts in several cannot be compared."""
+    codes = {found[0] for cell in sample if (found := _CURRENCY_CODE.search(cell))}
+    return codes.pop() if len(codes) == 1 else ""
+
+
 def number_parser(sample: list[str]) -> Parser:
     """Read cells with the decimal mark that most have, or with the other where only that makes a number."""
-    comma = has_decimal_comma(sample)
+    currency = _currency_of(sample)
+
+    def amount_of(cell: str) -> str:
+        return cell.removeprefix(currency).removesuffix(currency)
+
+    comma = has_decimal_comma(list(map(amount_of, sample)))
 
     def parse(cell: str) -> float:
-        number = as_number(cell, comma)
-        return as_number(cell, not comma) if math.isnan(number) else number
+        amount = amount_of(cell)
+        number = as_number(amount, comma)
+        return as_number(amount, not comma) if math.isnan(number) else number
 
     return parse
 
@@ -82,6 +103,12 @@ def parts_of(cell: str) -> list[str]:
         return [cell]
     edges = " []'\"" if cell.startswith("[") else None
     return [part for each in _SEPARATORS.split(cell) if (part := each.strip(edges))]
+
+
+def ancestors_of(value: str, column: str) -> list[str]:
+    """Return A and "A > B" for "A > B > C". A slash or a dot is a step only in a column named like a category."""
+    steps = _ANY_PATH_STEP if _OF_PATHS.search(column) else _PATH_STEP
+    return [value[: step.start()] for step in islice(steps.finditer(value), _DEEPEST) if step.start()]
 
 
 def spaces_separate(sample: list[str]) -> bool:

@@ -9,14 +9,12 @@ import polars as pl
 from corate.arrays import Ints, Mask
 from corate.data.attributes import Attribute, column_type, with_decimal_mark_of
 from corate.data.ids import Ids, id_text
+from corate.data.stock import AVAILABLE, says_sold_out, stock_columns
 from corate.errors import CorateError, unknown
 
 __all__ = ["AVAILABLE", "Attribute", "Items", "column_type"]
 
-AVAILABLE = "available"
-# Without spaces, hyphens or underscores.
-_UNAVAILABLE = frozenset(["false", "f", "no", "n", "0", "0.0", "outofstock", "soldout", "unavailable", "discontinued"])
-_JOINERS = str.maketrans("", "", " -_")
+_STOCK_SAMPLE = 50  # cells
 
 
 class Items:
@@ -99,14 +97,29 @@ class Items:
         return self._attributes[spelled]
 
     @cached_property
+    def sold_out_by(self) -> dict[str, Mask]:
+        """The items that each column about stock rules out, other than `available`."""
+        samples = ((name, _first_cells(self._columns[name])) for name in self.columns if name.casefold() != AVAILABLE)
+        marked = {}
+        for column in stock_columns(samples):
+            attribute = self.attribute(column.name)
+            sold_out = attribute.where_cell(column.rules_out)
+            # A shop that counts no stock writes 0 everywhere.
+            is_uncounted = column.is_amount and sold_out[attribute.codes > 0].all() and sold_out.mean() > 0.5
+            if not is_uncounted:
+                marked[column.name] = sold_out
+        return marked
+
+    @cached_property
     def available(self) -> Mask | None:
-        """The items whose `available` cell is not false, or None if that is all of them."""
-        if self._spelled(AVAILABLE) is None:
-            return None
-        marked = self.attribute(AVAILABLE).where_cell(
-            lambda cell: cell.casefold().translate(_JOINERS) not in _UNAVAILABLE
-        )
-        return None if marked.all() else marked
+        """The items that can be sold, or None if that is all of them. A filled `available` cell has the last word."""
+        sold_out = np.zeros(len(self), bool)
+        for mask in self.sold_out_by.values():
+            sold_out |= mask
+        if self._spelled(AVAILABLE) is not None:
+            said = self.attribute(AVAILABLE)
+            sold_out = np.where(said.codes > 0, said.where_cell(says_sold_out), sold_out)
+        return ~sold_out if sold_out.any() else None
 
     def with_table(self, changes: pl.DataFrame) -> tuple["Items", dict[str, Ints]]:
         """Add and change items, given as text columns with distinct ids in `item`. Every item keeps its number.
@@ -165,6 +178,10 @@ class Items:
                 cells |= {name: self._columns[name][number] for name in self._columns.keys() & names - cells.keys()}
         columns = {name: [cells.get(name) for cells in merged.values()] for name in names}
         return pl.DataFrame(columns, schema=dict.fromkeys(names, pl.String))
+
+
+def _first_cells(column: pl.Series) -> list[str]:
+    return [cell for cell in column.slice(0, _STOCK_SAMPLE).to_list() if cell]
 
 
 def as_cell(value: Any) -> str | None:

@@ -9,7 +9,7 @@ from corate.data.kinds import TREATMENTS, Treatment
 from corate.errors import CorateError, unknown
 
 ROLES = ("user", "item", "rating", "time", "event", "basket", "session", "visitor")
-_ABOUT_ITEMS = ("title", "id", "features")
+_ABOUT_ITEMS = ("title", "id", "available", "features")
 _CHOICES = {
     "kind": ("ratings", "counts", "events"),
     "zero": ("rating", "unrated"),
@@ -45,6 +45,7 @@ class Options:
     # These are about the items file, and are given among `columns`.
     title: str | None = None
     id: str | None = None
+    available: str | None = None
     features: tuple[str, ...] | None = None
 
     @staticmethod
@@ -60,10 +61,12 @@ class Options:
         if "encoding" in texts:
             texts["encoding"] = _encoding(texts["encoding"])
         roles = _columns(columns)
-        title, id, listed = (roles.pop(key, None) for key in _ABOUT_ITEMS)
+        title, id, available, listed = (roles.pop(key, None) for key in _ABOUT_ITEMS)
         features = None if listed is None else tuple(name.strip() for name in listed.split("|") if name.strip())
         features = () if features == ("none",) else features
-        return Options(roles, events=_events(events), title=title, id=id, features=features, **texts)
+        return Options(
+            roles, events=_events(events), title=title, id=id, available=available, features=features, **texts
+        )
 
     def about_the_table(self) -> list[str]:
         """Return the flags that were given, other than those that also apply to an items file."""

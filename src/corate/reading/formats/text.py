@@ -37,6 +37,12 @@ def _detect(data: bytes, name: str) -> str:
     return codecs.lookup(found).name
 
 
+def _telling_values(text: bytes) -> bytes:
+    lines = [line for line in text.splitlines() if not line.isascii()][: 10 * _TELLING_VALUES]
+    values = dict.fromkeys(value for line in lines for value in _VALUE.findall(line) if not value.isascii())
+    return b"\n".join(list(values)[:_TELLING_VALUES])
+
+
 def occurrences(block: bytes, character: str) -> int:
     """Count a byte several times as fast as `bytes.count`, and without holding the GIL."""
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
@@ -69,8 +75,8 @@ class Text:
             return bytes((start + rest).encode())
         block: bytes = (start + rest).encode("latin-1") if self._wrapped_as else start + rest
         if self.encoding is None and not block.isascii():
-            values = dict.fromkeys(value for value in _VALUE.findall(block) if not value.isascii())
-            self.encoding = _detect(b"\n".join(list(values)[:_TELLING_VALUES]), self.stream.name)
+            start_of_file = self.stream.head(BLOCK_BYTES).rpartition(b"\n")[0]  # a short block may have one accent
+            self.encoding = _detect(_telling_values(block + b"\n" + start_of_file), self.stream.name)
         return block if self.encoding is None else block.decode(self.encoding).encode()
 
     def blocks(self, quoted: bool = False, size: int | None = None) -> Iterator[bytes]:

@@ -7,7 +7,9 @@ from typing import Any
 import polars as pl
 
 from corate.data.ids import Ids
+from corate.data.items import Items
 from corate.data.ratings import Ratings
+from corate.data.stock import AVAILABLE
 from corate.errors import CorateError, unknown
 from corate.progress import log
 from corate.reading.formats.sources import locate
@@ -15,6 +17,8 @@ from corate.reading.infer import names
 from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
 from corate.wording import counted, plain, shown
+
+_MOST_NAMED = 12  # columns
 
 
 def report(findings: tuple[str, ...] | list[str]) -> None:
@@ -28,11 +32,26 @@ def open_items(source: Any, options: Options, facts: Iterable[str] = ()) -> Item
     return ItemsFile(locate(source, Options(encoding=options.encoding), for_items=True).table, options, facts)
 
 
+def _stock_finding(frame: pl.DataFrame) -> str | None:
+    items = Items(Ids(frame["item"].clear()), frame)
+    if items.available is None:
+        return None
+    columns = [name for name, marked in items.sold_out_by.items() if marked.any()]
+    columns += [name for name in items.columns if name.casefold() == AVAILABLE]
+    sold_out = counted(int((~items.available).sum()), "item")
+    by = " and ".join(map(shown, columns))
+    return f"By {by}, {sold_out} cannot be sold and will not be listed; --columns available=none overrides."
+
+
 def catalog_of(items_file: ItemsFile, items: Ids | None) -> tuple[pl.DataFrame, list[str]]:
     table, frame = items_file.table, items_file.catalog(items)
-    (log.debug if table.form == "Polars" else log.info)(
-        plain(f"Read {table.name} ({table.form}): {counted(len(frame), 'item')} with {', '.join(frame.columns[:8])}.")
-    )
+    columns = ", ".join(frame.columns[:_MOST_NAMED])
+    if frame.width > _MOST_NAMED:
+        columns += f" and {frame.width - _MOST_NAMED} more"
+    say = log.debug if table.form == "Polars" else log.info
+    say(plain(f"Read {table.name} ({table.form}): {counted(len(frame), 'item')} with {columns}."))
+    if stock := _stock_finding(frame):
+        say(plain(stock))
     return frame, [f"{table.name}: {finding}" for finding in items_file.findings]
 
 
@@ -70,11 +89,18 @@ def _with_features(ratings: Ratings, given: tuple[str, ...]) -> Ratings:
     return replace(ratings, features=tuple(spellings.get(name) or spellings[names.simplified(name)] for name in given))
 
 
+def _role_in_items_file(options: Options, has_titles: bool) -> str | None:
+    if options.id:
+        return "id"
+    if options.available:
+        return AVAILABLE
+    return "title" if options.title and options.title.lower() != "none" and not has_titles else None
+
+
 def described(ratings: Ratings, items_file: ItemsFile | None, options: Options) -> Ratings:
     """Apply the items file, and what --columns says about it."""
     if items_file:
         ratings = _join(ratings, items_file)
-    elif options.id or (options.title and ratings.catalog is None and options.title.lower() != "none"):
-        role = "id" if options.id else "title"
+    elif role := _role_in_items_file(options, has_titles=ratings.catalog is not None):
         raise CorateError(f"--columns {role} names a column of the items file. Give that file with --items.")
     return ratings if options.features is None else _with_features(ratings, options.features)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from corate.data.ids import Ids, as_ids, plain_integers
-from corate.data.items import AVAILABLE
+from corate.data.stock import AVAILABLE, is_about_stock
 from corate.errors import CorateError
 from corate.output import unescape_formulas
 from corate.reading.formats import movielens
@@ -60,7 +60,7 @@ class ItemsFile:
 
     def __init__(self, table: Table, options: Options, facts: Iterable[str] = ()) -> None:
         """`facts` names columns that are known not to hold titles."""
-        self._facts = {AVAILABLE, *map(str.casefold, facts)}
+        self._facts = set(map(str.casefold, facts))
         self.table, self._options, self._lines = table, options, Lines()
         parts = []
         for batch in table.batches(list(range(len(table.sample)))) if table.sample else ():
@@ -113,6 +113,9 @@ class ItemsFile:
         """Return text columns `item`, `title` if there is one, and the rest. `items` are those to be described."""
         known = movielens.name_columns(self._frame) if self.table.header is None and not self._options.title else None
         frame = self._named(self._usual if items is None else self._joining(items)) if known is None else known
+        if self._options.available:
+            frame = frame.drop(name for name in frame.columns if name.casefold() == AVAILABLE)
+            frame = frame.with_columns(self._given_availability(self._options.available).alias(AVAILABLE))
         frame = _complete_variants(frame)
         blank, again = frame["item"].is_null(), frame["item"].is_not_null() & ~frame["item"].is_first_distinct()
         for rows, why in (
@@ -127,25 +130,44 @@ class ItemsFile:
             raise CorateError(f"{self.table.name} has no item ids. Name their column with --columns id=NAME.")
         return frame.filter(~blank) if blank.any() else frame
 
+    def _given_availability(self, given: str) -> pl.Series:
+        """Return the column that --columns available names, where a blank and `none` mean that an item can be sold."""
+        at = given_column(self.table, AVAILABLE, given)
+        if at is None:
+            return pl.repeat("true", len(self._frame), eager=True)
+        return self._frame.to_series(at).fill_null("true")
+
+    def _title_by_place(self, others: list[int]) -> int | None:
+        """With no name for them, the titles are in the first column of words."""
+        if not others or names.is_other_fact(self._header[others[0]] or "?x"):
+            return None
+        columns = columns_of(self.table)
+        worded = [at for at in others if columns[at].numbers < 0.5]
+        if not self.table.header:
+            return (worded or others)[0]  # a year may come first
+        first, name = others[0], self._header[others[0]]
+        is_fact = name.casefold() in self._facts or is_about_stock(name)
+        return first if first in worded and not is_fact and _could_be_titles(self._frame.to_series(first)) else None
+
+    def _title_column(self, others: list[int]) -> int | None:
+        if self._options.title:
+            return given_column(self.table, "title", self._options.title)
+        ranked = [(rank, at) for at in self._filled if (rank := names.title_rank(self._header[at])) is not None]
+        return min(ranked)[1] if ranked else self._title_by_place(others)
+
     def _named(self, item: int) -> pl.DataFrame:
-        table, frame, header, given = self.table, self._frame, self._header, self._options.title
-        titles = [(rank, at) for at in self._filled if (rank := names.title_rank(header[at])) is not None]
-        title = given_column(table, "title", given) if given else min(titles)[1] if titles else None
-        # A title chosen by hand may be a category too, so it also keeps its own name.
-        rest = [at for at in self._filled if at != item and (at != title or (given and header[at] != "title"))]
-        if title is None and not given and rest and not names.is_other_fact(header[rest[0]] or "?x"):
-            columns = columns_of(table)
-            worded = [at for at in rest if columns[at].numbers < 0.5]
-            if not table.header:
-                title = (worded or rest)[0]  # a year may come first
-            elif rest[0] in worded and header[rest[0]].casefold() not in self._facts:
-                title = rest[0] if _could_be_titles(frame.to_series(rest[0])) else None
-            rest = [at for at in rest if at != title]
-        chosen = {"item": frame.to_series(item)} | ({} if title is None else {"title": frame.to_series(title)})
-        for at in rest:
-            name = header[at] or (
-                "genres" if not table.header and self._filled[1:] == [title, at] else f"column{at + 1}"
-            )
+        frame, header = self._frame, self._header
+        others = [at for at in self._filled if at != item]
+        title = self._title_column(others)
+        chosen = {"item": frame.to_series(item)}
+        if title is not None:
+            chosen["title"] = frame.to_series(title)
+            # A title chosen by hand may be a category too, so it also keeps its own name.
+            if not self._options.title or header[title] == "title":
+                others = [at for at in others if at != title]
+        for at in others:
+            are_genres = not self.table.header and self._filled[1:] == [title, at]
+            name = header[at] or ("genres" if are_genres else f"column{at + 1}")
             while name in chosen or name == "title":
                 name += "_"
             chosen[name] = _without_brackets(frame.to_series(at))

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from corate.arrays import Floats
-from corate.data.items import AVAILABLE, Items
+from corate.data.items import Items
+from corate.data.stock import is_about_stock
 from corate.kernels import pool
 from corate.kernels.listing import pick_varied
 from corate.kernels.rows import Rows
@@ -51,7 +52,7 @@ class Diversifier:
     def _groups(self) -> Rows:
         """Item × value. The product of two items' entries is w."""
         items, parts = self._items, []
-        names = [name for name in items.columns if name.casefold() != AVAILABLE]
+        names = [name for name in items.columns if not is_about_stock(name)]
         attributes = [each for name in names if (each := items.attribute(name)).type in ("category", "tags")]
         if items.titles is not None:
             attributes.append(items.attribute("title"))
