@@ -64,7 +64,7 @@ class Catalog:
             by_title = isinstance(wanted, str) and rated.values.dtype.is_integer() and not wanted.isdecimal()
             hint = " Titles need an items file (--items)." if by_title else rated.hint(wanted)
             return CorateError(f"Unknown item {wanted!r}.{hint}")
-        near = self.search.find(valid_text(wanted), np.zeros(len(self.items)), in_attributes=False).tolist()
+        near = self.search.find(valid_text(wanted), np.zeros(len(self.items)), in_attributes=False).items.tolist()
         near = near or self.search.titles.nearest(valid_text(wanted))
         hint = f" Did you mean one of these?\n{self._listed(near)}" if near else ""
         return CorateError(f"Unknown item {wanted!r}.{hint}")

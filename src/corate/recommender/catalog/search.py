@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from corate.arrays import Ints
 from corate.data.items import AVAILABLE, Items
 from corate.imports import IMPORT_LOCK
 from corate.kernels.rows import starts_of
+from corate.recommender.catalog.spellings import abbreviation, same_number
 
 Grades = NDArray[np.uint8]
 
@@ -28,8 +30,8 @@ _DROPPED = re.compile("[\u0300-\u036f'\u2019`]")  # accents and apostrophes
 _PUNCTUATION = re.compile(r"[^\w\n ]|_")
 _PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "&": " and "}
 # How well a typed word matches, from worst to best. A word of an attribute is worth less than one of a title.
-_TYPO, _INSIDE, _ATTRIBUTE_START, _ATTRIBUTE_WORD, _START, _WORD = range(1, 7)
-_IN_ATTRIBUTE = np.array([0, _TYPO, _TYPO, 0, 0, _ATTRIBUTE_START, _ATTRIBUTE_WORD], np.uint8)
+_INSIDE, _ATTRIBUTE_START, _ATTRIBUTE_WORD, _START, _WORD = range(1, 6)
+_IN_ATTRIBUTE = np.array([0, _INSIDE, 0, 0, _ATTRIBUTE_START, _ATTRIBUTE_WORD], np.uint8)
 
 
 def _as_lines(texts: list[str | None]) -> str:
@@ -147,6 +149,9 @@ class _Words:
         self._joined = " ".join(self._words)
         self._starts = list(accumulate((len(word) + 1 for word in self._words), initial=0))
 
+    def __len__(self) -> int:
+        return self._count
+
     def _having(self, words: list[int]) -> np.ndarray:
         return self._line_at[self._places_of(words)]
 
@@ -155,27 +160,40 @@ class _Words:
         firsts, lengths = self._indptr[numbers], self._indptr[numbers + 1] - self._indptr[numbers]
         return self._places[np.arange(lengths.sum()) + np.repeat(firsts - starts_of(lengths)[:-1], lengths)]
 
-    def _near(self, word: str) -> list[int]:
-        """Return the words within one typo, or two for a long word. Numbers and short words have no typos."""
+    def _known(self, words: list[str]) -> list[int]:
+        return [self._number_of[word] for word in words if word in self._number_of]
+
+    def lines_with(self, word: str) -> np.ndarray:
+        return self._having(self._known([word]))
+
+    def near(self, word: str) -> list[str]:
+        """Return a word's abbreviation, and the words within one typo, or two for a long word.
+
+        Numbers and short words have neither.
+        """
         with IMPORT_LOCK:
             from rapidfuzz.distance import OSA
             from rapidfuzz.process import extract
 
         if len(word) < 4 or word.isdecimal():
             return []
-        most = 1 if len(word) < 9 else 2
-        return [place for _, _, place in extract(word, self._words, scorer=OSA.distance, score_cutoff=most, limit=None)]
+        most_typos = 1 if len(word) < 9 else 2
+        found = extract(word, self._words, scorer=OSA.distance, score_cutoff=most_typos, limit=None)
+        near = [other for other, _, _ in found if other != word]
+        short = abbreviation(word)
+        return [short, *near] if short and short in self._number_of else near
 
-    def grades(self, word: str, typos: bool) -> Grades:
+    def grades(self, word: str, is_first: bool) -> Grades:
         """Grade how well each line matches a typed word."""
         inside: list[int] = []
         starting: list[int] = []
         for found in re.finditer(re.escape(word), self._joined):
             number = bisect_right(self._starts, found.start()) - 1
-            (starting if self._starts[number] == found.start() else inside).append(number)
+            if self._starts[number] == found.start():
+                starting.append(number)
+            elif not (word.isdecimal() and self._words[number].isdecimal()):  # 1972 is no match for 2
+                inside.append(number)
         grades = np.zeros(self._count, np.uint8)
-        if typos:
-            grades[self._having(self._near(word))] = _TYPO
         grades[self._having(inside)] = _INSIDE
         grades[self._having(starting)] = _START
         for cut in range(1, len(word)):  # "spiderman" is "spider man"
@@ -184,9 +202,17 @@ class _Words:
                 places = np.intersect1d(firsts + 1, seconds, assume_unique=True)
                 lines = self._line_at[places]
                 grades[lines[lines == self._line_at[places - 1]]] = _WORD
-        if word in self._number_of:
-            grades[self._having([self._number_of[word]])] = _WORD
+        grades[self._having(self._known([word, *same_number(word, is_first)]))] = _WORD
         return grades
+
+
+class Matches(NamedTuple):
+    items: Ints  # the best first
+    searched_for: str | None = None  # the words that these match, if a typed word was changed
+
+
+def _distinct(items: list[int]) -> Ints:
+    return np.array(list(dict.fromkeys(items)), np.int32)
 
 
 class Search:
@@ -212,36 +238,71 @@ class Search:
         worded = [each for each in attributes if each.type in ("category", "tags", "text")]
         return [(_Words(_as_lines(list(each.cells))), each.codes) for each in worded]
 
-    def _grades(self, words: list[str], typos: bool, in_attributes: bool) -> np.ndarray:
+    def _grades(self, words: list[str], in_attributes: bool) -> Grades:
         """Return words × items."""
-        grades = np.array([self.titles.words.grades(word, typos) for word in words])
+        grades = np.array([self.titles.words.grades(word, place == 0) for place, word in enumerate(words)])
         for index, codes in self._attribute_words if in_attributes else ():
-            for own, word in zip(grades, words, strict=True):
-                if (of_cells := index.grades(word, typos)).any():
-                    np.maximum(own, _IN_ATTRIBUTE[of_cells].take(codes), out=own)
+            for place, word in enumerate(words):
+                of_cells = index.grades(word, place == 0)
+                if of_cells.any():
+                    np.maximum(grades[place], _IN_ATTRIBUTE[of_cells].take(codes), out=grades[place])
+        # Titles leave out what their category says, so "lean beef" is as well met by "Lean" in the category "Beef".
+        has_title_word = (grades == _WORD).any(axis=0)
+        grades[(grades == _ATTRIBUTE_WORD) & has_title_word] = _WORD
         return grades
 
-    def find(self, text: str, user_counts: np.ndarray, in_attributes: bool = True) -> Ints:
-        """Return the matches: exact titles, the exact id, and then by their worst and total grade, and by their users.
+    def _titled(self, text: str, popularity: np.ndarray) -> list[int]:
+        """Return the items with this whole title, the strictest spelling first."""
+        titled = []
+        for found in self.titles.matches(text.strip()):
+            titled += sorted(found, key=lambda item: -popularity[item])
+        return titled
 
-        A typo is allowed only where nothing matches without one.
+    def _replacements(self, word: str, in_attributes: bool) -> tuple[list[str], Ints]:
+        """Return the words that may have been meant, and for each item the place of one that it has, or -1."""
+        replacements: list[str] = []
+        of_items = np.full(len(self._items), -1, np.int32)
+        for index, codes in [(self.titles.words, None), *(self._attribute_words if in_attributes else ())]:
+            of_lines = np.full(len(index), -1, np.int32)
+            for other in reversed(index.near(word)):  # so the likeliest is written last
+                of_lines[index.lines_with(other)] = len(replacements)
+                replacements.append(other)
+            of_items = np.where(of_items >= 0, of_items, of_lines if codes is None else of_lines.take(codes))
+        return replacements, of_items
+
+    def _corrected(self, words: list[str], grades: Grades, popularity: np.ndarray, in_attributes: bool) -> list[str]:
+        """Change as few words as it takes to match an item, and of such items the most popular. Or change none."""
+        replacements, places = zip(*(self._replacements(word, in_attributes) for word in words), strict=True)
+        is_matched = grades > 0
+        candidates = np.flatnonzero((is_matched | (np.array(places) >= 0)).all(axis=0))
+        if not len(candidates):
+            return words
+        words_kept = is_matched[:, candidates].sum(axis=0)
+        best = candidates[np.lexsort((-popularity[candidates], -words_kept))[0]]
+        return [word if is_matched[at, best] else replacements[at][places[at][best]] for at, word in enumerate(words)]
+
+    def find(self, text: str, popularity: np.ndarray, in_attributes: bool = True) -> Matches:
+        """Return exact titles, the exact id, and then the other matches by worst grade, total grade and popularity.
+
+        A word is changed only where nothing matches as typed.
         """
-        exact = [
-            item for found in self.titles.matches(text.strip()) for item in sorted(found, key=lambda i: -user_counts[i])
-        ]
+        exact = self._titled(text, popularity)
         if (by_id := self._items.find(text)) >= 0:
             exact.append(by_id)
-        first = np.array(list(dict.fromkeys(exact)), np.int32)
         words = _folded(_spoken(_as_lines([text]))).split()[:_MOST_WORDS]
         if not words:
-            return first
-        grades = self._grades(words, False, in_attributes)
-        if grades.min(axis=0).max() <= _INSIDE and not exact:
-            grades = self._grades(words, True, in_attributes)
-        worst = grades.min(axis=0)
-        worst[first] = 0
-        found = np.flatnonzero(worst)
-        order = np.lexsort(
-            (-user_counts[found], -grades[:, found].sum(axis=0, dtype=np.int32), -worst[found].astype(np.int32))
-        )
-        return np.concatenate([first, found[order]], dtype=np.int32)
+            return Matches(_distinct(exact))
+        grades = self._grades(words, in_attributes)
+        searched_for = None
+        if not exact and not grades.all(axis=0).any():
+            corrected = self._corrected(words, grades, popularity, in_attributes)
+            if corrected != words:
+                searched_for = " ".join(corrected)
+                exact = self._titled(searched_for, popularity)
+                grades = self._grades(corrected, in_attributes)
+        worst = grades.min(axis=0).astype(np.int32)
+        worst[exact] = 0
+        others = np.flatnonzero(worst)
+        total = grades[:, others].sum(axis=0, dtype=np.int32)
+        order = np.lexsort((-popularity[others], -total, -worst[others]))
+        return Matches(np.concatenate([_distinct(exact), others[order]], dtype=np.int32), searched_for)

@@ -8,9 +8,11 @@ from corate.data.feedback import Mode
 from corate.recommender.request.options import Relation
 
 EMPTY_REASON, SKIPPED, TOTAL = "Corate-Empty-Reason", "Corate-Skipped-Items", "X-Total-Count"
+SEARCHED_FOR = "Corate-Searched-For"
 HEADERS = {
     EMPTY_REASON: "Why the list is empty. Characters outside ASCII, and %, are percent-encoded.",
     SKIPPED: "The first unknown items of `rated`, `history` or `cart`, each percent-encoded, between commas.",
+    SEARCHED_FOR: "The words that were searched for, percent-encoded, if nothing matched `q` as typed.",
     TOTAL: "How many rows there are on all pages together.",
 }
 
@@ -70,6 +72,7 @@ class Item(BaseModel):
     item: str
     title: str | None = None
     users: int | None = Field(default=None, description="Left out if the model holds no histories.")
+    available: bool | None = Field(default=None, description="Left out while every item is available.")
     facts: dict[str, str | None] | None = Field(default=None, description="The other columns of the items file.")
 
 
@@ -78,6 +81,8 @@ class Entry(BaseModel):
     item: str
     title: str | None = None
     rating: float | None = Field(description="With kinds of event, 0.5 is only interest and -1 is against the item.")
+    count: int | None = Field(default=None, description="How many times it was taken. Left out for ratings.")
+    last_time: str | None = Field(default=None, description="Of its last event, if the log has dates. ISO 8601.")
 
 
 class Info(BaseModel):
@@ -86,9 +91,13 @@ class Info(BaseModel):
     ratings: int | None = Field(description="Pairs of a user and an item. Null if the model holds no histories.")
     events: int | None = Field(description="Rows of the log, repeats included.")
     users: int | None
-    items: int
+    items: int = Field(description="Items in the log that the model was fitted on.")
+    listable_items: int = Field(description="Items that a list can hold, posted and unavailable ones included.")
+    unavailable_items: int
+    revision: str = Field(description="It changes with the model, and whenever items are posted.")
     low: float
     high: float
+    whole_ratings: bool = Field(description="Whether the log's values are whole numbers.")
     baskets: bool
     event_kinds: list[str] = Field(description="The kinds of event in the log, if it names them.")
     modes: list[Mode] = Field(description="The modes that the data supports.")

@@ -15,7 +15,7 @@ from corate.service.http.batching import Batcher
 from corate.service.http.metrics import Telemetry
 from corate.service.http.parsing import QuestionRoute
 from corate.service.http.problems import PROBLEMS
-from corate.service.http.responses import EMPTY_REASON, SKIPPED, TOTAL
+from corate.service.http.responses import EMPTY_REASON, SEARCHED_FOR, SKIPPED, TOTAL
 from corate.service.state.live import Live
 from corate.service.state.overlay import View
 from corate.service.state.store import StoreError
@@ -98,14 +98,14 @@ def questions(live: Live) -> APIRouter:
         await live.current()
         return await _in_thread(answers.explain, *await about(asked.user), asked)
 
-    @router.get("/items", **_gives(responses.Item, TOTAL))
+    @router.get("/items", **_gives(responses.Item, TOTAL, SEARCHED_FOR))
     async def items(asked: Annotated[schemas.ItemsQuery, Query()]) -> Response:
         """Search the items, or describe some."""
         return await _in_thread(catalogue.items, await live.model(), asked)
 
-    @router.get("/ratings", **_gives(responses.Entry, TOTAL))
+    @router.get("/ratings", **_gives(responses.Entry, TOTAL, SEARCHED_FOR))
     async def history(asked: Annotated[schemas.HistoryQuery, Query()]) -> Response:
-        """List a user's items that the model knows, the highest value first."""
+        """List a user's items that the model knows, by default the highest value first."""
         return await _in_thread(catalogue.entries, *await about(asked.user), asked)
 
     return router

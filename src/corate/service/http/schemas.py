@@ -1,7 +1,7 @@
 """What the API takes. These classes check requests, and with those in responses.py make the OpenAPI description."""
 
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
@@ -214,5 +214,8 @@ class ItemsQuery(Filters):
 
 class HistoryQuery(RequestModel):
     user: Id
+    q: str = Field(default="", max_length=LONGEST_ID, description="Only the items that match this search.")
+    item: Id | None = Field(default=None, description="Only this item.")
+    order: Literal["value", "time"] = Field(default="value", description="The highest value first, or the latest.")
     n: Count = MOST_LISTED
     offset: int = Field(default=0, ge=0, le=2**31)
