@@ -71,7 +71,7 @@ def test_a_changed_word_is_announced_and_leads_to_the_best_known_items(catalog, 
 
 def test_a_category_completes_a_title_so_that_the_best_seller_leads():
     items = pl.DataFrame(
-        {"item": [0, 1, 2], "title": ["Lean", "Lean Beef", "Lean"], "category": ["Beef", "Beef", "Pork"]}
+        {"item": [0, 1, 2], "title": ["Lean", "Lean Beef Strips", "Lean"], "category": ["Beef", "Beef", "Pork"]}
     )
     shop = corate.fit([("ann", 0), ("bob", 0), ("ann", 1), ("bob", 2)], "popular", items=items)
     assert shop.search("lean beef")["item"].to_list() == [0, 1]
