@@ -29,6 +29,13 @@ def on_all_cores(column: pl.Series, change: pl.Expr) -> pl.Series:
     return column.to_frame().lazy().select(change).collect().to_series()
 
 
+def joined(parts: list[np.ndarray], dtype: type) -> np.ndarray:
+    """Return the batches of a column as one array, and empty their list to free them."""
+    whole: np.ndarray = np.concatenate([np.empty(0, dtype), *parts], dtype=dtype, casting="unsafe")
+    parts.clear()
+    return whole
+
+
 class RowBatch(NamedTuple):
     columns: list[pl.Series]
     lines: int | Longs  # the line of the first row, if the others follow it one by one; else that of each

@@ -1,4 +1,4 @@
-"""Number texts in the order that they first come. A Polars Categorical does the same, three times as slowly."""
+"""Number texts in the order that they first come. With a Polars Categorical, a file of text ids takes 70% longer."""
 
 import numpy as np
 import polars as pl

@@ -15,12 +15,18 @@ from corate.output import unescape_formulas
 from corate.reading.infer import names
 from corate.reading.options import Options
 from corate.reading.parse.dictionary import Dictionary
-from corate.reading.parse.growing import Growing
-from corate.reading.table import Lines, RowBatch, Table
+from corate.reading.table import Lines, RowBatch, Table, joined
 from corate.wording import counted, shown
 
 _SLICE = 1 << 23
 _MANY_NUMBERS, _FEW_WORDS = 10, 3  # distinct ids
+
+
+def _as_integers_if_all_are(texts: pl.Series) -> pl.Series:
+    if plain_integers(texts.head(9)).has_nulls():
+        return texts
+    numbers = plain_integers(texts)
+    return texts if numbers.has_nulls() else numbers
 
 
 class IdColumn:
@@ -30,7 +36,8 @@ class IdColumn:
         self._table, self._role, self._options, self._may_be_blank = table, role, options, may_be_blank
         self._rows = 0
         self._blanks: list[Longs] = []
-        self._keys = Growing(np.int32, table.expected_rows)
+        self._keys: list[np.ndarray] = []
+        self._key_type: type = np.int32
         self._dtype: pl.DataType = pl.Int64()
         self._dictionary: Dictionary | None = None
 
@@ -44,16 +51,11 @@ class IdColumn:
         if column.has_nulls():
             self._blanks.append(self._rows + np.flatnonzero(column.is_null().to_numpy()))
         self._rows += len(column)
-        if not len(column := column.drop_nulls() if column.has_nulls() else column):
+        column = column.drop_nulls()
+        if not len(column):
             return
-        if (
-            not typed
-            and self._table.textual
-            and self._dictionary is None
-            and not plain_integers(column.head(9)).has_nulls()
-        ):
-            numbers = plain_integers(column)
-            column = column if numbers.has_nulls() else numbers
+        if not typed and self._table.textual and self._dictionary is None:
+            column = _as_integers_if_all_are(column)
         if column.dtype.is_integer() and self._dictionary is None:
             self._add_integers(column)
         else:
@@ -72,26 +74,27 @@ class IdColumn:
     def _add_integers(self, column: pl.Series) -> None:
         if not self._table.textual:
             self._dtype = column.dtype
-        if self._keys.dtype == np.int32:
-            narrow = column.cast(pl.Int32, strict=False) if column.dtype != pl.Int32 else column
-            if narrow.has_nulls():
-                self._keys.widen()
-        for chunk in column.get_chunks():
-            self._keys.add(chunk.to_numpy())
+        narrow = column.cast(pl.Int32, strict=False)
+        if narrow.has_nulls():
+            self._key_type = np.int64
+        self._keys += [chunk.to_numpy() for chunk in (column if narrow.has_nulls() else narrow).get_chunks()]
 
     def _add_text(self, column: pl.Series) -> None:
         if self._dictionary is None:
             self._dictionary = Dictionary()
-            earlier, self._keys = self._keys.held, Growing(np.int32, self._table.expected_rows)
-            for start, stop in pool.blocks(len(earlier), _SLICE):
-                self._add_text(pl.Series(earlier[start:stop]))
-        self._keys.add(self._dictionary.numbers(column.cast(pl.String)))
+            integers, self._keys, self._key_type = self._keys, [], np.int32
+            for part in integers:
+                self._add_text(pl.Series(part))
+        self._keys.append(self._dictionary.numbers(column.cast(pl.String)))
 
     def _distinct_texts(self, texts: pl.Series, keys: Ints, lines: Lines) -> Ids:
         """Clean each text once, however many rows have it, and renumber the rows in place."""
         texts = texts.str.strip_chars()
         lengths = texts.str.len_bytes().to_numpy()
-        if (bad := ((lengths == 0) & (not self._may_be_blank)) | (lengths > limits.LONGEST_ID)).any():
+        bad = lengths > limits.LONGEST_ID
+        if not self._may_be_blank:
+            bad |= lengths == 0
+        if bad.any():
             row = int(bad[keys].argmax())
             problem = f"the {self._role} id is longer than the limit of {limits.LONGEST_ID:,} bytes."
             line = self._line(lines, row)
@@ -162,14 +165,14 @@ class IdColumn:
         return ids, spread
 
     def _number_keys(self, lines: Lines) -> tuple[Ids, Ints]:
-        keys = self._keys.held
-        del self._keys
+        keys = joined(self._keys, self._key_type)
         if self._dictionary is not None:
             texts, self._dictionary = self._dictionary.texts(), None
             return self._distinct_texts(texts, keys, lines), keys
         # Seen as unsigned, a negative id is a large one.
         size = int(keys.view(np.uint32).max(initial=0)) + 1 if keys.dtype == np.int32 else math.inf
-        if size <= max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4):
+        largest_table = max(1 << 16, min(4 * len(keys), 1 << 22), len(keys) // 4)
+        if size <= largest_table:
             used = count_keys(Keyed.flat(keys, int(size))) > 0
             ingest.gather(np.cumsum(used, dtype=np.int32) - np.int32(1), keys, keys)
             return Ids(pl.Series(np.flatnonzero(used)).cast(self._dtype)), keys

@@ -18,14 +18,13 @@ from corate.kernels import pool
 from corate.reading.infer import names
 from corate.reading.options import Options
 from corate.reading.parse.dates import with_clock
-from corate.reading.parse.growing import Growing
 from corate.reading.parse.ids import IdColumn
 from corate.reading.parse.numbers import check_points, read_values
 from corate.reading.parse.times import TimeColumn, Times
 from corate.reading.rows.accounts import join_visitors
 from corate.reading.rows.orders import REVERSALS, complete_orders, with_reversals
 from corate.reading.rows.titles import count_titles, join_counts
-from corate.reading.table import Lines, RowBatch, Table
+from corate.reading.table import Lines, RowBatch, Table, joined
 
 _ID_ROLES = ("user", "item", "event", "basket", "session", "visitor")
 _FEW_ROWS = 10_000
@@ -132,7 +131,7 @@ class _Collector:
             for role in _ID_ROLES
             if (role in columns and role not in self._like_user) or (role == "event" and self._has_reversals)
         }
-        self._values = Growing(np.float32, table.expected_rows)
+        self._values: list[np.ndarray] = []
         self._times = TimeColumn(table, columns["time"], options) if "time" in columns else None
         self._titles: list[pl.DataFrame] = []
         self._lines = Lines()
@@ -181,7 +180,7 @@ class _Collector:
             self._ids[role].add(batch, cells[role])
         elif role == "rating":
             advice = "" if self._table.header else " If the column holds no ratings, give --columns rating=none."
-            self._values.add(read_values(self._table, batch, cells[role], self._options, advice))
+            self._values.append(read_values(self._table, batch, cells[role], self._options, advice))
         elif role == "time" and self._times is not None:
             self._times.add(batch, cells[role])
         else:
@@ -193,7 +192,9 @@ class _Collector:
         users, user_of_row = found.get("user") or (Ids(pl.Series(["visitor"])), np.zeros(lines.rows, np.int32))
         items, item_of_row = found["item"]
         times = Times(None) if self._times is None else self._times.finish()
-        log = Log(user_of_row, item_of_row, self._values.held if "rating" in self._columns else None, times.seconds)
+        self._times = None  # and with it, its parts
+        values = joined(self._values, np.float32) if "rating" in self._columns else None
+        log = Log(user_of_row, item_of_row, values, times.seconds)
         entries = Entries(lines, log, users, items, [], times._replace(seconds=None))
         if not lines.rows:
             return entries
