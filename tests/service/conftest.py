@@ -27,8 +27,8 @@ MARKUP = "<img src=x onerror=\"document.title='run'\"> & Sons"
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
     """A slow disk must not pass for a lost store. The tests of those limits set their own."""
-    for module in ("database", "live"):
-        monkeypatch.setattr(f"corate.service.state.{module}._PATIENCE", PATIENCE)
+    monkeypatch.setattr("corate.service.state.database.Database.patience", PATIENCE)
+    monkeypatch.setattr("corate.service.state.async_store._PATIENCE", PATIENCE)
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ class Worker(TestClient):
 @pytest.fixture
 def connect(films, tmp_path, monkeypatch):
     """Start a Worker on a recommender, or on a source."""
-    monkeypatch.setattr("corate.service.state.live._NOTICE", 0)
+    monkeypatch.setattr("corate.service.state.swaps._NOTICE", 0)
     monkeypatch.setattr("corate.service.state.source._QUIET", 0)
     with ExitStack() as running:
 

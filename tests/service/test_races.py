@@ -13,8 +13,7 @@ from service.running import PATIENCE, installed, put, source_of
 import corate
 from corate.recommender import pipeline_of
 from corate.service.server import _Worker
-from corate.service.state import live as live_module
-from corate.service.state import model_versions
+from corate.service.state import model_versions, swaps
 from corate.service.state.live import Live
 from corate.service.state.merge import fit_with_store
 from corate.service.state.model_versions import ModelVersions
@@ -123,7 +122,7 @@ def test_a_fit_notes_exactly_the_writes_that_it_holds(films, store, just_before)
 
 def test_a_worker_that_was_held_up_swaps_before_it_answers(store, versions, other_refits, monkeypatch):
     live = Live(store, versions)
-    monkeypatch.setattr(live_module, "_NOTICE", 0)
+    monkeypatch.setattr(swaps, "_NOTICE", 0)
     other_refits()
     assert asyncio.run(live.model()).generation == store.state().refit > 0
 
@@ -131,13 +130,13 @@ def test_a_worker_that_was_held_up_swaps_before_it_answers(store, versions, othe
 def test_a_worker_that_starts_late_does_not_swap_early(store, versions, other_refits):
     other_refits()
     _Worker(store, versions, None, False)._join_the_others()
-    assert time.time() >= versions.model(versions.newest()).stat().st_ctime + live_module._NOTICE - 0.01
+    assert time.time() >= versions.model(versions.newest()).stat().st_ctime + swaps._NOTICE - 0.01
 
 
 def test_visitors_do_not_wait_for_a_swap_that_waits_for_a_lost_store(store, versions, other_refits, monkeypatch):
     live, state, back, tries = Live(store, versions), store.state, threading.Event(), []
-    for name in ("_NOTICE", "_POLL"):
-        monkeypatch.setattr(live_module, name, 0)
+    for name in ("_NOTICE", "_LOOK_EVERY"):
+        monkeypatch.setattr(swaps, name, 0)
     other_refits()
 
     def lost_then_silent(*seen):

@@ -18,6 +18,7 @@ from corate.service.http.problems import PROBLEMS
 from corate.service.http.responses import EMPTY_REASON, SEARCHED_FOR, SKIPPED, TOTAL
 from corate.service.state.live import Live
 from corate.service.state.overlay import View
+from corate.service.state.refit_status import refit_status
 from corate.service.state.store import StoreError
 
 
@@ -129,7 +130,7 @@ def operations(live: Live, metrics: Telemetry) -> APIRouter:
     async def report() -> Response:
         """Give metrics in Prometheus's format."""
         try:
-            state = (await live.refit_status()).state
+            state = (await refit_status(live)).state
         except StoreError:
             state = None
         return Response(metrics.report(await live.model(), state), media_type=CONTENT_TYPE_LATEST)

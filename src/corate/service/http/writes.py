@@ -13,9 +13,10 @@ from corate.service.http.metrics import Telemetry
 from corate.service.http.problems import PROBLEMS
 from corate.service.http.schemas import MOST_ROWS
 from corate.service.state.changes import Change
-from corate.service.state.live import Live, Refit
+from corate.service.state.live import Live
 from corate.service.state.merge import NO_HISTORIES
 from corate.service.state.overlay import View, with_facts
+from corate.service.state.refit_status import Refit, refit_status
 from corate.service.state.timing import replaces_until
 
 _FEW_ROWS = 200
@@ -31,13 +32,14 @@ async def _checked(check: Callable[[View, Any], Checked], view: View, rows: Sequ
 
 def routes(live: Live, metrics: Telemetry) -> APIRouter:
     router = APIRouter(prefix="/api", responses=PROBLEMS)
+    store, write = live.store, live.async_store.write
 
     @router.post("/events")
     async def append(rows: Annotated[list[posts.Event], _Batch]) -> posts.StoredEvents:
         """Append events, all or none. They are durable when this answers, and with an `id` a retry is harmless."""
         view = await live.model()
         changes, ids = await _checked(checks.events, view, rows)
-        stored = await live.write(live.store.write, changes, ids) if changes else 0
+        stored = await write(store.write, changes, ids) if changes else 0
         metrics.events.inc(stored)
         return posts.StoredEvents(stored=stored, ignored=len(rows) - stored, new_items=checks.new_items(view, changes))
 
@@ -46,7 +48,7 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
         """Set ratings or counts, all or none, durably. On counts and events, a row with no `rating` adds one."""
         view = await live.model()
         changes = await _checked(checks.ratings, view, rows)
-        stored = await live.write(live.store.write, changes) if changes else 0
+        stored = await write(store.write, changes) if changes else 0
         metrics.stored.inc(stored)
         return posts.Stored(stored=stored, new_items=checks.new_items(view, changes))
 
@@ -58,7 +60,7 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
         if changes:
             # What the model cannot take must not be stored, or no worker could follow the store.
             await asyncio.to_thread(with_facts, view.recommender, changes)
-            await live.write(live.store.write_items, changes, view.merged)
+            await write(store.write_items, changes, view.merged)
         new = sum(view.recommender.items.find(item) < 0 for item in changes)
         return posts.StoredItems(stored=len(changes), new_items=new)
 
@@ -71,23 +73,24 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
         item = await asyncio.to_thread(_deleted_item, live, view, asked)
         until = replaces_until(view.recommender.ratings, view.timing, asked.user)
         if item is None:
-            await live.write(live.store.erase, asked.user, until)
+            await write(store.erase, asked.user, until)
+            await live.current()  # so that this worker knows of it, should the store lose it
         else:
-            await live.write(live.store.write, [Change("delete", asked.user, item, until)])
+            await write(store.write, [Change("delete", asked.user, item, until)])
         return posts.Deleted(user=asked.user, item=item)
 
-    @router.get("/refit")
-    async def refit_status() -> Refit:
+    @router.get("/refit", name="refit_status")
+    async def latest_refit() -> Refit:
         """Say how the latest refit stands."""
-        return await live.refit_status()
+        return await refit_status(live)
 
     @router.post("/refit", status_code=202)
     async def refit() -> Refit:
         """Start a refit in the background, on the source as it is now and everything stored so far."""
         if not (await live.model()).recommender.ratings.feedback.has_histories:
             raise Refusal(409, NO_HISTORIES)
-        await live.write(live.store.request_refit)
-        return await live.refit_status()
+        await write(store.request_refit)
+        return await refit_status(live)
 
     return router
 

@@ -1,9 +1,8 @@
 """Connections to a store's database. Statements are written once, in SQL that SQLite and PostgreSQL share."""
 
-import os
-import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -11,12 +10,12 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from corate.errors import CorateError, require
-from corate.reading.formats.database import database_url
+from corate.errors import CorateError
 from corate.reading.table import first_line
 
-_PATIENCE = 5  # seconds
 _ROWS_A_STATEMENT = 1000
+# Transactions are begun by hand, and the connection with the warmest cache is used first.
+POOLING: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "pool_use_lifo": True, "max_overflow": -1}
 
 Row = tuple[Any, ...]
 
@@ -28,16 +27,11 @@ class StoreError(CorateError):
 class Session:
     """One connection, for as long as it is borrowed. Parameters are written as `?`."""
 
-    def __init__(self, connection: Any, is_sqlite: bool) -> None:
-        # psycopg's usual cursor parses a long statement anew each time, which takes longer than running it.
-        self._cursor = connection.cursor() if is_sqlite else require("psycopg", "postgres").RawCursor(connection)
-        self._is_sqlite = is_sqlite
-
-    def close(self) -> None:
-        self._cursor.close()
+    def __init__(self, cursor: Any, is_sqlite: bool) -> None:
+        self._cursor, self.is_sqlite = cursor, is_sqlite
 
     def run(self, statement: str, *parameters: Any) -> list[Row]:
-        self._cursor.execute(statement if self._is_sqlite else _numbered(statement), parameters)
+        self._cursor.execute(statement if self.is_sqlite else _numbered(statement), parameters)
         return self._cursor.fetchall() if self._cursor.description else []
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row], on_conflict: str = "DO NOTHING") -> int:
@@ -63,120 +57,59 @@ def placeholders(count: int) -> str:
     return ", ".join(["?"] * count)
 
 
-def _configure_sqlite(connection: Any, _: Any) -> None:
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA secure_delete = ON")  # what is erased is overwritten
+class Database(ABC):
+    path: Path | None = None  # of a SQLite file
+    patience: float = 5  # seconds for which a lock or an answer is awaited
 
-
-def _configure_sqlite_writer(connection: Any, _: Any) -> None:
-    """A batch of events touches index pages all over the file."""
-    connection.execute("PRAGMA wal_autocheckpoint = 8000")  # rarer checkpoints write each page fewer times
-    connection.execute("PRAGMA cache_size = -32768")  # KiB
-    # To be able to undo a statement, SQLite copies each page that it changes, by default to a temporary file.
-    connection.execute("PRAGMA temp_store = MEMORY")
-
-
-def _engine(url: Any) -> sql.Engine:
-    options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "pool_use_lifo": True, "max_overflow": -1}
-    if url.get_backend_name() == "sqlite":
-        engine = sql.create_engine(url, connect_args={"timeout": _PATIENCE}, **options)
-        sql.event.listen(engine, "connect", _configure_sqlite)
-        return engine
-    # Without these, a connection whose other end has vanished waits for many minutes.
-    connecting: dict[str, Any] = {"tcp_user_timeout": 1000 * _PATIENCE, "keepalives_idle": _PATIENCE}
-    connecting["prepare_threshold"] = None  # a pooler may give the next statement to another session
-    return sql.create_engine(
-        url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, connect_args=connecting, **options
-    )
-
-
-class Database:
-    def __init__(self, address: str) -> None:
-        """`address` is the path of a SQLite file or a database URL."""
-        url, self.name = database_url(address if "://" in address else Path(address).expanduser())
-        backend = url.get_backend_name()
-        if backend not in ("sqlite", "postgresql") or (backend == "sqlite" and url.database in (None, "", ":memory:")):
-            raise CorateError(f"A store is a SQLite file or a postgresql:// URL, and {self.name} is neither.")
-        self.path = Path(url.database).absolute() if backend == "sqlite" else None
-        self._file: os.stat_result | None = None
-        try:
-            # SQLite empties a connection's cache whenever another has written, so writes keep to their own.
-            self._reading, self._writing = _engine(url), _engine(url)
-        except ImportError as error:
-            raise CorateError(f"The store {self.name} needs the driver {error.name}. Install it with pip.") from None
-        if self.path:
-            sql.event.listen(self._writing, "connect", _configure_sqlite_writer)
-        self._errors = (sql.exc.SQLAlchemyError, self._reading.dialect.loaded_dbapi.Error, OSError)
+    def __init__(self, name: str, reading: sql.Engine, writing: sql.Engine) -> None:
+        self.name, self._reading, self._writing = name, reading, writing
+        self._errors = (sql.exc.SQLAlchemyError, reading.dialect.loaded_dbapi.Error, OSError)
 
     def close(self) -> None:
         self._reading.dispose()
         self._writing.dispose()
-
-    def _require_file(self) -> None:
-        """SQLite would go on writing to a deleted file, and report success."""
-        if self.path:
-            found = self.path.stat()
-            self._file = self._file or found
-            if not os.path.samestat(found, self._file):
-                raise StoreError(f"The store {self.name} was replaced by another file. Restart the service.")
-
-    @contextmanager
-    def _session(self, engine: sql.Engine) -> Iterator[Session]:
-        try:
-            self._require_file()
-            with closing(engine.raw_connection()) as connection:
-                try:
-                    with closing(Session(connection.driver_connection, self.path is not None)) as session:
-                        yield session
-                except BaseException:
-                    connection.invalidate()  # closing it ends any transaction, whatever state it is in
-                    raise
-        except self._errors as error:
-            cause = error.strerror if isinstance(error, OSError) else first_line(getattr(error, "orig", None) or error)
-            raise StoreError(f"Cannot use the store {self.name}: {cause}") from None
 
     def run(self, statement: str, *parameters: Any) -> list[Row]:
         """Run one statement on its own."""
         with self._session(self._reading) as session:
             return session.run(statement, *parameters)
 
-    @contextmanager
-    def transaction(self) -> Iterator[Session]:
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[Session]:
         """Commit all or nothing, and return once it is on the disk."""
-        with self._session(self._writing) as session:
-            if self.path:
-                session.run("BEGIN IMMEDIATE")
-            else:
-                # Writers queue for one row, and at a stricter level all but the first of them would fail.
-                session.run("BEGIN ISOLATION LEVEL READ COMMITTED")
-                session.run(
-                    "SELECT set_config('synchronous_commit', 'on', true) "
-                    "WHERE current_setting('synchronous_commit') = 'off'"
-                )
-            yield session
-            session.run("COMMIT")
 
-    def use_wal(self) -> None:
-        """SQLite's own timeout does not cover this: it turns a read lock into a write lock, which never waits."""
-        deadline = time.monotonic() + _PATIENCE
-        while True:
-            try:
-                self.run("PRAGMA journal_mode = WAL")
-                return
-            except StoreError as error:
-                if "locked" not in str(error) or time.monotonic() > deadline:
+    @abstractmethod
+    def migration(self) -> AbstractContextManager[Session]:
+        """Begin a transaction that may be long, and which other servers' migrations wait for."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Set what cannot be set inside a transaction, before the tables are made or used."""
+
+    @abstractmethod
+    def maintain(self) -> None:
+        """Do any housekeeping that is due. It may be called often."""
+
+    @abstractmethod
+    def purge(self) -> bool:
+        """Drop the database's own old copies of erased rows. Return False if that must be tried again."""
+
+    @abstractmethod
+    def _cursor(self, connection: Any) -> Any: ...
+
+    def _connect(self, engine: sql.Engine) -> Any:
+        return engine.raw_connection()
+
+    @contextmanager
+    def _session(self, engine: sql.Engine) -> Iterator[Session]:
+        try:
+            with closing(self._connect(engine)) as connection:
+                try:
+                    with closing(self._cursor(connection.driver_connection)) as cursor:
+                        yield Session(cursor, is_sqlite=self.path is not None)
+                except BaseException:
+                    connection.invalidate()  # closing it ends any transaction, whatever state it is in
                     raise
-            time.sleep(0.01)
-
-    def checkpoint(self) -> None:
-        """Copy what SQLite's journal holds into the file, as far as that makes nobody wait."""
-        if self.path:
-            self.run("PRAGMA wal_checkpoint(PASSIVE)")
-
-    def empty_wal(self) -> bool:
-        """Move everything from SQLite's journal into the file. Return False if a long reader was in the way."""
-        with self._session(self._reading) as session:
-            session.run("PRAGMA busy_timeout = 1000")  # writers wait meanwhile, and must not give up first
-            [(busy, _, _)] = session.run("PRAGMA wal_checkpoint(TRUNCATE)")
-            session.run(f"PRAGMA busy_timeout = {1000 * _PATIENCE}")
-        return not busy
+        except self._errors as error:
+            cause = error.strerror if isinstance(error, OSError) else first_line(getattr(error, "orig", None) or error)
+            raise StoreError(f"Cannot use the store {self.name}: {cause}") from None

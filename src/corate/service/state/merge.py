@@ -18,7 +18,7 @@ from corate.progress import log
 from corate.recommender import Recommender
 from corate.service.state.arrivals import not_arrived
 from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, user_keys
-from corate.service.state.store import Facts, Store
+from corate.service.state.store import Erasure, Facts, Store
 from corate.service.state.timing import Timing
 from corate.wording import counted
 
@@ -111,11 +111,11 @@ def _with_items(ratings: Ratings, posted: dict[str, Facts]) -> Ratings:
     return replace(ratings, catalog=items.with_table(items.completed(rows))[0].table)
 
 
-def _erased_users(users: Ids, identity: str, erasures: dict[int, int]) -> pl.DataFrame:
+def _erased_users(users: Ids, identity: str, erasures: dict[int, Erasure]) -> pl.DataFrame:
     """Return each erased `user` of the source, as text, and the time `until` which their rows are erased."""
     keys = user_keys(identity, users) if erasures else np.empty(0, np.int64)
     erased = np.flatnonzero(np.isin(keys, list(erasures)))
-    until = pl.Series([erasures[key] for key in keys[erased].tolist()], dtype=pl.Int64)
+    until = pl.Series([erasures[key].until for key in keys[erased].tolist()], dtype=pl.Int64)
     return pl.DataFrame({"user": users.values.gather(erased).cast(pl.String), "until": until})
 
 

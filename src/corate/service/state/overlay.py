@@ -40,7 +40,8 @@ class View:
 
     def __init__(self, recommender: Recommender, generation: int, store: Store, read: Reader) -> None:
         """`read` runs one of the store's quick methods without holding up the event loop."""
-        self.recommender, self.generation, self._store, self._read = recommender, generation, store, read
+        self.recommender, self.generation = recommender, generation
+        self._store, self._read = store, read
         self.timing = Summary.noted_in(recommender).timing
         self.editor = HistoryEditor(recommender, self.timing)
         self.erased: frozenset[str] = frozenset()  # deleted users whom the model still holds
@@ -62,9 +63,15 @@ class View:
             self._cached[make] = make(self.recommender)
         return self._cached[make]
 
-    def is_behind(self, state: StoreState) -> bool:
-        """Whether it takes `caught_up` to follow the store. Ratings and events take only its new state."""
-        return state.items > max(self.state.items, self.merged) or state.erased > max(self.state.erased, self.merged)
+    def advance_to(self, state: StoreState) -> bool:
+        """Take a state that brings only ratings and events. Return False if it needs another view; see `caught_up`."""
+        has_new_items = state.items > max(self.state.items, self.merged)
+        has_new_erasures = state.erased > max(self.state.erased, self.merged)
+        if not state.intact or has_new_items or has_new_erasures:
+            return False
+        if state.sequence > self.state.sequence:
+            self.state = state
+        return True
 
     def caught_up(self, state: StoreState) -> "View":
         """Return a view with the items and erasures up to a state. It reads the store."""

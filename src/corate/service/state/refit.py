@@ -20,10 +20,10 @@ from corate.service.state.merge import merged_until
 from corate.service.state.model_versions import ModelVersions
 from corate.service.state.source import Source, Stamp
 from corate.service.state.store import Store, StoreError, StoreState
+from corate.service.state.upkeep import Upkeep
 
 # All in seconds.
 _POLL = 0.2
-_CHECKPOINT_EVERY = 1
 _TIDY_EVERY = 60
 _SHORTEST_PAUSE = 60
 _DATABASE_PAUSE = 900
@@ -77,14 +77,15 @@ class Refitter(threading.Thread):
     ) -> None:
         """`stamp` is of the files as they were last read. `every` is None for the default pace, and may be infinite."""
         super().__init__(name="corate-refit", daemon=True)
-        self._source, self._stamp, self._store, self._versions, self._every = source, stamp, store, versions, every
+        self._source, self._stamp, self._every = source, stamp, every
+        self._store, self._versions = store, versions
         self._threads, self._stopping = pool.threads(), threading.Event()
         self._generation = self._tried = self._merged = -1
         self._can_learn = True  # a model without histories can only be replaced by another file
-        self._seen = self._purged = 0  # sequences
+        self._upkeep = Upkeep(store)
         self._took = 0.0
         self._turn = self._read = time.monotonic()
-        self._tidied = self._checkpointed = -math.inf
+        self._tidied = -math.inf
         self._erasure_noticed: float | None = None
 
     def stop(self) -> None:
@@ -103,20 +104,11 @@ class Refitter(threading.Thread):
 
     def attend(self, now: float) -> None:
         """Do whatever is due."""
-        state = self._store.state(self._seen)
-        if not state.intact:
-            service_log.error("The store has gone back to an older copy, and has lost writes. A refit follows it.")
-            self._store.request_refit()
-            state = self._store.state()
-        self._seen = state.sequence
+        state = self._upkeep.attend()
         self._note_newest()
         if now - self._tidied > _TIDY_EVERY:
             self._versions.tidy(state.refit)
             self._tidied = now
-        self._purge(state)
-        if now - self._checkpointed > _CHECKPOINT_EVERY:  # people back up a store by copying its one file
-            self._store.database.checkpoint()
-            self._checkpointed = now
         if state.refit > max(self._tried, self._generation):
             self._tried, self._stamp = state.refit, self._source.stamp()
             self._run_refit(state.refit)
@@ -176,11 +168,7 @@ class Refitter(threading.Thread):
         while process.is_alive() and not self._stopping.is_set():
             process.join(_POLL)
             with suppress(StoreError):  # the journal must not keep a deleted user for as long as a fit takes
-                self._purge(self._store.state())
+                self._upkeep.attend()
         process.kill()
         process.join()
         return heard.recv() if heard.poll() else f"Its process ended with status {process.exitcode}."
-
-    def _purge(self, state: StoreState) -> None:
-        if state.erased > self._purged and self._store.purge():
-            self._purged = state.erased

@@ -69,8 +69,19 @@ def _to_schema_2(session: Session) -> None:
     )
 
 
+def _to_schema_3(session: Session) -> None:
+    """SQLite's journal notes its checkpoints, and PostgreSQL's planner keeps no samples of users' or baskets' ids."""
+    session.run("ALTER TABLE corate_state RENAME COLUMN run TO checkpointed")
+    session.run("UPDATE corate_state SET checkpointed = 0")
+    if not session.is_sqlite:
+        for column in ("user_id", "basket"):
+            # Naming the type again drops the samples that there are, and rewrites no row.
+            session.run(f"ALTER TABLE corate_log ALTER COLUMN {column} TYPE TEXT")
+            session.run(f"ALTER TABLE corate_log ALTER COLUMN {column} SET STATISTICS 0")
+
+
 # Step n leads from schema n to the next. A released step is never changed.
-MIGRATIONS: list[Callable[[Session], None]] = [_to_schema_1, _to_schema_2]
+MIGRATIONS: list[Callable[[Session], None]] = [_to_schema_1, _to_schema_2, _to_schema_3]
 
 
 def version_of(database: Database, session: Session | None = None) -> int:
@@ -89,15 +100,12 @@ def version_of(database: Database, session: Session | None = None) -> int:
 def migrate(database: Database) -> None:
     """Take all missing steps in one transaction, so that a kill leaves the store as it was."""
     version = version_of(database)
-    if database.path:
-        database.use_wal()
+    database.prepare()
     if version == len(MIGRATIONS):
         return
     if database.path and version == 1:
         database.run("VACUUM")  # its free pages may hold what was deleted
-    with database.transaction() as session:
-        if not database.path:  # servers that start together take turns, as they do for SQLite's own lock
-            session.run("SELECT pg_advisory_xact_lock(hashtext('corate_state'))")
+    with database.migration() as session:
         if version := version_of(database, session):
             session.run("UPDATE corate_state SET id = id")  # wait for any write of an older server
         for step in MIGRATIONS[version:]:

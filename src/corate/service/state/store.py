@@ -5,15 +5,20 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from corate.errors import CorateError
+from corate.reading.formats.database import database_url
 from corate.service.state import schema
 from corate.service.state.changes import Change, event_key, user_key
 from corate.service.state.database import Database, Row, Session, StoreError, placeholders
+from corate.service.state.postgres import PostgreSQL
+from corate.service.state.sqlite import SQLite
 
-__all__ = ["Facts", "Store", "StoreError", "StoreState"]
+__all__ = ["Erasure", "Facts", "Store", "StoreError", "StoreState"]
 
 _PAGE = 50_000
 _AT_ONCE = 500
@@ -51,10 +56,24 @@ class StoreState(NamedTuple):
     intact: bool  # whether it still has the write that the caller saw last
 
 
+class Erasure(NamedTuple):
+    sequence: int
+    until: int  # the time up to which the user's rows in the source are hidden
+
+
+def _database_at(address: str) -> Database:
+    url, name = database_url(address if "://" in address else Path(address).expanduser())
+    if url.get_backend_name() == "postgresql":
+        return PostgreSQL(url, name)
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return SQLite(url, name)
+    raise CorateError(f"A store is a SQLite file or a postgresql:// URL, and {name} is neither.")
+
+
 class Store:
     def __init__(self, address: str) -> None:
         """`address` is the path of a SQLite file or a database URL."""
-        self.address, self.database = address, Database(address)
+        self.address, self.database = address, _database_at(address)
         self.name, self.path = self.database.name, self.database.path
         self._identity, self._highest = "", 0
 
@@ -73,9 +92,9 @@ class Store:
 
     def close_whole(self) -> None:
         """Leave a SQLite store in its one file, whatever the other processes did as they ended."""
-        if self.path:
+        if isinstance(self.database, SQLite):
             with suppress(StoreError):
-                self.database.empty_wal()
+                self.database.checkpoint()
         self.close()
 
     @property
@@ -126,11 +145,14 @@ class Store:
                 found.setdefault(part[row[0]], []).append((row[1], Change._make(row[3:])))
         return found
 
-    def erasures(self, after: int) -> dict[int, int]:
-        """Return the key of each erased user, and the time up to which their rows are erased."""
-        # The latest comes last, and so stays. To group by user, SQLite would walk the whole log by its index of users.
-        statement = "SELECT user_key, time FROM corate_log WHERE action = 'erase' AND sequence > ? ORDER BY time"
-        return dict(self.database.run(statement, after))
+    def erasures(self, after: int) -> dict[int, Erasure]:
+        """Return the latest erasure of each user, by their key, with the furthest time of any."""
+        # To group by user, SQLite would walk the whole log by its index of users.
+        statement = "SELECT user_key, sequence, time FROM corate_log WHERE action = 'erase' AND sequence > ?"
+        found: dict[int, Erasure] = {}
+        for key, sequence, until in sorted(self.database.run(statement, after)):
+            found[key] = Erasure(sequence, max(until, found[key].until) if key in found else until)
+        return found
 
     def items(self, after: int) -> dict[str, Facts]:
         """Return all that has been posted about each item that has changed."""
@@ -163,7 +185,9 @@ class Store:
 
         The state stays locked until the commit, so numbers become visible in order and a reader never skips one.
         """
-        identity, least = self.identity, max(time.time_ns() // 1000, self._highest + 1)
+        self.database.maintain()
+        identity = self.identity
+        least = max(time.time_ns() // 1000, self._highest + 1)
         number = "CASE WHEN sequence < ? THEN ? ELSE sequence + 1 END"
         settings = ", ".join(f"{column} = {number}" for column in ("sequence", *columns))
         with self.database.transaction() as session:
@@ -187,19 +211,16 @@ class Store:
 
     def erase(self, user: str, until: int) -> None:
         """Blank a user's rows, and hide those in the source up to a time. A late retry of an event stays ignored."""
-        key = user_key(self.identity, user)
+        self.erase_keys({user_key(self.identity, user): until})
+
+    def erase_keys(self, until_by_key: Mapping[int, int]) -> None:
         blanks = ", ".join(f"{column} = NULL" for column in ("user_key", *_CHANGE))
         with self._writing("logged", "erased") as (session, sequence):
-            session.run(f"UPDATE corate_log SET {blanks} WHERE user_key = ? AND action <> 'erase'", key)
-            columns = ("sequence", "place", "user_key", "action", "time")
-            session.insert("corate_log", columns, [(sequence, 0, key, "erase", until)])
-
-    def purge(self) -> bool:
-        """Drop the database's own old copies of erased rows. Return False if that must be tried again."""
-        if self.path:
-            return self.database.empty_wal()
-        self.database.run("VACUUM corate_log")
-        return True
+            rows = []
+            for place, (key, until) in enumerate(until_by_key.items()):
+                session.run(f"UPDATE corate_log SET {blanks} WHERE user_key = ? AND action <> 'erase'", key)
+                rows.append((sequence, place, key, "erase", until))
+            session.insert("corate_log", ("sequence", "place", "user_key", "action", "time"), rows)
 
     def write_items(self, items: Mapping[str, Facts], merged: int = 0) -> None:
         """Set some cells of some items, all or none, durably. `merged` is the sequence up to which the model has them.
