@@ -221,15 +221,24 @@ class Events(NamedTuple):
         steps = np.cumsum(self.step_starts(), dtype=np.int32) + np.int32(after)
         return steps if self.baskets is None else np.where(self.baskets >= NAMED_BASKETS, self.baskets, steps)
 
-    def in_order(self) -> "Events":
-        """Sort each user's events by time, keeping the order of ties. A basket stands where its first event does."""
-        users = self.users()
-        order = np.arange(self.size) if self.times is None else np.lexsort((self.times, users))
-        if self.baskets is not None:
+    def order(self) -> Longs:
+        """Return the positions by user and time, with ties as they are. A basket stands where its first event does."""
+        users, order = self.users(), np.arange(self.size)
+        goes_back = self.times is not None and ((self.times[1:] < self.times[:-1]) & (users[1:] == users[:-1])).any()
+        if goes_back:
+            order = np.lexsort((self.times, users))  # type: ignore[arg-type]
+        if self.baskets is not None and (goes_back or (self.baskets >= NAMED_BASKETS).any()):
             keys = users.astype(np.int64) << 32 | self.baskets[order].astype(np.uint32)
             _, firsts, basket_of = np.unique(keys, return_index=True, return_inverse=True)
             order = order[np.argsort(firsts[basket_of], kind="stable")]
-        return self.at(self.indptr, order)
+        return order
+
+    def in_order(self) -> "Events":
+        return self.at(self.indptr, self.order())
+
+    def places(self) -> Longs:
+        """Return each event's place among its user's, from 0."""
+        return np.arange(self.size) - self.indptr[:-1].repeat(self.lengths)
 
     def has_role(self, role: Role) -> Mask:
         if self.kinds is None:

@@ -1,6 +1,7 @@
 """Ids as people write them, and the numbers that models use."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +51,28 @@ def plain_integers(texts: pl.Series, dtype: Any = pl.Int64) -> pl.Series:
     return numbers.set((numbers.cast(pl.String) != texts).fill_null(False), None)
 
 
+def typed_like(ids: pl.Series, known: pl.Series) -> pl.Series:
+    """Return ids in the type of the known ones, if they all can be."""
+    if ids.dtype == known.dtype:
+        return ids
+    if known.dtype.is_integer() and ids.dtype == pl.String:
+        texts = ids.to_list()
+        try:
+            numbers = [None if text is None else int(text) for text in texts]
+            plain = all(text is None or text == str(number) for text, number in zip(texts, numbers, strict=True))
+            return pl.Series(ids.name, numbers, known.dtype) if plain else ids
+        except (ValueError, TypeError, OverflowError):
+            return ids
+    typed = ids.cast(known.dtype, strict=False)
+    return typed if typed.null_count() == ids.null_count() else ids
+
+
+def with_more_ids(known: pl.Series, texts: Sequence[str | None]) -> pl.Series:
+    """Return ids followed by more. They have the type of the known ones if they all can, and else are text."""
+    more = typed_like(pl.Series(known.name, texts, pl.String), known)
+    return pl.concat([known if known.dtype == more.dtype else known.cast(pl.String), more], rechunk=False)
+
+
 class Ids:
     """Distinct ids in rising order, so that breaking a tie by number breaks it by id.
 
@@ -87,6 +110,12 @@ class Ids:
         numbers = self._numbers
         place = bisect_left(numbers, wanted)
         return place if place < len(numbers) and numbers[place] == wanted else -1
+
+    def spelling(self, one: object) -> str:
+        """Return the one text for an id that is not among these, by the rules of `find`."""
+        text = valid_text(id_text(one))
+        whole = text.removesuffix(".0")
+        return whole if self._integers and whole.removeprefix("-").isdecimal() else text
 
     def hint(self, wanted: object) -> str:
         """Offer the id that differs from an unknown one only in letter case, or in a ".0" from a spreadsheet."""

@@ -8,7 +8,8 @@ import polars as pl
 
 from corate.arrays import Ints, Mask
 from corate.data.attributes import Attribute, column_type, with_decimal_mark_of
-from corate.data.ids import Ids, id_text
+from corate.data.ids import Ids, id_text, with_more_ids
+from corate.data.later_log import NewIds
 from corate.data.stock import AVAILABLE, says_sold_out, stock_columns
 from corate.errors import CorateError, unknown
 
@@ -34,6 +35,15 @@ class Items:
     def columns(self) -> list[str]:
         """The names of the attributes, other than the id and the title."""
         return [name for name in self._columns if name not in ("item", "title")]
+
+    @property
+    def catalogued(self) -> "Items":
+        """These items without those that only later events name."""
+        return self
+
+    def with_later(self, new: NewIds) -> "Items":
+        """Return the catalogued items, followed by some that later events have brought."""
+        return _WithLater(self.catalogued, new) if new.runs else self.catalogued
 
     @cached_property
     def _unrated(self) -> dict[str, int]:
@@ -69,13 +79,7 @@ class Items:
         if len(self) == len(self.rated):
             return self.rated
         if self.rated.values.dtype.is_integer():
-            known = self.rated.values.to_numpy()
-            try:
-                more = np.array([int(one) for one in self._unrated], known.dtype)
-            except (ValueError, OverflowError):
-                return Ids(self._columns["item"])
-            if list(map(str, more.tolist())) == list(self._unrated):
-                return Ids(pl.Series(np.concatenate([known, more])))
+            return Ids(with_more_ids(self.rated.values, list(self._unrated)))
         return Ids(self._columns["item"])
 
     def _spelled(self, name: str) -> str | None:
@@ -126,7 +130,7 @@ class Items:
 
         Columns and items that `changes` lacks stay as they are. Also return the changed items of each column.
         """
-        columns = self._columns or {"item": self.rated.values.cast(pl.String).alias("item")}
+        columns = self._columns or {"item": self.ids.values.cast(pl.String).alias("item")}
         numbers = self.find_all(changes["item"])
         new = np.flatnonzero(numbers < 0)
         numbers[new] = len(self) + np.arange(len(new))
@@ -182,6 +186,69 @@ class Items:
 
 def _first_cells(column: pl.Series) -> list[str]:
     return [cell for cell in column.slice(0, _STOCK_SAMPLE).to_list() if cell]
+
+
+class _WithLater(Items):
+    """Items followed by some that have only an id. A column is extended when a question first needs it."""
+
+    def __init__(self, catalogued: Items, new: NewIds) -> None:
+        self.rated, self._catalogued, self._new = catalogued.rated, catalogued, new
+        self._attributes = {}
+
+    def __len__(self) -> int:
+        return self._new.stop
+
+    @property
+    def catalogued(self) -> Items:
+        return self._catalogued
+
+    @cached_property
+    def _new_ids(self) -> list[str]:
+        return [text for text in self._new.texts() if text is not None]
+
+    @cached_property
+    def _columns(self) -> dict[str, pl.Series]:  # type: ignore[override]
+        def extended(cells: pl.Series) -> pl.Series:
+            more = self._new_ids if cells.name == "item" else [None] * len(self._new_ids)
+            return pl.concat([cells, pl.Series(cells.name, more, pl.String)], rechunk=False)
+
+        return {name: extended(cells) for name, cells in self._catalogued._columns.items()}
+
+    @cached_property
+    def table(self) -> pl.DataFrame | None:  # type: ignore[override]
+        return pl.DataFrame(list(self._columns.values())) if self._columns else None
+
+    @cached_property
+    def titles(self) -> pl.Series | None:  # type: ignore[override]
+        return self._columns.get("title")
+
+    @cached_property
+    def ids(self) -> Ids:
+        return Ids(with_more_ids(self._catalogued.ids.values, self._new_ids))
+
+    @cached_property
+    def _unrated(self) -> dict[str, int]:
+        return self._catalogued._unrated | dict(zip(self._new_ids, range(self._new.first, len(self)), strict=True))
+
+    @cached_property
+    def available(self) -> Mask | None:
+        marked = self._catalogued.available
+        return None if marked is None else np.pad(marked, (0, len(self) - len(marked)), constant_values=True)
+
+    def find(self, wanted: object) -> int:
+        number = self._catalogued.find(wanted)
+        return number if number >= 0 else self._new.find(self.rated.spelling(wanted))
+
+    def id_text(self, number: int) -> str:
+        first = self._new.first
+        return self._catalogued.id_text(number) if number < first else self._new_ids[number - first]
+
+    def attribute(self, name: str) -> Attribute:
+        known = self._catalogued.attribute(name)
+        if known.name not in self._attributes:
+            numbers = np.arange(self._new.first, len(self) if known.name == "item" else 0, dtype=np.int32)
+            self._attributes[known.name] = known.changed(len(self), numbers, [*map(self.id_text, numbers.tolist())])
+        return self._attributes[known.name]
 
 
 def as_cell(value: Any) -> str | None:

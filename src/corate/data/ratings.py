@@ -1,7 +1,8 @@
 """A data set: the events and their matrix, with the ids and what is known about the items."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,10 @@ import polars as pl
 from corate.arrays import Mask
 from corate.data.events import Events
 from corate.data.feedback import Feedback
-from corate.data.ids import Ids, as_ids
+from corate.data.ids import Ids, as_ids, with_more_ids
+from corate.data.items import Items
 from corate.data.kinds import EventKind, Treatment
+from corate.data.later_log import LaterLog, NewIds
 from corate.data.log import Log
 from corate.data.scale import Kind, Scale
 from corate.errors import CorateError
@@ -20,6 +23,11 @@ from corate.kernels.rows import Rows
 from corate.wording import counted, number_text
 
 _NOUNS = {"bought": "purchase", "viewed": "view"}
+
+
+class ReadAs(NamedTuple):
+    columns: tuple[tuple[str, str], ...] = ()
+    options: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +57,10 @@ class Ratings:
     cancelled: pl.DataFrame | None = None
     # Of a table that was just read: whether its times name their zone, or count from the epoch.
     zoned_times: bool = False
+    # How the source was read, so that later events are read alike: the column of each role, and other keywords.
+    read_as: ReadAs = field(default_factory=ReadAs)
+    # What a recommender has taken in since its fit. The other fields know nothing of it until `with_later_merged`.
+    later: LaterLog | None = None
 
     def __post_init__(self) -> None:
         columns = [] if self.catalog is None else self.catalog.get_columns()
@@ -80,7 +92,8 @@ class Ratings:
         else:
             low, high = map(number_text, scale.ends)
             what = counted(len(self), scale.kind[:-1]) + (f" of {low}" if low == high else f" from {low} to {high}")
-        return f"{what}, {users}, {counted(len(self.items), 'item')}"
+        later = "" if self.later is None else f", and {counted(self.later.size, 'later event')}"
+        return f"{what}, {users}, {counted(len(self.items), 'item')}{later}"
 
     @staticmethod
     def of(users: Ids, items: Ids, events: Events, kind: Kind, like: float | None) -> "Ratings":
@@ -124,10 +137,31 @@ class Ratings:
         return self
 
     def without_histories(self) -> "Ratings":
-        return replace(self, users=Ids(self.users.values.clear()), feedback=self.feedback.without_histories())
+        later = self.later and self.later._replace(users=NewIds(0), runs=())
+        nobody = Ids(self.users.values.clear())
+        return replace(self, users=nobody, feedback=self.feedback.without_histories(), later=later)
+
+    def all_items(self) -> Items:
+        """Return the items with events at the fit, then the rest of the catalog, and then those of later events."""
+        items = Items(self.items, self.catalog)
+        return items if self.later is None else items.with_later(self.later.items)
+
+    def with_later_merged(self) -> "Ratings":
+        """Return one data set of the fitted and the later events, numbered anew."""
+        if self.later is None or not self.feedback.has_histories:
+            return self
+        kind, new_users = self.feedback.scale.kind, self.later.users
+        events = self.later.histories(self.feedback, np.arange(new_users.stop, dtype=np.int32))
+        fitted_ids = self.users.values.extend_constant(None, self.users.guests)
+        user_ids = with_more_ids(fitted_ids, new_users.texts())
+        frame = events_frame(user_ids, self.all_items().ids, events, kind)
+        new = Ratings.from_frame(frame, kind=kind, catalog=self.catalog, like=self.like, vocabulary=events.vocabulary)
+        return replace(self, users=new.users, items=new.items, feedback=new.feedback, catalog=new.catalog, later=None)
 
     def to_frame(self) -> pl.DataFrame:
         """Return user, item, rating (unless events; NaN is seen but not rated) and time (if any), by user."""
+        if (whole := self.with_later_merged()) is not self:
+            return whole.to_frame()
         rows = self.feedback.by_user
         columns = {"user": self.users.take(rows.row_numbers()), "item": self.items.take(rows.indices)}
         if self.feedback.scale.kind != "events":
@@ -138,7 +172,8 @@ class Ratings:
 
     def to_events(self) -> pl.DataFrame:
         """Return a row for each event, by user and in order: user, item and any of rating, time, event and basket."""
-        return events_frame(self.users, self.items, self.feedback.log, self.feedback.scale.kind)
+        whole = self.with_later_merged()
+        return events_frame(whole.users, whole.items, whole.feedback.log, whole.feedback.scale.kind)
 
     def with_events(self, marked: Mask) -> "Ratings":
         """Keep the marked events of `feedback.log`, and only the users and items that still have one."""
@@ -191,8 +226,10 @@ class Ratings:
         return replace(self, feedback=feedback, like=like)
 
 
-def events_frame(users: Ids, items: Ids, events: Events, kind: Kind) -> pl.DataFrame:
-    columns = {"user": users.take(events.users()), "item": items.take(events.items)}
+def events_frame(users: Ids | pl.Series, items: Ids, events: Events, kind: Kind) -> pl.DataFrame:
+    """`users` are the ids of the rows of `events`, with null for a guest."""
+    owners = users.take(events.users()) if isinstance(users, Ids) else users.gather(events.users())
+    columns = {"user": owners, "item": items.take(events.items)}
     if kind != "events" and events.values is not None:
         columns["rating"] = pl.Series(events.values)
     if events.times is not None:

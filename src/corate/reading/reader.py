@@ -106,12 +106,13 @@ def read(
         query=query,
     )
     check_like(like)
-    with _memory_errors():
+    with memory_errors():
         items_file = None if items is None else open_items(items, options)
         if isinstance(source, Ratings):
             if ignored := options.about_the_table():
                 log.warning(f"These ratings are already read, so {', '.join(ignored)} cannot change them.")
-            ratings = source if like is None else source.with_like(like)
+            ratings = source.with_later_merged()
+            ratings = ratings if like is None else ratings.with_like(like)
         elif is_matrix(source) and options.layout != "long" and not options.columns:
             require_polars("Reading a matrix")
             ratings = read_matrix(source, options, like)
@@ -131,7 +132,7 @@ def check_like(like: object) -> None:
 
 
 @contextmanager
-def _memory_errors() -> Iterator[None]:
+def memory_errors() -> Iterator[None]:
     try:
         yield
     except MemoryError:
@@ -219,7 +220,7 @@ def read_events(source: Any, *, events: str | Mapping[str, str] | None = None) -
     Without times, each user's rows keep their order. A table that names no user is the history of one "visitor".
     """
     options = Options.of(events=events)
-    with _memory_errors():
+    with memory_errors():
         table = _locate_table(source, options).table
         if sheet := as_sheet(table, options):
             table, roles, options = sheet, {"user": 0, "item": 1, "rating": 2}, replace(options, zero="rating")
@@ -249,7 +250,7 @@ def read_pairs(
     with suppress(CorateError):  # where either layout fits, pairs are long
         sheet = as_sheet(table, options) if table.header else None
     table, roles = (sheet, {"user": 0, "item": 1}) if sheet else (table, find_columns(table, options, ("user", "item")))
-    with _memory_errors():
+    with memory_errors():
         entries = collect(table, roles, options, of_log=False)
     report([f"{table.name}: {finding}" for finding in table.findings])
     pairs = pl.DataFrame({"user": entries.users.take(entries.log.users), "item": entries.items.take(entries.log.items)})

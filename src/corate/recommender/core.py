@@ -16,6 +16,7 @@ from corate.files import Location
 from corate.forks import require_polars
 from corate.models.base import Fitted, Model
 from corate.progress import log
+from corate.reading.later import read_later
 from corate.reading.reader import read_catalog
 from corate.recommender.answers import lists, predict
 from corate.recommender.answers.audience import audience
@@ -66,7 +67,7 @@ class Recommender:
     @staticmethod
     def _of(pipeline: Pipeline, notes: dict[str, Any]) -> "Recommender":
         recommender = object.__new__(Recommender)
-        recommender._pipeline, recommender.notes = pipeline, notes
+        recommender._pipeline, recommender.notes = pipeline, dict(notes)
         return recommender
 
     def __repr__(self) -> str:
@@ -87,7 +88,7 @@ class Recommender:
 
     @property
     def ratings(self) -> Ratings:
-        """The data that the model was fitted on."""
+        """The data that the model was fitted on, with any later events."""
         return self._pipeline.ratings
 
     @property
@@ -244,6 +245,14 @@ class Recommender:
         """Return `with_items` for a few dicts, each with an `item`. A key that is left out stays as it was."""
         return self._with_item_table(self.items.completed(changes))
 
+    def with_events(self, events: Any, **reading: Any) -> "Recommender":
+        """Return the same model, with no refit, once it has taken in later events. This one stays as it is.
+
+        `events` is any source that `corate.read` takes, with the columns of the fitted log. Its users and items may
+        be new. It is read as the log was, unless `reading` gives other keywords of `corate.read`.
+        """
+        return Recommender._of(self._pipeline.with_events(read_later(events, self.ratings, reading)), self.notes)
+
     def prepare(self) -> None:
         """Learn now whatever a lazy fit has left for later."""
         for part in self._pipeline.models.parts().values():
@@ -288,7 +297,8 @@ def pipeline_of(recommender: Recommender) -> Pipeline:
 def of_parts(ratings: Ratings, parts: dict[str, Fitted[Any]], notes: dict[str, Any]) -> Recommender:
     """Put together what `Models.parts` returns. Nothing that it lacks is ever learned."""
     fallbacks = {name: part for name, part in parts.items() if name != "fitted"}
-    models = Models(parts["fitted"], ratings.feedback, fallbacks, sealed=True)
+    later_width = 0 if ratings.later is None else ratings.later.width
+    models = Models(parts["fitted"], ratings.feedback, fallbacks, sealed=True, later_width=later_width)
     return Recommender._of(Pipeline(ratings, models), notes)
 
 

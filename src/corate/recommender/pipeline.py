@@ -11,11 +11,15 @@ import polars as pl
 from corate.arrays import Mask
 from corate.data.feedback import Profiles
 from corate.data.items import AVAILABLE, Items
+from corate.data.later_log import NewIds
 from corate.data.ratings import Ratings
 from corate.recommender.catalog.filters import unmet
 from corate.recommender.catalog.lookup import Catalog
+from corate.recommender.catalog.search import Search
 from corate.recommender.histories.builder import HistoryBuilder
+from corate.recommender.histories.later import numbered_run
 from corate.recommender.histories.people import PeopleFinder
+from corate.recommender.histories.stored import StoredUsers
 from corate.recommender.histories.times import LogTimes
 from corate.recommender.ranking.batches import batches_of, in_parallel
 from corate.recommender.ranking.diversity import Diversifier
@@ -35,13 +39,14 @@ class Pipeline:
     """A fitted model with its data, asked by number. It never changes."""
 
     def __init__(
-        self, ratings: Ratings, models: Models, items: Items | None = None, times: LogTimes | None = None
+        self, ratings: Ratings, models: Models, items: Items | None = None, search: Search | None = None
     ) -> None:
+        """`items` and `search` are given where they are at hand. Nothing here may take time in proportion to them."""
         self.ratings, self.models = ratings, models
         self.fitted = models.fitted
-        self.items = Items(ratings.items, ratings.catalog) if items is None else items
-        self.times = times or LogTimes(ratings.feedback)
-        self.catalog = Catalog(self.items, self.fitted)
+        self.items = ratings.all_items() if items is None else items
+        self.times = LogTimes(models.data, None if ratings.later is None else ratings.later.clock)
+        self._search = search
         self._diversifier = Diversifier(models, self.items)
         self._reasoner = Reasoner(ratings, self.items, models)
 
@@ -51,12 +56,20 @@ class Pipeline:
         return self.models.n_items
 
     @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.items, self.n_items, self.fitted.model.name, self._search)
+
+    @cached_property
+    def stored(self) -> StoredUsers:
+        return StoredUsers(self.ratings, self.n_items)
+
+    @cached_property
     def histories(self) -> HistoryBuilder:
         return HistoryBuilder(self.ratings, self.catalog, self.times, self.n_items)
 
     @cached_property
     def people(self) -> PeopleFinder:
-        return PeopleFinder(self.ratings, self.catalog, self.histories)
+        return PeopleFinder(self.ratings, self.catalog, self.histories, self.stored)
 
     @cached_property
     def _rules(self) -> Rules:
@@ -134,13 +147,26 @@ class Pipeline:
     def with_items(self, table: pl.DataFrame) -> "Pipeline":
         """Add and change items, given as `Items.with_table` takes them."""
         items, changed = self.items.with_table(table)
-        ratings = replace(self.ratings, catalog=items.table)
+        later = self.ratings.later
+        if later is not None:  # the items that it brought are now in the table
+            later = later._replace(items=NewIds(len(items)))
+        ratings = replace(self.ratings, catalog=items.table, later=later)
         models, attributes = self.models, ratings.feedback.attributes
         described = [numbers for name, numbers in changed.items() if name.casefold() != AVAILABLE]
         if described and attributes is not None:
-            numbers = np.unique(np.concatenate(described))
+            undescribed = np.arange(len(self.items.catalogued), len(self.items), dtype=np.int32)
+            numbers = np.unique(np.concatenate([*described, undescribed]))
             cells = pl.DataFrame([column[numbers] for column in attributes])
             models = models.with_fitted(self.fitted.with_attributes(numbers, cells))
-        other = Pipeline(ratings, models, items, self.times)
+        other = Pipeline(ratings, models, items)
         other.catalog.search.inherit(self.catalog.search)
         return other
+
+    def with_events(self, table: pl.DataFrame) -> "Pipeline":
+        """Take in later events, given as `read_later` returns them."""
+        if table.is_empty():
+            return self
+        log, run = numbered_run(table, self.ratings, self.items, self.stored, self.histories)
+        log, later = log.with_run(self.models.data, run)
+        ratings = replace(self.ratings, later=log)
+        return Pipeline(ratings, self.models.with_events(later), self.items.with_later(log.items), self.catalog.search)

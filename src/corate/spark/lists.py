@@ -19,7 +19,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from corate import output
-from corate.data.events import LogShape
+from corate.data.events import Events, LogShape
 from corate.errors import CorateError, unknown
 from corate.files import Location
 from corate.kernels import pool
@@ -80,12 +80,14 @@ def _list(
 
 def _stored_parts(recommender: Recommender, context: SparkContext) -> RDD:
     """Hand out a model's own histories. Each range is its own broadcast, which only its task fetches."""
-    users, data = recommender.ratings.users.values, recommender.ratings.feedback
+    data = recommender.ratings.feedback
     if not data.has_histories:
         raise CorateError("This model was saved without histories. Give the ratings too, with the file as the model.")
-    events, ranges = data.log.slice(0, len(users)), [context.emptyRDD()]
+    users, profiles = pipeline_of(recommender).people.everyone()
+    events = Events.of_rows(profiles.rows) if profiles.events is None else profiles.events
+    ranges = [context.emptyRDD()]
     for start, stop in pool.balanced(events.indptr, events.size / partition_count(context, events.size)):
-        part = Part.of(users[start:stop], events.slice(start, stop), data.scale.kind, data.events is not None)
+        part = Part.of(users[start:stop], events.slice(start, stop), data.scale.kind, profiles.events is not None)
         ranges.append(context.parallelize([0], 1).map(partial(lambda shared, _: shared.value, context.broadcast(part))))
     return context.union(ranges[1:] or ranges)
 
@@ -161,7 +163,8 @@ def batches(
             model = model.with_items(table)
         recommender, has_events = model, model.ratings.feedback.shape != LogShape()
         if ratings is None:
-            parts, users = _stored_parts(model, active_session().sparkContext), model.ratings.users.values.clear()
+            parts = _stored_parts(model, active_session().sparkContext)
+            users = pipeline_of(model).stored.named()[0].clear()
         else:
             parts, users = _current_parts(model, ratings, reading, stack)
     else:

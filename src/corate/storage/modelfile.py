@@ -1,13 +1,17 @@
 """What a model file holds: ids, items, events, and the state of each model."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from corate.data.clock import Clock
 from corate.data.events import Events, LogShape
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids
-from corate.data.ratings import Ratings
+from corate.data.kinds import EventKind
+from corate.data.later_log import LaterLog, NewIds, Run
+from corate.data.ratings import Ratings, ReadAs
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.files import ANYONE, Location, Readers, readers_of
@@ -52,8 +56,34 @@ class _Data(NamedTuple):
         )
 
 
+class _Later(NamedTuple):
+    """The events that were taken in after the fit. What the models learned from them is in their states."""
+
+    users: pl.Series  # the new ids, in the order of their numbers; null is a guest
+    items: pl.Series
+    run: Run | None
+    width: int
+    vocabulary: tuple[EventKind, ...]
+    clock: Clock | None
+
+    @staticmethod
+    def of(later: LaterLog) -> "_Later":
+        users, items = (pl.Series("id", ids.texts(), pl.String) for ids in (later.users, later.items))
+        return _Later(users, items, later.as_one_run(), later.width, later.vocabulary, later.clock)
+
+    def log(self, ratings: Ratings) -> LaterLog:
+        users = NewIds(len(ratings.users)).extended(self.users.to_list())
+        items = NewIds(len(ratings.all_items())).extended(self.items.to_list())
+        require(self.width <= items.stop, "later/width")
+        if self.run is not None:
+            require(len(self.run.users) == self.run.events.height > 0, "later/run")
+            require(self.run.events.items.max(initial=0) < self.width, "later/run")
+        runs = () if self.run is None else (self.run,)
+        return LaterLog(users, items, runs, self.width, self.vocabulary, self.clock)
+
+
 # The fields of Ratings that are saved as they are.
-_APART = ("users", "items", "feedback", "readers", "cancelled", "zoned_times")
+_APART = ("users", "items", "feedback", "readers", "cancelled", "zoned_times", "read_as", "later")
 _ABOUT = {name: hint for name, hint in hints_of(Ratings).items() if name not in _APART}
 
 
@@ -64,6 +94,8 @@ def save(path: Location, ratings: Ratings, models: Models, notes: dict[str, Any]
         "about": {name: encode(getattr(ratings, name), hint, f"about/{name}", arrays) for name, hint in _ABOUT.items()},
         "models": encode(models, Models, "models", arrays),
         "notes": notes,
+        "read_as": encode(ratings.read_as, ReadAs, "read_as", arrays),
+        "later": encode(ratings.later and _Later.of(ratings.later), _Later | None, "later", arrays),
     }
     container.write(path, description, arrays, ratings.readers if ratings.feedback.has_histories else ANYONE)
 
@@ -76,6 +108,10 @@ def _decode(
     about = decoder.parts(description["about"], Ratings, _ABOUT, "about")
     ratings = Ratings(Ids(data.users), Ids(data.items), data.feedback(), readers=readers, **about)
     require(ratings.catalog is None or len(ratings.catalog) >= len(data.items), "about/catalog")
+    if read_as := description.get("read_as"):
+        ratings = replace(ratings, read_as=decoder.decode(read_as, ReadAs, "read_as"))
+    if later := description.get("later"):
+        ratings = replace(ratings, later=decoder.decode(later, _Later, "later").log(ratings))
     models = Decoder(arrays, migrated, ratings.feedback).decode(description["models"], Models, "models")
     # A missing fallback would be learned at the first question.
     needed = {"fitted", "popular", "baseline"} if data.scale.kind == "ratings" else {"fitted", "popular"}

@@ -9,22 +9,26 @@ from corate.arrays import Doubles, Ints, Mask
 from corate.data.events import Events
 from corate.data.ids import Ids
 from corate.data.log import Log
-from corate.data.ratings import Ratings
+from corate.data.ratings import Ratings, ReadAs
 from corate.data.scale import Kind
 from corate.errors import CorateError
 from corate.reading.infer.names import roles_of, says_verb
-from corate.reading.options import Options
+from corate.reading.options import ROLES, Options
 from corate.reading.parse.dates import LATEST
 from corate.reading.parse.times import Times
 from corate.reading.rows.cleaning import CleaningRules, Tally, check_named_kinds, clean
 from corate.reading.rows.entries import Entries, collect, is_log
 from corate.reading.rows.export import cancelled_rows, has_zoned_times
-from corate.reading.rows.orders import with_checkouts
+from corate.reading.rows.orders import REVERSALS, with_checkouts
 from corate.reading.rows.titles import titles_of
 from corate.reading.table import Table
 from corate.wording import counted
 
 _FEW_ROWS = 20
+
+
+class NoEvents(CorateError):
+    """A table has no rows, or every one was left out."""
 
 
 class Assembly:
@@ -34,7 +38,7 @@ class Assembly:
         self.table, self.columns, self.options = table, columns, options
         self.entries: Entries = collect(table, columns, options, is_log(table, columns))
         if not self.entries.lines.rows:
-            raise CorateError(f"{table.name} has no rows of data.")
+            raise NoEvents(f"{table.name} has no rows of data.")
         self.rules = CleaningRules.of(Tally.of(self.entries), table, columns, options)
         self.findings = table.findings + self.rules.findings
         self._kept: Ints | None = None  # the table's row for each that is left, once some are left out
@@ -53,7 +57,7 @@ class Assembly:
         if (kept := clean(log, entries.users, entries.kind_names, rules, self._note)) is not None:
             self._kept = np.flatnonzero(kept).astype(np.int32)
         if not len(log):
-            raise CorateError(f"{self.table.name} has no ratings. {' '.join(self.findings)}")
+            raise NoEvents(f"{self.table.name} has no ratings. {' '.join(self.findings)}")
         users = Ids(entries.users.values, log.number_guests(len(entries.users)))
         events, rows = log.into_events(len(users), len(entries.items), rules.vocabulary)
         if rules.finds_checkouts:
@@ -87,8 +91,29 @@ class Assembly:
         if entries.titles is not None:
             ratings = ratings.with_catalog(titles_of(ratings.items, entries.titles))
         ratings = replace(ratings, cancelled=cancelled, zoned_times=has_zoned_times(self.table, self.columns))
+        ratings = replace(ratings, read_as=self._read_as())
         verb = says_verb(self.table.names, kind)
         return replace(ratings, findings=tuple(self.findings), event_roles=self.options.events, verb=verb)
+
+    def _read_as(self) -> ReadAs:
+        """Return what was given or guessed, as keywords that read more rows of this log alike."""
+        # Naming the first column of a date and a time of day, or of a status and its reversals, would lose the others.
+        spread = {"time"} if "clock" in self.columns else set()
+        spread |= {"event"} if self.columns.keys() & REVERSALS else set()
+        role_at: dict[int, str] = {}
+        for role in ROLES:
+            if role in self.columns and role not in spread:
+                role_at.setdefault(self.columns[role], role)
+        header = self.table.header
+        columns = {role: header[at] if header else str(at + 1) for at, role in role_at.items()}
+        columns |= {role: "none" for role in self.options.columns if role not in self.columns and role != "time"}
+
+        given = {name: getattr(self.options, name) for name in ("missing", "decimal", "dates", "blank_ids")}
+        options = {name: value for name, value in given.items() if value is not None}
+        options["zero"] = "unrated" if 0 in self.rules.meaning.unrated else self.options.zero or "rating"
+        if (order := self.entries.times.order) != "dmy":
+            options["dates"] = order
+        return ReadAs(tuple(columns.items()), tuple(options.items()))
 
     def _note_merging(self, repeats: int, rows: int) -> None:
         """So many repeats may come of a wrong guess at the ids."""

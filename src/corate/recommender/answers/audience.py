@@ -12,7 +12,7 @@ from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.rows import Rows, starts_of
-from corate.recommender.answers.similar import best_users
+from corate.recommender.answers.similar import best_users, similarities
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.ranking.batches import in_parallel
 from corate.recommender.request.checks import as_list
@@ -51,13 +51,15 @@ def _ties(profiles: Profiles, alike: Floats, scale: Scale) -> Doubles:
     def work(start: int, stop: int) -> Doubles:
         some = profiles.slice(start, stop)
         events = Events.of_rows(some.rows) if some.events is None else some.events
-        users, ties = events.users(), closeness[events.items]
+        users = events.users()
+        ties = closeness[events.items]
         if events.values is not None:
             ties *= scale.preference(events.values)
-        weights = (
-            np.ones(events.size) if events.times is None else 1 / (events.indptr[users + 1] - np.arange(events.size))
-        )
-        return np.bincount(users, ties * weights, events.height) / np.bincount(users, weights, events.height).clip(1)
+        weights = np.ones(events.size)
+        if events.times is not None:
+            weights /= events.indptr[users + 1] - np.arange(events.size)
+        totals = np.bincount(users, ties * weights, events.height)
+        return totals / np.bincount(users, weights, events.height).clip(1)
 
     return np.concatenate(pool.run(work, _spans(profiles.rows.lengths)))
 
@@ -66,14 +68,17 @@ def audience(pipeline: Pipeline, item: int, query: Query, exclude_users: Any) ->
     """A model that scores only a shortlist of items for a user also scores only a shortlist of users for an item."""
     if query.mode == "trending":
         raise CorateError("Mode trending is the same for anyone, so it has no audience. Use for-you, next or again.")
-    profiles = pipeline.at_moment(pipeline.people.everyone().profiles, query)
+    ids, profiles = pipeline.people.everyone()
+    profiles = pipeline.at_moment(profiles, query)
     scorer = pipeline.models.scorer(query.mode, query.include_seen)
+
     is_open = _open_users(pipeline, profiles, item, query)
-    unwanted = np.array([pipeline.ratings.users.find(user) for user in as_list(exclude_users)], np.intp)
-    is_open[unwanted[unwanted >= 0]] = False
-    users, most = np.flatnonzero(is_open), max(_SHORTLIST, _SHORTLIST_A_ROW * (query.offset + query.n))
+    if unwanted := [pipeline.stored.find(user) for user in as_list(exclude_users)]:
+        is_open &= ~np.isin(pipeline.stored.named()[1], unwanted)
+    users = np.flatnonzero(is_open)
+    most = max(_SHORTLIST, _SHORTLIST_A_ROW * (query.offset + query.n))
     if scorer.cuts_candidates and len(users) > most:
-        ties = _ties(profiles, scorer.fitted.similar_items(item), pipeline.ratings.feedback.scale)
+        ties = _ties(profiles, similarities(pipeline, item), pipeline.ratings.feedback.scale)
         users = np.sort(users[np.argsort(-ties[users], kind="stable")[:most]])
 
     def work(start: int, stop: int) -> Doubles:
@@ -82,5 +87,6 @@ def audience(pipeline: Pipeline, item: int, query: Query, exclude_users: Any) ->
 
     scores = np.zeros(len(is_open), np.float32)
     if len(users):
-        scores[users] = np.concatenate(list(in_parallel(work, _spans(profiles.rows.lengths[users]), "Scoring users")))
-    return best_users(pipeline, scores, users, query, "score")
+        spans = _spans(profiles.rows.lengths[users])
+        scores[users] = np.concatenate(list(in_parallel(work, spans, "Scoring users")))
+    return best_users(ids, scores, users, query, "score")

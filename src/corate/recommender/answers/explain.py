@@ -11,7 +11,7 @@ from corate.recommender.request.query import Query
 
 def explain(pipeline: Pipeline, profile: Profiles, item: int, query: Query) -> pl.DataFrame:
     scorer = pipeline.models.scorer(query.mode, query.include_seen)
-    scorer = scorer if profile.rows.size else pipeline.models.for_anyone
+    scorer = scorer if scorer.known_entries(profile.rows).size else pipeline.models.for_anyone
     terms = scorer.terms(pipeline.at_moment(profile, query), np.zeros(1, np.int32), np.array([item], np.int32))
     parts = terms.contributions.keep(terms.contributions.values != 0)
     order = np.lexsort((parts.indices, -parts.values))

@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
+from corate.data.ids import typed_like
 from corate.errors import CorateError
 from corate.forks import polars_works
 from corate.progress import log
 from corate.reading.reader import read_pairs
 from corate.recommender.answers.tables import frame_of, item_ids
-from corate.recommender.histories.people import People, stored_profiles, text_ids, typed_like
+from corate.recommender.histories.people import People, text_ids
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.ranking.predictions import Pairs
 
@@ -31,7 +32,7 @@ def _predicted(pipeline: Pipeline, pairs: Pairs, items: Ints) -> list[pl.Series]
 def prediction(pipeline: Pipeline, who: People, item: Any) -> pl.DataFrame:
     _require_ratings(pipeline)
     items = np.array([pipeline.catalog.known(item)], np.int32)
-    columns = _predicted(pipeline, Pairs(who.profiles, np.zeros(1, np.int32), items, pipeline.models.baseline), items)
+    columns = _predicted(pipeline, pipeline.models.pairs(who.profiles, np.zeros(1, np.int32), items), items)
     if items[0] >= 0:
         return frame_of([who.ids.alias("user"), item_ids(pipeline).take(items).alias("item"), *columns])
     number, known = pipeline.catalog.find(item), item_ids(pipeline).values
@@ -44,16 +45,12 @@ def prediction(pipeline: Pipeline, who: People, item: Any) -> pl.DataFrame:
 
 
 def numbered_pairs(pipeline: Pipeline, users: pl.Series, items: Ints) -> Pairs:
-    known = pipeline.ratings.users
-    numbers = known.find_all(users) if polars_works() else np.fromiter(map(known.find, users), np.int32, len(users))
-    wanted = np.zeros(len(pipeline.ratings.users) + 1, bool)
-    wanted[numbers + 1] = True
-    distinct, rows = np.flatnonzero(wanted).astype(np.int32) - 1, np.cumsum(wanted, dtype=np.int32)[numbers + 1] - 1
-    data = pipeline.ratings.feedback
-    is_everyone = len(distinct) == data.n_users and not wanted[0]
-    return Pairs(
-        data.profiles if is_everyone else stored_profiles(data, distinct), rows, items, pipeline.models.baseline
-    )
+    """Give each distinct user one profile. The unknown ones share an empty one."""
+    places = pipeline.stored.find_all(users) + 1
+    wanted = np.bincount(places) > 0
+    distinct = np.flatnonzero(wanted).astype(np.int32) - 1
+    rows = np.cumsum(wanted, dtype=np.int32)[places] - 1
+    return pipeline.models.pairs(pipeline.stored.profiles(distinct), rows, items)
 
 
 def predict_pairs(pipeline: Pipeline, pairs: Any) -> pl.DataFrame:

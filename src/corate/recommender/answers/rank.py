@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from corate.data.feedback import Profiles
-from corate.data.ids import id_text
+from corate.data.ids import id_text, typed_like
 from corate.kernels.rows import Rows
 from corate.recommender.answers.tables import SOURCE_NAMES, at, frame_of, named, ranks, with_nulls
-from corate.recommender.histories.people import text_ids, typed_like
+from corate.recommender.histories.people import text_ids
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.request.checks import as_list
 from corate.recommender.request.query import Query

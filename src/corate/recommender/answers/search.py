@@ -17,6 +17,8 @@ def matching_items(pipeline: Pipeline, text: str, query: Query, allowed: Mask | 
     """Return every listable item that matches typed text, best first. Blank text gives the most popular."""
     if text.strip():
         matches = pipeline.catalog.search.find(text, pipeline.user_counts)
+        if (by_id := pipeline.items.find(text)) >= len(pipeline.items.catalogued):
+            matches = matches._replace(items=np.insert(matches.items, 0, by_id))  # the index has no later items
     else:
         matches = Matches(np.argsort(-pipeline.user_counts, kind="stable").astype(np.int32))
     numbers = matches.items[matches.items < pipeline.n_items]

@@ -14,11 +14,12 @@ from corate.kernels import pool
 from corate.kernels.rows import Rows
 from corate.kernels.topn import Top
 from corate.models.base import Scores, Selection
-from corate.recommender.answers.tables import SOURCE_NAMES, frame_of, item_ids, named, ranks
+from corate.recommender.answers.tables import SOURCE_NAMES, at, frame_of, item_ids, named, ranks
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.ranking.batches import in_parallel
 from corate.recommender.ranking.modes import Scope, union
 from corate.recommender.ranking.ranked import ATTRIBUTES, MODEL
+from corate.recommender.ranking.widths import first_columns
 from corate.recommender.request.options import RELATIONS
 from corate.recommender.request.query import Query
 
@@ -37,6 +38,15 @@ class _Given:
 
     def scores_for(self, profiles: Profiles, selection: Selection) -> Scores:
         return self.scores
+
+
+def similarities(pipeline: Pipeline, item: int) -> Floats:
+    """Return every listable item's similarity to one. It is 0 where it is negative, or the model lacks either."""
+    row = np.zeros(pipeline.n_items, np.float32)
+    if item < pipeline.fitted.n_items:
+        found = pipeline.fitted.similar_items(item)
+        np.maximum(found, 0, out=row[: len(found)])
+    return row
 
 
 class RelatedItems:
@@ -61,13 +71,11 @@ class RelatedItems:
         return top
 
     def _among_all(self, items: Ints) -> Top:
-        fitted, width, tops = self._pipeline.fitted, self._pipeline.n_items, []
-        for start, stop in pool.blocks(len(items), max(_BATCH_SCORES // width, _FEW_ITEMS)):
-            dense = np.zeros((stop - start, width), np.float32)
-            for row, item in zip(dense, items[start:stop].tolist(), strict=True):
-                found = fitted.similar_items(item)
-                np.maximum(found, 0, out=row[: len(found)])
-            tops.append(self._pick(items[start:stop], Scores(dense)))
+        tops = []
+        for start, stop in pool.blocks(len(items), max(_BATCH_SCORES // self._pipeline.n_items, _FEW_ITEMS)):
+            some = items[start:stop]
+            dense = np.stack([similarities(self._pipeline, item) for item in some.tolist()])
+            tops.append(self._pick(some, Scores(dense)))
         return Top(np.vstack([top.items for top in tops]), np.vstack([top.scores for top in tops]))
 
     def _alike(self, items: Ints) -> Top:
@@ -81,11 +89,17 @@ class RelatedItems:
             top.items[short], top.scores[short] = self._among_all(items[short])
         return top
 
-    def top(self, items: Ints) -> Top:
+    def _related(self, items: Ints) -> Top:
         if self._relation == "alike":
-            top = self._alike(items)
-        else:
-            top = self._pick(items, Scores.of_rows(self._pipeline.fitted.related_items(items, self._relation)))
+            return self._alike(items)
+        return self._pick(items, Scores.of_rows(self._pipeline.fitted.related_items(items, self._relation)))
+
+    def top(self, items: Ints) -> Top:
+        """An item that the model does not know has no related items."""
+        shape = len(items), self._selector.n
+        top = Top(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
+        if len(known := np.flatnonzero(items < self._pipeline.fitted.n_items)):
+            top.items[known], top.scores[known] = self._related(items[known])
         return Top(top.items[:, self._query.offset :], top.scores[:, self._query.offset :])
 
     def table(self, items: Ints, whole: bool) -> pl.DataFrame:
@@ -98,7 +112,7 @@ class RelatedItems:
             *(named(self._pipeline, found, "similar_item", "similar_title") if whole else named(self._pipeline, found)),
             pl.Series("similarity", top.scores[rows, places]),
         ]
-        if self._pipeline.n_items > n_rated:
+        if self._pipeline.fitted.n_items > n_rated:
             columns.append(SOURCE_NAMES[np.where(np.maximum(found, items[rows]) >= n_rated, ATTRIBUTES, MODEL)])
         return frame_of([item_ids(self._pipeline).take(items[rows]).alias("item"), *columns] if whole else columns)
 
@@ -113,22 +127,24 @@ class RelatedItems:
         return in_parallel(work, self.spans(self._pipeline.n_items), "Finding similar items")
 
 
-def best_users(pipeline: Pipeline, scores: np.ndarray, users: np.ndarray, query: Query, name: str) -> pl.DataFrame:
-    """List those of some users, in rising order, who have the highest scores. Guests are left out."""
-    users, n = users[users < pipeline.ratings.users.named], query.offset + query.n
+def best_users(ids: pl.Series, scores: np.ndarray, users: np.ndarray, query: Query, name: str) -> pl.DataFrame:
+    """List those of some rising places in `ids` that have the highest scores."""
+    n = query.offset + query.n
     if len(users) > n:
-        users = users[scores[users] >= np.partition(scores[users], -n)[-n]]
+        least = np.partition(scores[users], -n)[-n]
+        users = users[scores[users] >= least]
     best = users[np.argsort(-scores[users], kind="stable")[query.offset : n]]
-    ids = pipeline.ratings.users.take(best).alias("user")
-    return frame_of([ranks(len(best), query.offset), ids, pl.Series(name, scores[best])])
+    return frame_of([ranks(len(best), query.offset), at(ids, best).alias("user"), pl.Series(name, scores[best])])
 
 
 def similar_users(pipeline: Pipeline, profile: Profiles, query: Query) -> pl.DataFrame:
-    rows = profile.rows.keep(profile.rows.indices < pipeline.ratings.feedback.n_items)
-    rated = Profiles(rows._replace(width=pipeline.ratings.feedback.n_items), profile.users, stored=profile.stored)
+    """Compare a profile with the users of the fit. Guests are left out."""
+    ids = pipeline.ratings.users.values
+    rows = first_columns(profile.rows, pipeline.ratings.feedback.n_items)
+    rated = Profiles(rows, profile.users, stored=profile.stored)
     found = pipeline.fitted.similar_users(rated) if rows.size else np.zeros(0, np.float32)
-    others = np.flatnonzero(found > 0)
-    return best_users(pipeline, found, others[others != profile.users[0]], query, "similarity")
+    others = np.flatnonzero(found[: len(ids)] > 0)
+    return best_users(ids, found, others[others != profile.users[0]], query, "similarity")
 
 
 def _unit_rows(vectors: np.ndarray) -> Floats:

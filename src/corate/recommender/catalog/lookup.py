@@ -11,7 +11,6 @@ from corate.data.ids import as_ids, id_text, valid_text
 from corate.data.items import Items
 from corate.errors import CorateError
 from corate.forks import polars_works
-from corate.models.base import Fitted
 from corate.progress import log
 from corate.recommender.catalog.search import Search
 from corate.recommender.request.checks import as_list
@@ -20,15 +19,17 @@ _MOST_CANDIDATES = 8
 
 
 class Catalog:
-    """Finds items. A number from `fitted.n_items` on is an item that the model cannot score."""
+    """Finds items. A number from `n_items` on is an item that cannot be listed."""
 
-    def __init__(self, items: Items, fitted: Fitted[Any]) -> None:
-        self.items, self.table, self.titles, self._fitted = items, items.table, items.titles, fitted
-        self.search = Search(items)
+    def __init__(self, items: Items, n_items: int, model: str, search: Search | None = None) -> None:
+        """`search` covers the catalogued items, since those that only later events name have no words."""
+        self.items, self._n_items, self._model = items, n_items, model
+        self.has_titles = items.catalogued.titles is not None
+        self.search = search or Search(items.catalogued)
 
     def _titled(self, wanted: Any) -> list[int]:
         """Return the items that have a title, in its strictest spelling that any has."""
-        if self.titles is None or not isinstance(wanted, str):
+        if not self.has_titles or not isinstance(wanted, str):
             return []
         text = valid_text(wanted.strip())
         # A bare number is an unknown id, not the start of a title.
@@ -46,7 +47,7 @@ class Catalog:
     def known(self, wanted: Any) -> int:
         """Return the number of an item that the model can score, or -1."""
         number = self.find(wanted)
-        return number if number < len(self.items.rated) or number < self._fitted.n_items else -1
+        return number if number < len(self.items.rated) or number < self._n_items else -1
 
     def _listed(self, numbers: list[int]) -> str:
         lines = [f"  {self.items.id_text(item)}  {self.items.title(item)}" for item in numbers[:_MOST_CANDIDATES]]
@@ -57,10 +58,10 @@ class Catalog:
     def missing(self, wanted: Any) -> CorateError:
         """Explain why an item cannot be used, with the titles that may have been meant."""
         if self.find(wanted) >= 0:
-            advice = "" if self._fitted.model.name == "auto" else " The model auto can use its attributes."
+            advice = "" if self._model == "auto" else " The model auto can use its attributes."
             return CorateError(f"Nobody has rated {wanted!r}, so the model knows nothing of it.{advice}")
         rated = self.items.rated
-        if self.titles is None or not isinstance(wanted, str) or wanted.strip().isdecimal() or not wanted.strip():
+        if not self.has_titles or not isinstance(wanted, str) or wanted.strip().isdecimal() or not wanted.strip():
             by_title = isinstance(wanted, str) and rated.values.dtype.is_integer() and not wanted.isdecimal()
             hint = " Titles need an items file (--items)." if by_title else rated.hint(wanted)
             return CorateError(f"Unknown item {wanted!r}.{hint}")
@@ -83,13 +84,13 @@ class Catalog:
             return np.array([self.known(one) for one in as_list(wanted)], np.int32)
         wanted = as_ids(pl.Series(wanted))
         numbers = self.items.find_all(wanted)
-        if self.titles is not None and wanted.dtype == pl.String and (lost := np.flatnonzero(numbers < 0)).size:
+        if self.has_titles and wanted.dtype == pl.String and (lost := np.flatnonzero(numbers < 0)).size:
             names = wanted[lost].to_list()
             distinct = [name for name in dict.fromkeys(names) if name is not None]
             number_of = {name: self.find(name) for name in distinct if strict or len(self._titled(name)) == 1}
             numbers[lost] = [number_of.get(name, -1) for name in names]
         if numbers.max(initial=-1) >= len(self.items.rated):
-            numbers[numbers >= self._fitted.n_items] = -1
+            numbers[numbers >= self._n_items] = -1
         return numbers
 
     def find_listed(self, wanted: Any, purpose: str, fate: str = "Ignored") -> Ints:
@@ -107,7 +108,7 @@ class Catalog:
         if exclude is None and only is None:
             return None
         # The spare last place takes the unknown items.
-        marked = np.full(self._fitted.n_items + 1, only is None)
+        marked = np.full(self._n_items + 1, only is None)
         if only is not None:
             marked[self.find_listed(only, "the allow list")] = True
         if exclude is not None:

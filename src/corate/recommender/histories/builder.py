@@ -11,25 +11,19 @@ from corate.arrays import Doubles, Ints, Longs
 from corate.data.events import Events
 from corate.data.feedback import Moment, Profiles
 from corate.data.ids import id_text
-from corate.data.kinds import EventKind, find_kind, role_of
+from corate.data.kinds import EventKind, given_role, place_kind
 from corate.data.ratings import Ratings
-from corate.errors import unknown
 from corate.kernels.rows import Rows, starts_of
 from corate.recommender.catalog.lookup import Catalog
 from corate.recommender.histories.given import Row, in_steps, rows_of
 from corate.recommender.histories.history import History
+from corate.recommender.histories.stored import profile_width
 from corate.recommender.histories.times import LogTimes
 from corate.recommender.histories.values import checked_value, unstated_value
-from corate.recommender.reasons.verbs import verb_of
 from corate.recommender.request.moment import read_time
 
 _UNSTATED = math.inf  # NaN is taken: it is an item that was seen but not rated
-# The kinds that a history may bring to data that has none with their role.
-_PLAIN_KINDS = {
-    "goal": EventKind("", "goal"),
-    "interest": EventKind("view", "interest"),
-    "against": EventKind("dislike", "against"),
-}
+_PURCHASE = EventKind("purchase", "goal")  # every event of data that has no kinds
 
 
 class _Given(NamedTuple):
@@ -49,20 +43,8 @@ class HistoryBuilder:
         self._ratings, self._data = ratings, ratings.feedback
         self._catalog, self._log_times, self._n_items = catalog, times, n_items
 
-    def stored(self, user: Any) -> History:
-        data, number = self._data, -1 if user is None else self._ratings.users.find(user)
-        start, stop = (number, number + 1) if number >= 0 else (0, 0)
-        span = slice(data.by_user.indptr[start], data.by_user.indptr[stop])
-        events = data.events
-        if events is not None:
-            first, last = events.indptr[start], events.indptr[stop]
-            events = events.at(np.array([0, last - first]), slice(first, last))
-        return History(user, data.by_user.indices[span], data.by_user.values[span], events)
-
     def _width(self, items: Ints) -> int:
-        """Profiles are as wide as the data, unless they hold one of the further items that the model can list."""
-        fitted = self._data.n_items
-        return self._n_items if self._n_items > fitted and items.max(initial=-1) >= fitted else fitted
+        return profile_width(self._data, self._n_items, items)
 
     def profiles(self, histories: Sequence[History]) -> Profiles:
         """Put together histories of one `form`."""
@@ -104,7 +86,9 @@ class HistoryBuilder:
             base = History.of_events(base.user, self.joined(old, new), self._data.scale, bool(in_cart))
         return base._replace(skipped=tuple(skipped))
 
-    def of_table(self, table: pl.DataFrame, indptr: Longs, items: Ints, moment: Moment) -> Events:
+    def of_table(
+        self, table: pl.DataFrame, indptr: Longs, items: Ints, moment: Moment, vocabulary: tuple[EventKind, ...] = ()
+    ) -> Events:
         """Return the rows of `read_events` as events. `items` has their numbers, and `indptr` each user's rows."""
         values = np.full(len(table), _UNSTATED)
         if "rating" in table and self._data.scale.kind != "events":
@@ -120,14 +104,12 @@ class HistoryBuilder:
             kind_names = table["event"].unique(maintain_order=True).to_list()
             kinds = table["event"].cast(pl.Enum(kind_names)).to_physical().to_numpy()
         baskets = table["basket"].to_numpy().astype(np.int32) if "basket" in table else None
-        return self._conformed(_Given(indptr, items, values, times, kind_names, kinds, baskets))
+        return self._conformed(_Given(indptr, items, values, times, kind_names, kinds, baskets), vocabulary)
 
     def joined(self, old: Events, new: Events) -> Events:
         """Return `old.followed_by(new)`. Where times only order each user's own events, they are counted anew."""
         events = old.followed_by(new)
-        if self._log_times.kind != "order":
-            return events
-        return events._replace(times=np.arange(events.size) - events.indptr[:-1].repeat(events.lengths))
+        return events._replace(times=events.places()) if self._log_times.kind == "order" else events
 
     def _known_rows(self, given: Any, skipped: list[str]) -> list[Row]:
         """Return rows with numbers for their items and checked values. Unknown items are added to `skipped`."""
@@ -198,7 +180,7 @@ class HistoryBuilder:
     def _conformed(self, given: _Given, vocabulary: tuple[EventKind, ...] = ()) -> Events:
         """Give events the columns of the data's own. Unknown items, and kinds that are ignored, are left out."""
         shape, scale = self._data.shape, self._data.scale
-        places, vocabulary = self.kinds(given.kind_names, vocabulary or shape.vocabulary)
+        places, vocabulary = self._placed(given.kind_names, vocabulary or shape.vocabulary)
         kinds = places[given.kinds]
         events = Events(given.indptr, given.items, self._width(given.items), baskets=given.baskets)
         if scale.kind != "events":
@@ -215,26 +197,11 @@ class HistoryBuilder:
         usable = (given.items >= 0) & (kinds >= 0)
         return events if usable.all() else events.keep(usable)
 
-    def kinds(self, names: list[Any], vocabulary: tuple[EventKind, ...]) -> tuple[Ints, tuple[EventKind, ...]]:
-        """Number some kinds of event, with -1 for those to ignore. None is the first goal.
-
-        A name that the data lacks becomes the data's nearest kind with its role, or else is added to the vocabulary.
-        """
-        kinds = list(vocabulary or [_PLAIN_KINDS["goal"]])
-
-        def place_of(name: Any) -> int:
-            if name is not None and (place := find_kind(kinds, str(name))) >= 0:
-                return place
-            role = "goal" if name is None else role_of(str(name), self._ratings.event_roles)
-            if role is None:
-                raise unknown("kind of event", name, sorted({"purchase", "view", *(kind.name for kind in vocabulary)}))
-            if role == "ignore":
-                return -1
-            if role not in [kind.role for kind in kinds]:
-                kinds.append(_PLAIN_KINDS[role])
-            verb = verb_of(EventKind(str(name or ""), role), "")
-            fitting = [place for place, kind in enumerate(kinds) if kind.role == role]
-            return next((place for place in fitting if verb and verb_of(kinds[place], "") == verb), fitting[0])
-
-        places = {name: place_of(name) for name in dict.fromkeys(names)}
-        return np.array([places[name] for name in names], np.int32), tuple(kinds) if vocabulary or kinds[1:] else ()
+    def _placed(self, names: list[Any], vocabulary: tuple[EventKind, ...]) -> tuple[Ints, tuple[EventKind, ...]]:
+        """Number some kinds of event, with -1 for those to ignore. Also return the vocabulary, which may have grown."""
+        kinds, places = list(vocabulary or [_PURCHASE]), []
+        for name in names:
+            role = "goal" if name is None else given_role(str(name), vocabulary, self._ratings.event_roles)
+            places.append(-1 if role == "ignore" else place_kind(kinds, None if name is None else str(name), role))
+        has_kinds = bool(vocabulary) or len(kinds) > 1
+        return np.array(places, np.int32), tuple(kinds) if has_kinds else ()

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from corate.arrays import Ints, Longs
+from corate.arrays import Ints
 from corate.data.events import Events
 from corate.data.feedback import Feedback, Moment, Profiles
-from corate.data.ids import Ids, as_ids, id_text, valid_text
+from corate.data.ids import Ids, as_ids, id_text, typed_like, valid_text
 from corate.data.ratings import Ratings
 from corate.errors import CorateError
-from corate.kernels.rows import starts_of
 from corate.progress import log
 from corate.reading.reader import read_events
 from corate.recommender.catalog.lookup import Catalog
 from corate.recommender.histories.builder import HistoryBuilder
 from corate.recommender.histories.given import rows_of
 from corate.recommender.histories.history import History
+from corate.recommender.histories.stored import StoredUsers, taken
 from corate.recommender.histories.values import checked_value
 from corate.recommender.request.checks import as_list
 from corate.wording import counted
@@ -33,22 +33,6 @@ class People(NamedTuple):
     profiles: Profiles
 
 
-def typed_like(ids: pl.Series, known: pl.Series) -> pl.Series:
-    """Return ids in the type of the known ones, if they all can be."""
-    if ids.dtype == known.dtype:
-        return ids
-    if known.dtype.is_integer() and ids.dtype == pl.String:
-        texts = ids.to_list()
-        try:
-            numbers = [None if text is None else int(text) for text in texts]
-            plain = all(text is None or text == str(number) for text, number in zip(texts, numbers, strict=True))
-            return pl.Series(ids.name, numbers, known.dtype) if plain else ids
-        except (ValueError, TypeError, OverflowError):
-            return ids
-    typed = ids.cast(known.dtype, strict=False)
-    return typed if typed.null_count() == ids.null_count() else ids
-
-
 def text_ids(users: list[Any]) -> pl.Series:
     texts = [None if user is None else valid_text(id_text(user)) for user in users]
     return pl.Series("user", texts, pl.String)
@@ -60,28 +44,9 @@ def some_of(names: list[Any]) -> str:
     return ", ".join(map(repr, names[:_MOST_NAMED])) + rest
 
 
-def _taken(profiles: Profiles, numbers: Ints) -> Profiles:
-    """Return profiles by number; -1 gives an empty one."""
-    known = numbers >= 0
-    if known.all():
-        return profiles.take(numbers)
-    found = profiles.take(numbers[known])
-
-    def with_gaps(lengths: Longs) -> Longs:
-        all_lengths = np.zeros(len(numbers), np.int64)
-        all_lengths[known] = lengths
-        return starts_of(all_lengths)
-
-    users = np.full(len(numbers), -1, np.int32)
-    users[known] = found.users
-    rows = found.rows._replace(indptr=with_gaps(found.rows.lengths))
-    events = None if found.events is None else found.events._replace(indptr=with_gaps(found.events.lengths))
-    return Profiles(rows, users, events)
-
-
 def stored_profiles(data: Feedback, numbers: Ints) -> Profiles:
     """Return the fitted users' profiles by number; -1 gives an empty one."""
-    return _taken(data.profiles, numbers)
+    return taken(data.profiles, numbers)
 
 
 def _as_table(visitors: Mapping[Any, Any], data: Feedback) -> pl.DataFrame:
@@ -106,8 +71,9 @@ def _as_table(visitors: Mapping[Any, Any], data: Feedback) -> pl.DataFrame:
 class PeopleFinder:
     """Reads the ways to say whom a question is about."""
 
-    def __init__(self, ratings: Ratings, catalog: Catalog, histories: HistoryBuilder) -> None:
-        self._ratings, self._catalog, self._histories = ratings, catalog, histories
+    def __init__(self, ratings: Ratings, catalog: Catalog, histories: HistoryBuilder, stored: StoredUsers) -> None:
+        self._ratings, self._catalog = ratings, catalog
+        self._histories, self._stored = histories, stored
 
     def find(self, user: Any, options: Mapping[str, Any], moment: Moment) -> People:
         """`options` are the keywords of `Recommender.recommend`."""
@@ -140,11 +106,11 @@ class PeopleFinder:
         return who
 
     def knows(self, user: Any) -> bool:
-        return self._ratings.users.find(user) >= 0
+        return self._stored.find(user) >= 0
 
     def history(self, user: Any) -> History:
         """Return what a user has done; it is empty for an unknown user."""
-        return self._histories.stored(user)
+        return self._stored.history(user)
 
     def visit(
         self,
@@ -169,30 +135,29 @@ class PeopleFinder:
 
     def _alone(self, visit: History) -> People:
         if skipped := list(dict.fromkeys(visit.skipped)):
-            advice = "" if self._catalog.titles is None else " Give an id or a whole title; search finds both."
+            advice = " Give an id or a whole title; search finds both." if self._catalog.has_titles else ""
             log.warning("Skipped %s: %s.%s", counted(len(skipped), "unknown item"), some_of(skipped), advice)
         ids = NOBODY if visit.user is None else typed_like(text_ids([visit.user]), self._ratings.users.values)
         return People(ids, self._histories.profiles([visit]))
 
     def everyone(self) -> People:
         """Return the users who have an id. Guests get no list."""
-        users, profiles = self._ratings.users, self._ratings.with_histories().feedback.profiles
-        return People(users.values, profiles.slice(0, users.named) if users.guests else profiles)
+        return People(*self._stored.everyone())
 
     def users(self, users: list[Any]) -> People:
         """Look users up, each once, with a notice for those that are unknown."""
-        known, data = self._ratings.users, self._ratings.feedback
-        if len(users) == 1 and (number := known.find(users[0])) >= 0:
-            return People(known.values.slice(number, 1), data.profiles.slice(number, number + 1))
+        fitted = self._ratings.users
+        if len(users) == 1 and (number := fitted.find(users[0])) >= 0:
+            return People(fitted.values.slice(number, 1), self._stored.profile(number))
         names = list(dict.fromkeys(text_ids(users).to_list()))
-        numbers = np.array([-1 if name is None else known.find(name) for name in names], np.int32)
+        numbers = np.array([self._stored.find(name) for name in names], np.int32)
         strangers = [names[at] for at in np.flatnonzero(numbers < 0).tolist()]
-        if not strangers:
-            return People(known.take(numbers), stored_profiles(data, numbers))
-        if log.isEnabledFor(logging.WARNING):  # a hint is costly
+        if strangers and log.isEnabledFor(logging.WARNING):  # a hint is costly
             message = "Unknown user %s: with no history to go by, the answer is the same as for anyone.%s"
-            log.warning(message, some_of(strangers), known.hint(strangers[0]))
-        return People(typed_like(text_ids(names), known.values), stored_profiles(data, numbers))
+            log.warning(message, some_of(strangers), fitted.hint(strangers[0]))
+        all_fitted = not strangers and numbers.max(initial=-1) < fitted.named
+        ids = fitted.take(numbers) if all_fitted else typed_like(text_ids(names), fitted.values)
+        return People(ids, self._stored.profiles(numbers))
 
     def visitors(self, given: Any, moment: Moment) -> People:
         """Read several histories. Their users are visitors, even where an id is also a stored user's."""
@@ -208,7 +173,7 @@ class PeopleFinder:
             active = self._of_table(table, moment)
         # A visitor who has done nothing has no row in the table, and still gets a list.
         ids = typed_like(ids, active.ids).unique().sort()
-        return People(ids, _taken(active.profiles, Ids(active.ids).find_all(ids)))
+        return People(ids, taken(active.profiles, Ids(active.ids).find_all(ids)))
 
     def _of_table(self, source: Any, moment: Moment) -> People:
         ratings = self._ratings

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
+from corate.data.clock import Clock
 from corate.data.events import FIRST_DATE
 from corate.data.feedback import Feedback, Moment
 from corate.errors import CorateError
@@ -12,8 +13,9 @@ _LAST_SECOND = 10**11  # a later time is in milliseconds or finer
 
 
 class LogTimes:
-    def __init__(self, data: Feedback) -> None:
-        self._data = data
+    def __init__(self, data: Feedback, later: Clock | None = None) -> None:
+        """`later` is the data's clock after later events."""
+        self._data, self._later = data, later
 
     @property
     def kind(self) -> str:
@@ -29,7 +31,7 @@ class LogTimes:
     def present(self) -> int | None:
         """When an event that has just happened is dated; None if the data has no times, or they are not at hand."""
         events = self._data.events
-        if (clock := self._data.clock) is not None:
+        if (clock := self._later or self._data.clock) is not None:
             return clock.now
         return None if events is None or events.times is None or not events.size else int(events.times[-1])
 

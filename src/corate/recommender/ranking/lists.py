@@ -9,7 +9,6 @@ from corate.arrays import Floats, Ints
 from corate.data.feedback import Profiles
 from corate.kernels.rows import Rows
 from corate.recommender.ranking.modes import Models, ModeScorer, Scope
-from corate.recommender.ranking.predictions import Pairs
 from corate.recommender.ranking.ranked import ATTRIBUTES, RankedList
 from corate.recommender.ranking.selection import Selector
 from corate.recommender.reasons.reasoner import Reasoner
@@ -49,7 +48,7 @@ def ranked_list(
     sources = _sources(models, scorer, profiles, rows, items, evidence)
     predicted = reasons = None
     if query.predicted and models.fitted.data.scale.kind == "ratings":
-        predicted = Pairs(profiles, rows, items, models.baseline).predict(models.fitted).values
+        predicted = models.pairs(profiles, rows, items).predict(models.fitted).values
     if query.why:
         reasons = reasoner.reasons(scorer, profiles, rows, items, evidence, sources == ATTRIBUTES)
     return RankedList(request.height, rows, ranks, items, scores, sources, predicted, reasons)
@@ -62,10 +61,12 @@ def _scope(request: Request, models: Models) -> Scope:
 
 
 def _best_items(models: Models, selector: Selector, query: Query, profiles: Profiles, scope: Scope) -> _Grid:
-    """Someone with no history gets what is popular now."""
-    rows = profiles.rows
+    """Someone with no history that the model knows gets what is popular now."""
+    scorer = models.scorer(query.mode, query.include_seen)
+    rows = scorer.known_entries(profiles.rows)
     all_have_histories = rows.size > 0 and (rows.height == 1 or rows.lengths.all())
-    scorer = models.scorer(query.mode, query.include_seen) if all_have_histories else models.for_anyone
+    if not all_have_histories:
+        scorer = models.for_anyone
     (items, scores), offset, is_common = selector.pick(scorer, profiles, scope)
     if not all_have_histories or query.mode == "trending":
         evidence = np.zeros_like(scores)
@@ -110,7 +111,7 @@ def _sources(
         return sources
     fitted = scorer.fitted
     by_attributes = fitted.on_attributes(scorer.asked(profiles), rows, items, evidence)
-    if models.n_items > fitted.data.n_items:
+    if fitted.n_items > fitted.data.n_items and fitted.data.attributes is not None:
         has_no_events = items >= fitted.data.n_items
         by_attributes = has_no_events if by_attributes is None else by_attributes | has_no_events
     if by_attributes is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
 from corate.data.events import FEW_REPEATS
 from corate.data.feedback import Feedback, Mode, Profiles, entry_keys, rows_of_keys, without
+from corate.data.later import LaterEvents
 from corate.errors import CorateError
 from corate.kernels.blas import serial_blas
 from corate.kernels.rows import Rows, starts_of
@@ -16,6 +17,8 @@ from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.popular import Popular
 from corate.models.repeat import Repeat
 from corate.models.trending import Trending
+from corate.recommender.ranking.predictions import Pairs
+from corate.recommender.ranking.widths import first_columns, narrowed, narrowed_selection, padded_order
 from corate.recommender.request.query import MODES
 
 _FALLBACKS: dict[str, Model] = {
@@ -54,26 +57,27 @@ class ModeScorer:
         self.fitted, self.mode, self._n_items = fitted, mode, n_items
         self._known = fitted.n_items
         self.cuts_candidates = type(fitted).scores_for is not Fitted.scores_for
-        self._padded: tuple[Ints, Floats] | None = None
+        self._padded: tuple[Floats, tuple[Ints, Floats]] | None = None
+
+    def known_entries(self, rows: Rows) -> Rows:
+        return first_columns(rows, self._known)
 
     def asked(self, profiles: Profiles) -> Profiles:
         """Return profiles as the model takes them."""
-        if profiles.rows.width > self._known:
-            rows, events = profiles.rows, profiles.events
-            rows = rows.keep(rows.indices < self._known)._replace(width=self._known)
-            events = None if events is None else events.keep(events.items < self._known)._replace(width=self._known)
-            profiles = profiles._replace(rows=rows, events=events)
+        profiles = narrowed(profiles, self._known)
         return profiles if profiles.mode == self.mode else profiles._replace(mode=self.mode)
 
     def scores_for(self, profiles: Profiles, selection: Selection) -> Scores:
+        if self._known == self._n_items:
+            return self.fitted.scores_for(self.asked(profiles), selection)
+        if self.cuts_candidates:
+            selection = narrowed_selection(selection, self._known)
         scores = self.fitted.scores_for(self.asked(profiles), selection)
-        if scores.common is None or len(scores.common[0]) == self._n_items:
+        if scores.common is None:
             return scores
-        if self._padded is None:
-            values = scores.common[1]
-            values = np.pad(values, (0, self._n_items - len(values)))
-            self._padded = np.argsort(-values, kind="stable").astype(np.int32), values
-        return scores._replace(common=self._padded)
+        if self._padded is None or self._padded[0] is not scores.common[1]:  # it is the same one nearly every time
+            self._padded = scores.common[1], padded_order(*scores.common, self._n_items)
+        return scores._replace(common=self._padded[1])
 
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
         if self._known == self._n_items or (known := items < self._known).all():
@@ -106,21 +110,37 @@ class Scope(NamedTuple):
 class Models:
     """The fitted model, and the simple ones that stand in where it has no answer."""
 
-    def __init__(self, fitted: Fitted[Any], data: Feedback, fallbacks: dict[str, Fitted[Any]], sealed: bool) -> None:
-        """Unless `sealed`, as a loaded model is, a fallback that is missing is learned when it is first needed."""
-        self.fitted, self.fallbacks, self.sealed, self._data = fitted, dict(fallbacks), sealed, data
+    def __init__(
+        self, fitted: Fitted[Any], data: Feedback, fallbacks: dict[str, Fitted[Any]], sealed: bool, later_width: int = 0
+    ) -> None:
+        """Unless `sealed`, as a loaded model is, a fallback that is missing is learned when it is first needed.
+
+        The items below `later_width` can be listed, even if the model does not know them.
+        """
+        self._later_width = later_width
+        self.fitted, self.fallbacks, self.sealed, self.data = fitted, dict(fallbacks), sealed, data
         self.spectra: dict[int, tuple[Floats, Longs]] = {}
         self._scorers: dict[tuple[Mode, bool], ModeScorer] = {}
 
     def with_fitted(self, fitted: Fitted[Any]) -> "Models":
         """Return these with another form of the same model."""
-        other = Models(fitted, self._data, self.fallbacks, self.sealed)
+        other = Models(fitted, self.data, self.fallbacks, self.sealed, self._later_width)
+        other.spectra = self.spectra
+        return other
+
+    def with_events(self, later: LaterEvents) -> "Models":
+        """Hand later events to the model and to every fallback, once each."""
+        parts = self.parts()
+        distinct = {id(part): part for part in parts.values()}
+        updated = {key: part.with_events(later) for key, part in distinct.items()}
+        fallbacks = {name: updated[id(part)] for name, part in parts.items()}
+        other = Models(fallbacks.pop("fitted"), self.data, fallbacks, self.sealed, later.histories.width)
         other.spectra = self.spectra
         return other
 
     @cached_property
     def n_items(self) -> int:
-        return self.fitted.n_items
+        return max(self.fitted.n_items, self._later_width)
 
     def fallback(self, name: str) -> Any:
         if name not in self.fallbacks:
@@ -132,18 +152,25 @@ class Models:
     def baseline(self) -> FittedBaseline:
         return self.fallback("baseline")
 
+    def pairs(self, profiles: Profiles, rows: Ints, items: Ints) -> Pairs:
+        """Return pairs to predict. An item that the model does not know counts as unknown."""
+        known = self.fitted.n_items
+        if known < self.n_items:
+            profiles, items = narrowed(profiles, known), np.where(items < known, items, np.int32(-1))
+        return Pairs(profiles, rows, items, self.baseline)
+
     def _data_allows(self, mode: Mode) -> bool:
-        shape = self._data.shape
+        shape = self.data.shape
         if mode == "next":
             return shape.clock != "none" or shape.baskets or shape.repeats > 0 or bool(shape.vocabulary)
         if mode == "again":
-            return shape.repeats > 0 or self._data.scale.kind == "counts"
+            return shape.repeats > 0 or self.data.scale.kind == "counts"
         return mode == "for-you" or shape.clock in ("timeline", "dates")
 
     def _file_allows(self, mode: Mode) -> bool:
         if mode == "for-you" or not self.sealed:
             return True
-        return not self._data.merged if mode == "next" else _STAND_INS[mode] in self.fallbacks
+        return not self.data.merged if mode == "next" else _STAND_INS[mode] in self.fallbacks
 
     @cached_property
     def modes(self) -> tuple[Mode, ...]:
@@ -154,14 +181,14 @@ class Models:
         """Return the model and every fallback that it may need, by name."""
         needed = {
             "popular": True,
-            "baseline": self._data.scale.kind == "ratings",
+            "baseline": self.data.scale.kind == "ratings",
             "trending": "trending" in self.modes and "trending" not in self.fitted.modes,
             "repeat": "again" in self.modes and "again" not in self.fitted.modes,
         }
         return {"fitted": self.fitted} | {name: self.fallback(name) for name in needed if needed[name]}
 
     def _refusal(self, mode: Mode) -> CorateError:
-        if self._data.merged:
+        if self.data.merged:
             return CorateError(
                 f"Mode {mode} needs each user's events, which a model file from corate 0.1 does not hold. "
                 "Fit the model again on the original data."
@@ -196,10 +223,7 @@ class Models:
     def popularity(self) -> tuple[Ints, Floats]:
         """Every item in the order that tops lists up, and its likes."""
         popular = self.fallback("popular")
-        if self.n_items == len(popular.order):
-            return popular.order, popular.likes
-        likes = np.pad(popular.likes, (0, self.n_items - len(popular.order)))
-        return np.argsort(-likes, kind="stable").astype(np.int32), likes
+        return padded_order(popular.order, popular.likes, self.n_items)
 
     def coordinates(self, rank: int) -> tuple[Floats, Longs]:
         """Return each rated item's leading singular coordinates in who has what, and its number of users."""
@@ -214,10 +238,10 @@ class Models:
 
     @property
     def _people_repeat(self) -> bool:
-        return self._data.shape.repeats >= FEW_REPEATS
+        return self.data.shape.repeats >= FEW_REPEATS
 
     def _against(self, rows: Rows) -> Mask:
-        return self._data.scale.preference(rows.values) < 0
+        return self.data.scale.preference(rows.values) < 0
 
     def scope(self, profiles: Profiles, mode: Mode, include_seen: bool, excluded: Rows | None) -> Scope:
         """An open basket's items and the `excluded` ones are hidden in every mode."""

@@ -9,6 +9,7 @@ from corate.arrays import Doubles, Ints, Mask
 from corate.data.feedback import Profiles
 from corate.models.base import Estimates, Fitted
 from corate.models.baseline import FittedBaseline
+from corate.recommender.ranking.widths import narrowed
 
 _MODEL, _UNKNOWN, _FELL_BACK, _ATTRIBUTES = range(4)
 
@@ -41,13 +42,18 @@ class Pairs:
         asked = self._all if fitted.knows_newcomers else self.known
         return self.complete(fitted.estimates(*asked) if fitted.model.predicts and len(asked[1]) else None)
 
+    def _baseline_estimates(self) -> Doubles:
+        profiles, rows, items = self._all
+        known = self._baseline.n_items
+        return self._baseline.estimates(narrowed(profiles, known), rows, np.where(items < known, items, -1)).values
+
     def complete(self, estimates: Estimates | None) -> Predictions:
         """Take the estimates of all pairs or of the known ones, add the baseline's for the rest, and clip."""
         answered: Any = self._known
         if estimates is not None and len(estimates.values) == len(self._known):
             values, origins, answered = estimates.values, np.zeros(len(self._known), np.uint8), slice(None)
         else:
-            values, origins = self._baseline.estimates(*self._all).values, np.full(len(self._known), _UNKNOWN, np.uint8)
+            values, origins = self._baseline_estimates(), np.full(len(self._known), _UNKNOWN, np.uint8)
             if estimates is not None:
                 values[self._known], origins[self._known] = estimates.values, _MODEL
         if estimates is not None and estimates.fell_back is not None:

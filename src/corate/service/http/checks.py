@@ -55,7 +55,7 @@ class Names:
         catalog = pipeline_of(self._recommender).catalog
         if (number := catalog.find(given)) >= 0:
             return catalog.items.id_text(number)
-        if catalog.titles is not None and self._is_mistyped_title(given):
+        if catalog.has_titles and self._is_mistyped_title(given):
             raise CorateError(f"{catalog.missing(given)}\nIf it is a new item, post it to /api/items with a title.")
         return given
 
