@@ -29,9 +29,12 @@ def test_a_history_has_counts_and_dates_and_can_be_ordered_by_time(client):
         ("oats", 1, "2024-01-02T09:00:00"),
     ]
     assert [row["item"] for row in get(client, "ratings", user="ann")] == ["milk", "oats", "tea"]
+    assert [row["item"] for row in get(client, "ratings", user="ann", order="count")] == ["milk", "oats", "tea"]
     post(client, "events", {"user": "ann", "item": "oats", "event": "purchase"})
     latest = get(client, "ratings", user="ann", order="time")[0]
     assert (latest["item"], latest["count"]) == ("oats", 2)
+    post(client, "events", {"user": "ann", "item": "tea", "event": "purchase"})
+    assert [row["item"] for row in get(client, "ratings", user="ann", order="count")] == ["oats", "milk", "tea"]
     assert get(client, "ratings", user="nobody", order="time") == []
 
 

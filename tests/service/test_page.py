@@ -4,8 +4,9 @@ import re
 import shutil
 from contextlib import contextmanager
 
+import polars as pl
 import pytest
-from service.running import PATIENCE, Server, get
+from service.running import PATIENCE, Server, get, post
 
 from corate.recommender import pipeline_of
 
@@ -207,6 +208,8 @@ def test_a_link_to_a_user_leads_back_to_a_visitor_who_can_rate_once_a_click(page
     page.goto(f"{site.url}/#user=nobody")
     page.reload()
     expect(page.locator("#history-title")).to_have_text("Unknown user nobody")
+    expect(page.locator("#list-title")).to_have_text("Popular with everyone")
+    expect(page.locator("#list-note")).to_contain_text("Nothing is known of user nobody")
     page.get_by_text("Back to visitor").click()
     expect(page.locator("#found .stars")).to_have_count(30)
     first = page.locator("#list .title").first.inner_text()
@@ -234,7 +237,7 @@ def test_a_shop_has_modes_a_cart_and_what_is_bought_together(browser, serve, sho
     shop.save(tmp_path / "shop.corate")
     site = serve("shop.corate")
     with visiting(browser, site) as page:
-        page.locator("#found .pick", has_text="Add").first.click()
+        page.locator("#found .pick", has_text="I bought this").first.click()
         [added] = get(site.client, "items", n=1)
         shows(page, "list", shop.recommend(history=[added["item"]]))
         expect(page.locator("#history .facts")).to_contain_text(f"brand {added['facts']['brand']}")
@@ -242,6 +245,8 @@ def test_a_shop_has_modes_a_cart_and_what_is_bought_together(browser, serve, sho
         assert page.locator(".stars, #list .figure").count() == 0
         look_at(page, 7)
         expect(page.locator("#history-note")).to_contain_text(f"{len(pipeline_of(shop).people.history(7).items)} items")
+        most = get(site.client, "ratings", user=7, order="count")[0]
+        expect(page.locator("#history .deed").first).to_contain_text(f"{most['count']} times")
         for name, mode in {"Next": "next", "Buy again": "again", "Trending": "trending"}.items():
             page.get_by_role("button", name=name, exact=True).click()
             shows(page, "list", shop.recommend(7, mode=mode))
@@ -249,7 +254,7 @@ def test_a_shop_has_modes_a_cart_and_what_is_bought_together(browser, serve, sho
         page.keyboard.press("Enter")
         [cheap] = get(site.client, "items", n=1, where="price<=5")
         page.get_by_label("Search").fill(cheap["title"])
-        page.locator("#found").get_by_label(f"Cart {cheap['title']}", exact=True).click()
+        page.locator("#found").get_by_label(f"Add to cart: {cheap['title']}", exact=True).click()
         shows(page, "list", shop.recommend(7, cart=[cheap["item"]], where="price<=5"))
         page.locator("#cart .title").click()
         page.get_by_text("Bought together").click()
@@ -262,8 +267,92 @@ def test_markup_stays_text_and_a_phone_needs_no_sideways_scrolling(page):
     page.locator("#found").get_by_label("Rate 5").click()
     expect(page.locator("#list .because").first).to_contain_text("<img src=x")
     expect(page.locator("#history-title")).to_be_in_viewport()
+    stars, remove = (page.locator(f"#found {part}").bounding_box() for part in (".stars", ".remove"))
+    assert stars["y"] + stars["height"] <= remove["y"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
     look_at(page, "<b>" + "x" * 200)
     expect(page.locator("#history-title")).to_contain_text("<b>x")
     assert page.locator("main img, main b").count() == 0 and page.title() == "corate"
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_a_rated_film_shows_its_rating_and_is_not_recommended(page, site):
+    search(page, "vampire ferry")
+    page.locator("#found").get_by_label("Rate 1").click()
+    page.locator("#found .title").click()
+    expect(page.locator("#past")).to_have_text("You rated this 1.")
+    expect(page.locator("#reasons")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#item .verdict, #terms")).to_have_count(0)
+    [rated] = get(site.client, "ratings", user=7, n=1)
+    page.goto(f"{site.url}/#user=7&item={rated['item']}")
+    expect(page.locator("#past")).to_contain_text(f"User 7 rated this {rated['rating']:g}")
+    expect(page.locator("#item .verdict, #terms")).to_have_count(0)
+
+
+def test_a_double_enter_rates_one_film_and_clear_can_be_undone(page):
+    # Every press then seems to come at one instant, however slow the machine is.
+    page.evaluate("() => { Object.defineProperty(Event.prototype, 'timeStamp', { get: () => 1 }) }")
+    first = page.locator("#list .title").first.inner_text()
+    page.locator("#list").get_by_label("Rate 5").first.focus()
+    page.keyboard.press("Enter")
+    expect(page.locator("#list .title").first).not_to_have_text(first)
+    expect(page.locator("#list :focus")).to_have_attribute("aria-label", "Rate 5")
+    page.keyboard.press("Enter")
+    expect(page.locator("#history .title")).to_have_text([first])
+
+    page.get_by_role("button", name="Clear", exact=True).click()
+    expect(page.locator("#history")).to_have_text("You cleared 1 rating.")
+    second = page.locator("#found .title").nth(2).inner_text()
+    page.locator("#found").get_by_label("Rate 2").nth(2).click()
+    page.get_by_role("button", name="Undo", exact=True).click()
+    expect(page.locator("#history .title")).to_have_text([second, first])
+    expect(page.locator("#history .lit")).to_have_count(2 + 5)
+
+
+def test_search_names_a_changed_word_and_a_filter_that_hides_the_results(page):
+    search(page, "vampyre")
+    expect(page.locator("#found-card")).to_contain_text("Searched for “vampire” instead")
+    page.get_by_label("Filter by genres").select_option("Western")
+    expect(page.locator("#found")).to_contain_text("The filter genres=Western hides 1 result.")
+    page.get_by_text("Clear the filters").click()
+    expect(page.locator("#found .title")).to_have_text(["Vampire Ferry"])
+
+
+def test_a_sold_out_product_leaves_an_open_list_and_cannot_go_in_the_cart(browser, serve, shop, tmp_path):
+    shop.save(tmp_path / "shop.corate")
+    site = serve("shop.corate", "--refit-every", "never")
+    [best] = get(site.client, "recommend", user=7, n=1)
+    with visiting(browser, site) as page:
+        look_at(page, 7)
+        expect(page.locator("#list .title").first).to_have_text(best["title"])
+        page.get_by_label("Search").fill(best["title"])
+        found = page.locator("#found li").first
+        expect(found.locator(".title")).to_have_text(best["title"])
+        expect(found.locator(".pick")).to_have_count(1)
+        post(site.client, "items", {"item": best["item"], "available": False}, {"item": 900, "title": "Quince"})
+        expect(page.locator("#list .title").first).not_to_have_text(best["title"])
+        expect(found.locator(".unavailable")).to_have_text("Sold out")
+        expect(found.locator(".pick")).to_have_count(0)
+        expect(page.locator("#summary")).to_contain_text(f"{len(shop.items) + 1} items (1 sold out)")
+
+
+def test_a_long_history_is_searched_and_sorted_and_half_stars_can_be_given(browser, serve, tmp_path):
+    films = pl.DataFrame({"item": [f"film {number}" for number in range(400)]})
+    films.with_columns(
+        user=pl.lit("ann"),
+        rating=5 - pl.int_range(400) % 10 / 2,
+        date=pl.date(2020, 1, 1) + pl.duration(days=pl.int_range(400)),
+    ).write_csv(tmp_path / "ratings.csv")
+    with visiting(browser, serve("ratings.csv", "--model", "popular")) as page:
+        page.locator("#found").get_by_label("Rate 3.5").first.click()
+        page.locator("#history .title").click()
+        expect(page.locator("#past")).to_have_text("You rated this 3.5.")
+        page.keyboard.press("Escape")
+        look_at(page, "ann")
+        for count in (100, 200, 400):
+            page.locator("#history").get_by_text("Show more").click()
+            expect(page.locator("#history .title")).to_have_count(count)
+        page.get_by_role("button", name="Latest").click()
+        expect(page.locator("#history .deed").first).to_have_text("rated 0.52021-02-03")
+        page.get_by_label("Find in this history").fill("film 123")
+        expect(page.locator("#history .title")).to_have_text(["film 123"])

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints, Longs
-from corate.data.events import FIRST_DATE, Events
+from corate.data.events import FIRST_DATE
 from corate.data.items import AVAILABLE, column_type
 from corate.recommender import History, Query, Recommender
 from corate.recommender.answers.search import matching_items
@@ -56,9 +56,10 @@ def items(view: View, asked: ItemsQuery) -> Answer:
     return Answer(as_json(found), _headers(len(matches.items), matches.searched_for))
 
 
-def _times_taken(history: History, events: Events) -> Longs:
+def _times_taken(history: History) -> Longs:
     """Count each item's events that are goals, such as purchases."""
-    taken = events.items[events.has_role("goal")]
+    assert history.events is not None
+    taken = history.events.items[history.events.has_role("goal")]
     return np.bincount(np.searchsorted(history.items, taken), minlength=len(history.items))
 
 
@@ -68,12 +69,13 @@ def _as_dates(times: Longs) -> pl.Series:
 
 
 def entries(view: View, history: History, asked: HistoryQuery) -> Answer:
-    """List a user's items, by value and then time, or the other way round. The highest and the latest come first."""
-    pipeline = view.pipeline
-    times = None if history.events is None else history.events.latest_times()
-    by_value = -history.values
-    by_time = np.zeros(len(history.items)) if times is None else -times
-    places = np.lexsort((by_time, by_value) if asked.order == "value" else (by_value, by_time))
+    """List a user's items in the order asked for. Among equals, the latest comes first."""
+    pipeline, events = view.pipeline, history.events
+    times = None if events is None else events.latest_times()
+    has_counts = events is not None and pipeline.ratings.feedback.scale.kind != "ratings"
+    counts = _times_taken(history) if has_counts else None
+    first_key = {"value": history.values, "count": counts, "time": times}[asked.order]
+    places = np.lexsort([-key for key in (history.values, times, first_key) if key is not None])
 
     searched_for = None
     if asked.q.strip():
@@ -88,8 +90,8 @@ def entries(view: View, history: History, asked: HistoryQuery) -> Answer:
     columns = {"user": pl.Series([asked.user] * len(places), dtype=pl.String)}
     columns |= _labelled(view.recommender, history.items[places])
     columns["rating"] = pl.Series(history.values[places]).fill_nan(None)
-    if history.events is not None and pipeline.ratings.feedback.scale.kind != "ratings":
-        columns["count"] = pl.Series(_times_taken(history, history.events)[places])
+    if counts is not None:
+        columns["count"] = pl.Series(counts[places])
     if times is not None and pipeline.times.kind == "dates":
         columns["last_time"] = _as_dates(times[places])
     return Answer(as_json(pl.DataFrame(columns)), headers)

@@ -216,6 +216,8 @@ class HistoryQuery(RequestModel):
     user: Id
     q: str = Field(default="", max_length=LONGEST_ID, description="Only the items that match this search.")
     item: Id | None = Field(default=None, description="Only this item.")
-    order: Literal["value", "time"] = Field(default="value", description="The highest value first, or the latest.")
+    order: Literal["value", "count", "time"] = Field(
+        default="value", description="What comes first: the highest value, the most often taken, or the latest."
+    )
     n: Count = MOST_LISTED
     offset: int = Field(default=0, ge=0, le=2**31)

@@ -5,6 +5,7 @@ import { redraw, state } from "./state.js";
 
 const PATIENCE = 30_000; // milliseconds
 const LONGEST_PAUSE = 8000;
+const LOOK_EVERY = 3000; // for a new model or posted items
 const IDS_A_REQUEST = 25; // proxies limit the length of an address
 const asked = new Set();
 
@@ -19,7 +20,12 @@ async function request({ path, query = {}, body }, signal) {
     throw { status: response.status, message: error ?? `The service answered ${response.status}.` };
   }
   const header = (name) => decodeURIComponent(response.headers.get(name) ?? "");
-  return { rows: await response.json(), total: Number(header("X-Total-Count")), empty: header("Corate-Empty-Reason") };
+  return {
+    rows: await response.json(),
+    total: Number(header("X-Total-Count")),
+    empty: header("Corate-Empty-Reason"),
+    searchedFor: header("Corate-Searched-For"),
+  };
 }
 
 /** Add each row's facts from the items file. */
@@ -39,7 +45,8 @@ async function load(answer, pause = 0) {
   if (pause) await new Promise((resume) => setTimeout(resume, pause));
   const signal = AbortSignal.any([attempt.signal, AbortSignal.timeout(PATIENCE)]);
   try {
-    const value = await request(answer.question, signal);
+    const { rows } = answer.question; // a question that brings its own rows needs only their facts
+    const value = rows ? { rows } : await request(answer.question, signal);
     if (answer.question.withFacts) value.rows = await described(value.rows, signal);
     if (attempt.signal.aborted) return;
     Object.assign(answer, { value, error: null, waiting: false });
@@ -103,6 +110,16 @@ export function refresh() {
     load(answer);
   }
   redraw();
+}
+
+/** Ask everything again whenever the service has a new model or posted items, such as one that has sold out. */
+export async function followService() {
+  const shown = state.answers.get("info")?.value?.rows;
+  if (shown && !document.hidden) {
+    const now = await request({ path: "info" }, AbortSignal.timeout(PATIENCE)).catch(() => null);
+    if (now && now.rows.revision !== shown.revision) refresh();
+  }
+  setTimeout(followService, LOOK_EVERY);
 }
 
 /** Return the fields that tell the service whom a list is for, and which list. */

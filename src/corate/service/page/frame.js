@@ -3,7 +3,7 @@
 import { errors, hasCart, refresh } from "./answers.js";
 import { form, h } from "./dom.js";
 import { go, keep, state, type } from "./state.js";
-import { capitalised, counted, label, nounOf } from "./words.js";
+import { capitalised, counted, label, nounOf, number } from "./words.js";
 
 function field(name, properties) {
   const oninput = ({ target }) => type(name, target.value);
@@ -13,7 +13,9 @@ function field(name, properties) {
 function summary(info) {
   const [count, noun] = info.kind === "ratings" ? [info.ratings, "rating"] : [info.events, "event"];
   const sizes = count ? [counted(count, noun), counted(info.users, "user")] : [];
-  return [...sizes, counted(info.items, "item"), `model ${info.model}`].join(" · ");
+  const unavailable = `${number(info.unavailable_items)} ${hasCart(info) ? "sold out" : "unavailable"}`;
+  const items = counted(info.listable_items, "item") + (info.unavailable_items ? ` (${unavailable})` : "");
+  return [...sizes, items, `model ${info.model}`].join(" · ");
 }
 
 function lookAtUser() {

@@ -1,14 +1,22 @@
 // The dialog about one item: its facts, why it has its place, and the items related to it.
 
-import { ask, whose } from "./answers.js";
+import { ask, hasCart, whose } from "./answers.js";
+import { controls } from "./controls.js";
 import { h } from "./dom.js";
-import { controls, facts, failure, figure, once, row, rows, tabs } from "./rows.js";
-import { adjust, closeItem, state } from "./state.js";
-import { capitalised, nameOf, prediction, reason, whom } from "./words.js";
+import { deed } from "./history.js";
+import { once } from "./presses.js";
+import { facts, failure, figure, row, rows, tabs, unavailable } from "./rows.js";
+import { adjust, closeItem, held, state } from "./state.js";
+import { capitalised, day, nameOf, number, prediction, reason, whom } from "./words.js";
 
 const MOST_TERMS = 6;
 const RELATED = 8;
-const RELATIONS = { alike: "Similar", together: "Bought together", after: "Taken next" };
+
+function relationNames(info) {
+  if (info.kind === "ratings") return { alike: "Similar", together: "Rated together", after: "Rated next" };
+  const verb = hasCart(info) ? "Bought" : "Chosen";
+  return { alike: "Similar", together: `${verb} together`, after: `${verb} next` };
+}
 
 function nameOfTerm({ kind, id, title }) {
   if (kind === "user") return `User ${id}`;
@@ -33,16 +41,38 @@ function influences(terms) {
   return h("div", {}, h("h3", {}, `What counts most for ${whom()}`), h("ul", { id: "terms" }, ...largest.map(line)));
 }
 
+/** Return the open item's entry in the visitor's or the user's history, if it has one. */
+function ownEntry() {
+  if (state.user === null) return held("rated", { item: state.item });
+  return ask("own", { path: "ratings", query: { user: state.user, item: state.item } }).value?.rows[0];
+}
+
+function past(info, entry) {
+  const who = capitalised(whom());
+  const when = entry.last_time ? day(entry.last_time) : null;
+  if (info.kind === "ratings" && entry.rating !== null) {
+    return `${who} rated this ${number(entry.rating)}${when ? ` on ${when}` : ""}.`;
+  }
+  if (state.user === null) return hasCart(info) ? "You bought this." : "You added this.";
+  const details = [deed(info, entry), when && `last on ${when}`].filter(Boolean).join(", ");
+  return `In the history of ${whom()}${details && `: ${details}`}.`;
+}
+
+/** Give reasons only for an item that the chosen list could hold, so never for a film that is already rated. */
 function verdict(info) {
-  const [who, subject] = [whose(info), [state.user, state.mode, state.item]];
-  const alone = { ...who, only: [state.item], include_seen: true, why: true };
-  const listed = ask("verdict", { path: "recommend", body: alone }, subject);
-  const terms = ask("terms", { path: "explain", body: { ...who, item: state.item } }, subject);
-  const { predicted, because } = listed.value?.rows[0] ?? {};
+  const who = whose(info);
+  const subject = [state.user, state.mode, state.item];
+  const entry = ownEntry();
+  const listed = ask("verdict", { path: "recommend", body: { ...who, only: [state.item], why: true } }, subject);
+  const isRated = info.kind === "ratings" && entry;
+  const recommended = isRated ? null : listed.value?.rows[0];
+  const terms = recommended ? ask("terms", { path: "explain", body: { ...who, item: state.item } }, subject) : {};
+  const { predicted, because } = recommended ?? {};
   const error = listed.error ?? terms.error;
   return h(
     "section",
-    { id: "reasons", "aria-busy": String(listed.waiting || terms.waiting) },
+    { id: "reasons", "aria-busy": String(Boolean(listed.waiting || terms.waiting)) },
+    entry && h("p", { id: "past" }, past(info, entry)),
     (because || typeof predicted === "number") &&
       h(
         "div",
@@ -63,7 +93,7 @@ function related(info) {
   return h(
     "section",
     { id: "related" },
-    tabs("Related items", info.relations, RELATIONS, relation, (chosen) => adjust({ relation: chosen })) ||
+    tabs("Related items", info.relations, relationNames(info), relation, (chosen) => adjust({ relation: chosen })) ||
       h("h3", {}, "Similar items"),
     state.where.length > 0 && h("p", { class: "muted" }, `Only where ${state.where.join(" and ")}.`),
     rows("similar", answer, drawRow, capitalised(answer.value?.empty || "Nothing is related closely enough.")),
@@ -78,7 +108,7 @@ function content(info) {
   const heading = h("div", { class: "heading" }, h("h2", { id: "item-title", tabindex: -1 }, title), close);
   if (value && !item) return [heading];
   const about = item ? facts(info, item, true) : error && failure(error);
-  return [heading, about, item && controls(info, item), verdict(info), related(info)];
+  return [heading, item && unavailable(info, item), about, item && controls(info, item), verdict(info), related(info)];
 }
 
 function closeFromOutside(event) {

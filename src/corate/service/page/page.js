@@ -1,17 +1,18 @@
 // The whole page is drawn from `state`, again after every change and every answer.
 
-import { ask, errors, forgetUnasked, hasCart } from "./answers.js";
-import { cart, finder, list, usersHistory, visitorsHistory } from "./cards.js";
+import { ask, errors, followService, forgetUnasked, hasCart } from "./answers.js";
+import { finder, list } from "./cards.js";
 import { h, patch } from "./dom.js";
 import { keepingFocus } from "./focus.js";
 import { filters, footer, header, problem, shortcuts, unlock } from "./frame.js";
+import { cart, usersHistory, visitorsHistory } from "./history.js";
 import { dialog } from "./item.js";
 import { failure } from "./rows.js";
 import { start, state } from "./state.js";
 
 function cards(info) {
   const own = state.user === null ? visitorsHistory(info) : usersHistory(info);
-  const column = h("div", { class: "column" }, finder(info), hasCart(info) && state.cart.length > 0 && cart(info), own);
+  const column = h("div", { class: "column" }, finder(info), hasCart(info) && cart(info), own);
   return h("main", {}, column, list(info));
 }
 
@@ -28,3 +29,4 @@ start(() => {
   keepingFocus(() => patch(document.getElementById("page"), page()));
   forgetUnasked();
 });
+followService();

@@ -2,25 +2,16 @@
 
 import { hasCart, refresh } from "./answers.js";
 import { h } from "./dom.js";
-import { add, adjust, go, held, remove, state } from "./state.js";
-import { counted, label, nameOf, number, reason } from "./words.js";
+import { once } from "./presses.js";
+import { go, state } from "./state.js";
+import { counted, label, nameOf, reason } from "./words.js";
 
 const FACTS_IN_A_ROW = 6;
 const LONGEST_FACT = 80; // characters; a longer one shows only when the item is open
 const UNBROKEN = 20; // characters; a longer fact may run on to the next line
-const DOUBLE_CLICK = 400; // milliseconds
-let lastClick = null;
-
-/** Act on the first half of a double click only, since another row may have moved under the second. */
-export const once = (act) => (event) => {
-  const near = lastClick && Math.hypot(event.clientX - lastClick.clientX, event.clientY - lastClick.clientY) < 5;
-  const repeated = event.detail > 1 || (event.detail && near && event.timeStamp - lastClick.timeStamp < DOUBLE_CLICK);
-  lastClick = event;
-  if (!repeated) act(event);
-};
 
 export function facts(info, item, whole = false) {
-  const filled = Object.entries(item.facts ?? {}).filter(([, value]) => value);
+  const filled = Object.entries(item.facts ?? {}).filter(([name, value]) => value && name.toLowerCase() !== "available");
   const shown = whole ? filled : filled.filter(([, value]) => value.length <= LONGEST_FACT).slice(0, FACTS_IN_A_ROW);
   const fact = (name, value) =>
     h("span", { class: value.length > UNBROKEN && "long" }, h("i", {}, `${label(name)}\u00a0`), value, " ");
@@ -33,53 +24,8 @@ export function facts(info, item, whole = false) {
   );
 }
 
-function starValues({ low, high }) {
-  const fifths = low > 0 && low <= high / 5;
-  const values = [0, 1, 2, 3, 4].map((step) => (fifths ? (high * (step + 1)) / 5 : low + ((high - low) * step) / 4));
-  return [...new Set(values)];
-}
-
-function stars(info, item) {
-  const given = held("rated", item)?.rating ?? undefined;
-  const star = (value, place) =>
-    h("button", {
-      class: value <= given && "lit",
-      title: `Rate ${number(value)}`,
-      "aria-label": `Rate ${number(value)}`,
-      "aria-pressed": String(value === given),
-      "data-skip": given === undefined ? place > 0 : value !== given,
-      onclick: once(() => add("rated", item, value)),
-    });
-  return h("div", { class: "stars", role: "group", "aria-label": `Rate ${nameOf(item)}` }, ...starValues(info).map(star));
-}
-
-export function remover(part, item) {
-  const onclick = once(() => remove(part, item));
-  return h("button", { class: "quiet remove", "aria-label": `Remove ${nameOf(item)}`, onclick }, "Remove");
-}
-
-function toggle(part, item, [off, on], afterAdding = () => {}) {
-  const pressed = Boolean(held(part, item));
-  const onclick = once(() => {
-    if (pressed) return remove(part, item);
-    add(part, item);
-    afterAdding();
-  });
-  const labels = { "aria-label": `${off} ${nameOf(item)}`, "aria-pressed": String(pressed) };
-  return h("button", { class: "pick", onclick, ...labels }, pressed ? on : off);
-}
-
-/** The buttons that rate an item or add it to the visitor's history, and that put it in the cart. */
-export function controls(info, item) {
-  const [visitor, rating] = [state.user === null, info.kind === "ratings"];
-  if (!visitor && !hasCart(info)) return null;
-  return h(
-    "div",
-    { class: "controls" },
-    visitor && (rating ? stars(info, item) : toggle("rated", item, ["Add", "Added"])),
-    visitor && rating && held("rated", item) && remover("rated", item),
-    hasCart(info) && toggle("cart", item, ["Cart", "In cart"], () => state.item || adjust({ mode: "cart" })),
-  );
+export function unavailable(info, item) {
+  return item.available === false && h("strong", { class: "unavailable" }, hasCart(info) ? "Sold out" : "Unavailable");
 }
 
 export const figure = (text, caption) => h("div", { class: "figure" }, text, h("small", {}, caption));
@@ -94,6 +40,7 @@ export function row(info, item, ...ends) {
       "div",
       { class: "about" },
       h("button", { class: "title", dir: "auto", onclick: open }, nameOf(item)),
+      unavailable(info, item),
       facts(info, item),
       item.because && h("p", { class: "because" }, reason(item.because)),
     ),

@@ -2,6 +2,7 @@
 // What a link or Back should bring back is in the address; what is private is in the tab's session storage.
 
 const FIRST_PAGES = { found: 1, history: 1, list: 1 };
+const WHOLE_HISTORY = { q: "", latestFirst: false };
 const KEPT = ["key", "rated", "cart"];
 
 export const state = {
@@ -18,6 +19,8 @@ export const state = {
   cart: [],
   // For this load only.
   pages: FIRST_PAGES,
+  inHistory: WHOLE_HISTORY,
+  cleared: { rated: [], cart: [] }, // what Undo brings back
   typed: { user: "", key: "", condition: "" },
   answers: new Map(), // by the part of the page that asked; see answers.js
 };
@@ -77,7 +80,10 @@ function arrive(place) {
     history: differs("user") ? 1 : state.pages.history,
     list: differs("user", "mode", "where") ? 1 : state.pages.list,
   };
-  if (differs("user")) state.typed.user = place.user ?? "";
+  if (differs("user")) {
+    state.typed.user = place.user ?? "";
+    state.inHistory = WHOLE_HISTORY;
+  }
   Object.assign(state, place);
   draw();
 }
@@ -121,8 +127,14 @@ export function type(field, text) {
   draw();
 }
 
-export function showMore(part) {
-  state.pages = { ...state.pages, [part]: state.pages[part] + 1 };
+export function showMore(part, pages = 1) {
+  state.pages = { ...state.pages, [part]: state.pages[part] + pages };
+  draw();
+}
+
+export function narrowHistory(changes) {
+  state.inHistory = { ...state.inHistory, ...changes };
+  state.pages = { ...state.pages, history: 1 };
   draw();
 }
 
@@ -136,3 +148,15 @@ export function add(part, { item, title, facts, users }, rating = null) {
 }
 
 export const remove = (part, item) => keep({ [part]: state[part].filter((each) => each.item !== item.item) });
+
+export function clear(part) {
+  state.cleared[part] = state[part];
+  keep({ [part]: [] });
+}
+
+/** Bring back what was cleared, and keep what has been added since. */
+export function undoClear(part) {
+  const restored = state.cleared[part].filter((item) => !held(part, item));
+  state.cleared[part] = [];
+  keep({ [part]: [...restored, ...state[part]] });
+}
