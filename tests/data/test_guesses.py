@@ -39,6 +39,8 @@ def counts(ratings):
         ("app_id,domain_userid,ti_sku", "web,c{user},{item}", (7, 8, 60)),
         ("seller_user_id,order_id,sku", "{till},{order},{item}", (20, 8, 20)),
         ("user,platform,meta_track_name,service_track_uri", "{user},web,{food},x:track:{item}", (7, 8, 60)),
+        ("order_id,item_id,product_id,customer", "{order},{line},{item},{user}", (7, 8, 20)),
+        ("Transaction ID,Buyer,Item,Date", "{line},{user},{food},{day} {clock}", (7, 8, 20)),
         (None, "{day},{clock},{order},{food}", (20, 8, 20)),
         (None, "{order},{day},{clock},{food},{group}.50", (20, 8, 20)),
         (None, "{day} {clock},{order},{food}", (20, 8, 20)),
@@ -57,9 +59,11 @@ def test_an_id_is_surer_than_a_name_that_changes_or_is_shared(read):
 @pytest.mark.parametrize(
     ("header", "pattern", "cause", "columns"),
     [
-        (None, "{day},{clock},{till},{order},{food}", "each item with one user", "user=4,item=5"),
+        (None, "{till},{order},{food}", "each item with one user", "user=2,item=3"),
         (None, "{line},u{user},{food},{day}", "numbers the rows", "user=2,item=3"),
         (None, "u{user},web,{day},{food}", "has one value", "user=1,item=4"),
+        (None, "{day},{clock},{food},{order}", "goes with the time", "user=4,item=3"),
+        ("day,track,ms,who", "{day},{food},{line}{line},u{user}", "differs in every row", "user=who"),
         ("device,track,who", "phone{till},{food},u{user}", "only values such as 'phone1'", "user=who"),
     ],
 )
@@ -90,6 +94,18 @@ def test_lists_in_a_cell_are_refused(read, header, pattern, glue):
         read(header + "\n".join(rows))
 
 
+def test_receipts_that_are_counted_anew_each_day_are_not_merged(read):
+    text = "Date,Time,Receipt,Item\n" + "".join(
+        f"2024-03-0{day},1{number}:0{day},{number},{food}\n"
+        for day in range(1, 5)
+        for number in range(1, 4)
+        for food in FOODS[day : day + 2]
+    )
+    with pytest.raises(CorateError, match="come again on other days"):
+        read(text)
+    assert len(read(text, columns="user=Receipt").users) == 3
+
+
 def test_a_name_with_commas_is_no_list(read):
     assert len(read(lines('{user},"{food}, size {group}, red"', "user,item")).items) == 8
 
@@ -107,6 +123,7 @@ def test_one_listeners_artists_are_not_users(write):
     [
         ("event_date,collected", "{day},{day} {clock}"),
         ("date,derived_tstamp", "{day},{day}T{clock}Z"),
+        ("etl_tstamp,collector_tstamp", "{day} 23:00,{day} {clock}"),
         ("signup_date,order_date", "2020-01-1{user} 10:00,{day} {clock}"),
         ("shipped_at,date,time", "{day} 23:00,{day},{clock}"),
     ],

@@ -39,6 +39,11 @@ def test_a_flag_makes_each_visit_a_basket():
     assert len(steps_of(corate.read(clicks(), columns="basket=session"))) == 12
 
 
+def test_views_at_different_times_are_a_visit_under_any_name():
+    table = clicks().rename({"session": "basket"}).with_columns(event=pl.lit("view"))
+    assert corate.read(table).feedback.log.baskets is None
+
+
 def test_a_visit_at_one_time_is_a_basket_unless_it_has_views():
     table = clicks().with_columns(pl.col("time").min().over("session"))
     assert len(steps_of(corate.read(table))) == 12
@@ -87,6 +92,16 @@ def test_a_visitors_rows_join_the_account_that_they_log_in_to(read, name):
     events = read(TRACKED.format(visitor=name)).to_events()
     assert events["user"].to_list() == ["7"] * 4 + ["8"] * 3 + ["kiosk"]
     assert "".join(events["item"]) == "abccdefg"
+
+
+def test_the_visitor_is_the_id_that_outlasts_a_login(read):
+    text = "distinct_id,device_id,user_id,item\nanon1,d1,,a\nann,d1,ann,b\n"
+    assert read(text).to_events().rows() == [("ann", "a"), ("ann", "b")]
+
+
+def test_a_cookie_needs_no_known_name(read):
+    lines = [f"h{n // 6}x,{'ann@example.com' if n < 6 else ''},{n % 7},view\n" for n in range(60)]
+    assert repr(read("fp,email,sku,action\n" + "".join(lines))) == "60 events, 10 users, 7 items"
 
 
 def test_a_flag_keeps_visitors_apart(read):

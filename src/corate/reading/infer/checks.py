@@ -5,6 +5,7 @@ import re
 from corate.errors import CorateError
 from corate.reading.infer.choice import Choice
 from corate.reading.infer.evidence import Column
+from corate.reading.parse.dates import DAY
 from corate.wording import shown
 
 _TELLING_ROWS = 20
@@ -53,16 +54,44 @@ def _has_other_columns(choice: Choice) -> bool:
     return any(column.filled for column in choice.free()) or (value is not None and not value.holds_numbers)
 
 
+def _refuse_daily_numbers(choice: Choice, order: Column) -> None:
+    """A till may count its receipts from 1 each day, and each number would then be one order of many days."""
+    time = choice["time"]
+    if time is None or not time.holds_dates:
+        return
+    days = (time.seconds // DAY).tolist()
+    clocks = (choice["clock"] or time).cells
+    receipts = len(set(zip(order.cells, days, strict=True)))
+    each_at_one_time = len(set(zip(order.cells, days, clocks, strict=True))) <= 1.1 * receipts
+    if each_at_one_time and 1.5 * len(order.distinct) < receipts < 0.8 * len(order.cells):
+        problem = f"In {choice.table.name}, the numbers in {order.label} come again on other days"
+        advice = "Give each order an id of its own, such as its date and its number"
+        raise CorateError(f"{problem}. {advice}. If each is one customer, give --columns user={order.as_typed}.")
+
+
+def _why_not_items(choice: Choice, user: Column, item: Column) -> str:
+    time = choice["clock"] or choice["time"]
+    if item.is_constant and _has_other_columns(choice):
+        return "has one value"
+    if time and len(time.distinct) > _FEW_USERS and time.follows(item, _TELLING_ROWS) and not time.follows(user):
+        return "goes with the time, as an order does"
+    return ""
+
+
 def _why_not_users(choice: Choice, user: Column, item: Column) -> str:
-    if not user.has_repeats and user.counts_up and _has_other_columns(choice) and not choice.table.names:
+    value, has_names = choice["rating"], bool(choice.table.names)
+    could_be_later = _has_other_columns(choice) or (value and not value.is_a_scale and len(choice.columns) > 3)
+    if user.counts_up and could_be_later and not has_names:
         return "numbers the rows"
     if choice.table.outgrows_sample:
         return ""  # the first rows of a sorted table may be those of a few users
-    if "item" in choice.guessed and user.follows(item, _TELLING_ROWS) and _has_other_columns(choice):
+    if has_names and user.is_unique and not item.is_unique and choice["time"] and "item" not in choice.guessed:
+        return "differs in every row"
+    if user.follows(item, _TELLING_ROWS) and (has_names or _has_other_columns(choice)):
         return "would leave each item with one user"
     repeats = len(user.cells) - len(set(zip(user.cells, item.cells, strict=True)))
     is_a_category = user.is_constant or (0 < len(user.distinct) <= _FEW_USERS and 5 * repeats > len(user.cells))
-    if is_a_category and (_has_other_columns(choice) or choice.table.names):
+    if is_a_category and (has_names or _has_other_columns(choice)):
         return f"has only values such as {shown(user.filled[0])}"
     return ""
 
@@ -75,8 +104,10 @@ def check_ids(choice: Choice) -> None:
         _refuse_lists(choice, item)
     if len(item.cells) < _TELLING_ROWS:
         return
-    if "item" in choice.guessed and item.is_constant and _has_other_columns(choice):
-        problem = f"no column is named as the item, and {item.label} has one value"
+    if user is choice["basket"] and not {"user", "basket"} & choice.given:
+        _refuse_daily_numbers(choice, user)
+    if "item" in choice.guessed and (why := _why_not_items(choice, user, item)):
+        problem = f"no column is named as the item, and {item.label} {why}"
     elif "user" in choice.guessed and (why := _why_not_users(choice, user, item)):
         problem = f"no column is named as the user, and {user.label} {why}"
     else:

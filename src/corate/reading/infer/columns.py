@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from corate.data.events import FIRST_DATE
 from corate.data.kinds import role_of
 from corate.errors import CorateError
 from corate.reading.infer import names
 from corate.reading.infer.checks import check_ids
 from corate.reading.infer.choice import Choice
 from corate.reading.infer.evidence import Column
-from corate.reading.infer.ids import find_item, find_user
+from corate.reading.infer.ids import find_item, find_user, prefer_unnamed_visitors
 from corate.reading.infer.orders import MARKS, find_orders_and_visits, find_reversals
 from corate.reading.infer.positions import ids_by_position, time_by_cells, values_by_position
 from corate.reading.options import ROLES, Options
@@ -65,14 +66,15 @@ def _vagueness(time: Column) -> int:
     return 1 if time.holds_numbers else 2
 
 
-def _finer_time(choice: Choice, days: Column) -> Column | None:
-    """Return a column that has the same days as another, and the time of day too."""
-    if not np.nanmax(days.seconds, initial=0) or (days.seconds % DAY > 0).any():
-        return None
+def _finer_time(choice: Choice, time: Column) -> Column | None:
+    """Return a column that has about the same times as another, and tells far more rows apart."""
     for column in choice.free():
-        if len(column.filled) >= len(days.filled) and _vagueness(column) == 0 and not names.is_later(column.name):
-            same_day = np.abs(column.seconds - days.seconds) < 1.5 * DAY  # either may be in local time
-            if same_day.sum() >= 0.9 * len(days.filled) and (column.seconds % DAY > 0).any():
+        if len(column.filled) < len(time.filled) or _vagueness(column) > 0 or names.is_later(column.name):
+            continue
+        adds_clock = time.holds_only_days and not column.holds_only_days
+        if adds_clock or len(column.distinct) >= 2 * len(time.distinct) > 0:
+            same_day = np.abs(column.seconds - time.seconds) < 1.5 * DAY  # either may be in local time
+            if (time.seconds > FIRST_DATE).any() and same_day.sum() >= 0.9 * len(time.filled):
                 return column
     return None
 
@@ -147,6 +149,8 @@ def find_columns(
         choice.found["clock"] = _clock(choice)
         roles = (*roles, "clock")
     find_orders_and_visits(choice)
+    if "user" not in options.columns and "visitor" not in choice.found:
+        prefer_unnamed_visitors(choice)
     # A log of events or orders has many numbers, and only a name can make one of them its value.
     has_visits = choice["session"] not in (None, choice["user"])
     is_log = choice["event"] or choice["basket"] or has_visits

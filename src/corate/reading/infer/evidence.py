@@ -92,6 +92,10 @@ class Column:
         return min(of_numbers, *readings, key=lambda seconds: np.isnan(seconds).sum())
 
     @property
+    def holds_only_days(self) -> bool:
+        return bool((self.seconds > 0).any()) and not (self.seconds % dates.DAY > 0).any()
+
+    @property
     def holds_numbers(self) -> bool:
         return self.share(lambda text: names.is_number(text) or text.lower() in names.YES_OR_NO) >= 0.5
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from corate.reading.infer import names
-from corate.reading.infer.choice import Choice, Matches
+from corate.reading.infer.choice import Choice, Matches, undecided
 from corate.reading.infer.evidence import Column
 
 # A column gives way to one with a less sure name if it has no more than this share of its cells.
 # Customers may be missing from more rows than items may, since those rows are guests and not lost.
 _THINNER = {"user": 0.5, "item": 0.9}
+_FEW_VISITORS = 5  # so few values are more likely shops or kinds of device
 
 
 def _narrowed(matches: Matches, fits: Callable[[Column], object]) -> Matches:
@@ -77,8 +78,8 @@ def find_item(choice: Choice, described: Sequence[pl.Series]) -> None:
     baskets = [column for column in (choice["basket"], *choice.named("basket")) if column]
 
     def numbers_lines(column: Column) -> bool:
-        """An order's lines may be numbered under a name such as Item #."""
-        return any(map(column.numbers_lines_of, baskets))
+        """An order's lines may be numbered under a name such as Item #, within each order or throughout."""
+        return any(column.numbers_lines_of(basket) or (column.counts_up and basket.has_repeats) for basket in baskets)
 
     matches = _narrowed(_plausible(choice, "item"), lambda column: not numbers_lines(column))
     _choose(choice, "item", matches, described)
@@ -93,6 +94,12 @@ def _covers_logged_out_rows(visitor: Column, account: Column) -> bool:
     return 2 * logged_out.count(None) < len(logged_out) and len(logins) <= 2 * len(browsers)
 
 
+def _rows_joined(visitor: Column, account: Column) -> int:
+    pairs = list(zip(visitor.cells, account.cells, strict=True))
+    logging_in = {own for own, other in pairs if own is not None and other is not None}
+    return sum(other is None and own in logging_in for own, other in pairs)
+
+
 def _find_account_and_visitor(choice: Choice) -> None:
     visitors = [column for column in choice.free() if names.is_visitor(column.name) and not column.is_constant]
     accounts = [
@@ -101,10 +108,32 @@ def _find_account_and_visitor(choice: Choice) -> None:
         if column not in visitors and found.is_id and not found.stands_in and "mail" not in found.stem
     ]
     account = next((column for column in accounts if column.fullness), None)
-    for visitor in visitors if account else ():
-        if account and _covers_logged_out_rows(visitor, account):
-            choice.found |= {"user": account, "visitor": visitor}
-            return
+    if account is None:
+        return
+    visitors = [visitor for visitor in visitors if _covers_logged_out_rows(visitor, account)]
+    if visitors:
+        visitor = max(visitors, key=lambda column: _rows_joined(column, account))
+        choice.found |= {"user": account, "visitor": visitor}
+
+
+def prefer_unnamed_visitors(choice: Choice) -> None:
+    """Where most views have no user, look for a code on every row that stays the same for each user who is known."""
+    user, item, event = choice["user"], choice["item"], choice["event"]
+    if not (user and item and event and "interest" in event.roles.values()) or user.fullness >= 0.5:
+        return
+
+    def names_visitors(column: Column) -> bool:
+        is_code = column.codes > 0.9 and not column.holds_dates and len(column.distinct) > _FEW_VISITORS
+        if not is_code or names.is_fact(column.name) or column.follows(item):
+            return False
+        return column.follows(user, 3) and _covers_logged_out_rows(column, user)
+
+    visitors = list(filter(names_visitors, choice.free()))
+    if len(visitors) > 1:
+        raise undecided(choice.table, "user", [*visitors, user])
+    if visitors:
+        choice.found["user"] = visitors[0]
+        choice.pass_over("user", user, visitors[0], f"is blank in {1 - user.fullness:.0%} of the rows")
 
 
 def find_user(choice: Choice, joins_visitors: bool) -> None:

@@ -247,7 +247,7 @@ def roles_of(name: str, rank: int = 3) -> set[str]:
 
 def says_kind(name: str) -> str | None:
     """Return whether a value column's name promises ratings, counts or weights."""
-    if _words(name)[-1] in _WEIGHTS:
+    if _words(name)[-1] in _WEIGHTS or "implicit" in _words(name):
         return "weights"
     found = match(name, "rating")
     return None if found is None else ("ratings", "ratings", "counts", None)[found.rank]

@@ -9,6 +9,8 @@ from corate.reading.infer.evidence import Column
 
 MARKS = {"against": "returned", "ignore": "cancelled"}
 _YES_OR_NO = re.compile(r"(?i)[01](\.0)?|y|n|yes|no|true|false")
+_FEW_TIMES = 5
+_VIEW = re.compile(r"(?i)(?<!re)view|click|\bpv\b")
 _CODE = re.compile(r"[^\s.,@]*\d[^\s.,@]*")
 
 
@@ -28,7 +30,27 @@ def _is_one_purchase(choice: Choice, visit: Column) -> bool:
     event, time = choice["event"], choice["clock"] or choice["time"]
     if event and "interest" in event.roles.values():
         return False
-    return time is None or time.follows(visit)
+    if time is None:
+        return True
+    if time.holds_only_days and "session" in visit.name.lower():
+        return False  # the rows' own order is all that is left of that of the clicks
+    return time.follows(visit)
+
+
+def _holds_browsing(choice: Choice, basket: Column) -> bool:
+    """Whatever a column is called, views at different times are a visit."""
+    event, time = choice["event"], choice["clock"] or choice["time"]
+    if event is None or time is None or not basket.has_repeats or time.follows(basket):
+        return False
+    kinds = [kind or "" for kind, cell in zip(event.cells, basket.cells, strict=True) if cell is not None]
+    return 2 * sum(bool(_VIEW.search(kind)) for kind in kinds) > len(kinds)
+
+
+def _splits_orders(line: Column, user: Column, time: Column) -> bool:
+    """A line's own id never comes twice, though one user often has several rows at one time."""
+    orders = set(zip(user.cells, time.cells, strict=True))
+    is_full = len(line.filled) == len(user.filled) == len(line.cells)
+    return is_full and not line.has_repeats and len(time.distinct) > _FEW_TIMES and len(orders) < 0.8 * len(line.cells)
 
 
 def _names_orders(column: Column, user: Column, time: Column) -> bool:
@@ -60,11 +82,14 @@ def _find_basket(choice: Choice) -> Column | None:
         return user
     has_statuses = event is not None and names.is_status(event.name)
     has_quantities = value is not None and names.says_kind(value.name) == "counts"
-    if user and time and (has_statuses or has_quantities or named):
+    if user and time and (has_statuses or has_quantities or (named and event is None)):
         for column in choice.free():
             if column is not choice["session"] and _names_orders(column, user, time):
                 return column
-    return max(named, key=lambda column: column.has_repeats, default=None)
+    surest = max(named, key=lambda column: column.has_repeats, default=None)
+    if surest and user and time and not choice["clock"] and _splits_orders(surest, user, time):
+        return time
+    return surest
 
 
 def find_orders_and_visits(choice: Choice) -> None:
@@ -76,9 +101,11 @@ def find_orders_and_visits(choice: Choice) -> None:
         choice.found["session"] = visits[0] if visits else None
     if "basket" in choice.found:
         return
-    choice.found["basket"] = _find_basket(choice)
+    choice.found["basket"] = basket = _find_basket(choice)
     session = choice["session"]
-    if is_open and session and session is not user and not choice["basket"] and _is_one_purchase(choice, session):
+    if basket and _holds_browsing(choice, basket):
+        choice.found |= {"basket": None, "session": session or basket}
+    elif is_open and session and session is not user and not basket and _is_one_purchase(choice, session):
         choice.found |= {"basket": session, "session": None}
 
 

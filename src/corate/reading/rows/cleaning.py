@@ -154,9 +154,11 @@ def _meaning(tally: Tally, table: Table, columns: dict[str, int], options: Optio
     if not options.kind and tally.values_name_kinds():
         findings.append(f"{label} says no more than the kind of event, so it is not used; --kind ratings overrides.")
         return Meaning("events")
-    named = names.says_kind(table.header[columns["rating"]]) if table.header else None
-    if named is None and table.names and tally.ends[0] > 0 and tally.ends[0] < tally.ends[1] <= 1:
-        named = "weights"  # shares, such as how much of a video was watched
+    name = table.header[columns["rating"]] if table.header else ""
+    named = names.says_kind(name)
+    are_shares = 0 < tally.ends[0] < tally.ends[1] <= 1  # such as how much of a video was watched
+    if are_shares and table.names and (named is None or name.lower().endswith("score")):
+        named = "weights"
     meaning = interpret((tally.levels, tally.counts), options, named)
     if meaning.guessed_counts and (named != "counts" or not is_log(table, columns)):
         findings.append(counts_finding(tally.ends))
