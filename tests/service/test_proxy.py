@@ -125,7 +125,7 @@ def test_silent_and_half_sent_connections_are_closed_but_an_idle_one_is_kept(con
 
 def test_a_long_address_is_read_in_parts_up_to_its_limit(connect):
     with listening(connect().app) as address:
-        for length, status in ((60_000, b"200"), (70_000, b"400")):
+        for length, status in ((60_000, b"200"), (70_000, b"400"), (3_000_000, b"400")):
             request = _HEALTH.replace(b"/health", b"/health?" + b"x" * length)
             with opened(address, request[:-2]) as connection, client_of(address) as other:
                 other.get("/health")  # by now the server has read the first part

@@ -95,10 +95,10 @@ def serve(
 def _seconds(duration: str) -> float:
     if duration.strip().lower() == "never":
         return math.inf
-    found = re.fullmatch(r"(\d+\.?\d*) ?([smhd]?)", duration.strip())
-    if not found or not float(found[1]):
+    found = re.fullmatch(r"(?P<number>\d+\.?\d*) ?(?P<unit>[smhd]?)", duration.strip())
+    if not found or not float(found["number"]):
         raise CorateError(f"--refit-every takes a time such as 90s, 30m, 6h or 1d, or never, not {duration!r}.")
-    return float(found[1]) * _UNITS[found[2]]
+    return float(found["number"]) * _UNITS[found["unit"]]
 
 
 def served_source(source: str, reading: ReadOptions, spec: str | None, seed: int, same_data: bool) -> "served.Source":
@@ -109,9 +109,7 @@ def served_source(source: str, reading: ReadOptions, spec: str | None, seed: int
     paths = [Path(os.path.abspath(os.path.expanduser(address))) for address in addresses if "://" not in address]
     files = [path for path in paths if path.is_dir() or (path.is_file() and not _is_sqlite(path))]
     databases = [path for path in paths if path.is_file() and path not in files]
-    # /dev/stdin and /dev/fd/3 mean something else in the process of a refit.
-    pipes = [path for path in paths if path.parts[1:2] == ("dev",) and path.parts[2:3] != ("shm",)]
-    pipes += [path for path in paths if path.is_fifo()]
+    pipes = [path for path in paths if _is_pipe(path)]
     return served.Source(
         read=partial(_opened, source, reading, spec, seed),
         settings=repr((source if "://" in source else paths, reading.given(), spec, seed)),
@@ -123,9 +121,15 @@ def served_source(source: str, reading: ReadOptions, spec: str | None, seed: int
     )
 
 
+def _is_pipe(path: Path) -> bool:
+    """/dev/stdin and /dev/fd/3 count too, as they mean something else in the process of a refit."""
+    is_device = path.is_relative_to("/dev") and not path.is_relative_to("/dev/shm")
+    return is_device or path.is_fifo()
+
+
 def _is_sqlite(path: Path) -> bool:
     """Its latest rows are in a journal, so the file does not show that it has changed."""
-    if path.parts[1:2] == ("dev",) or not os.access(path, os.R_OK):
+    if path.is_relative_to("/dev") or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"

@@ -33,7 +33,8 @@ UVICORN_OPTIONS: dict[str, Any] = {
     "server_header": False,
     "proxy_headers": False,
     "http": connections.Connection,
-    "h11_max_incomplete_event_size": 2 * MOST_QUERY_BYTES,  # of the address and the headers together
+    # Far more than the guard allows, since a client that is cut off while it sends never reads why.
+    "h11_max_incomplete_event_size": 64 * MOST_QUERY_BYTES,
     "ws": "none",
     "timeout_keep_alive": connections.IDLE,
     "timeout_graceful_shutdown": 10,
