@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
+import polars as pl
 import pytest
 from service.running import get, history, listed, post, rate
 
@@ -172,3 +173,14 @@ def test_a_deleted_user_is_gone_from_every_file_with_no_further_step(connect_to,
     shutil.rmtree(tmp_path / "models")
     restarted = connect_to(file, address)
     assert history(restarted, SECRET) == {} and history(restarted, "u3") != {}
+
+
+def test_a_refit_keeps_and_erases_the_events_that_a_model_file_took_in_later(connect_to, films, tmp_path):
+    later = [{"user": user, "item": 1, "rating": 4} for user in ("ann", SECRET)]
+    corate.fit(films.ratings, "popular").with_events(pl.DataFrame(later)).save(tmp_path / "films.corate")
+    client = connect_to(tmp_path / "films.corate", model=None)
+    client.delete("/api/ratings", params={"user": SECRET})
+    for _ in range(2):
+        assert (history(client, "ann"), history(client, SECRET)) == ({"1": 4}, {})
+        assert client.refit()["state"] == "idle"
+    assert SECRET.encode() not in client.versions.model(client.versions.newest()).read_bytes()

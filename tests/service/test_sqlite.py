@@ -137,8 +137,9 @@ def test_nobody_can_commit_during_a_checkpoint(tmp_path, monkeypatch):
             assert session.run("PRAGMA wal_autocheckpoint") == store.database.run("PRAGMA wal_autocheckpoint") == [(0,)]
 
 
-def test_writes_keep_the_journal_short_by_themselves(tmp_path, monkeypatch):
-    monkeypatch.setattr("corate.service.state.sqlite._CHECKPOINT_EVERY", 0)
+@pytest.mark.parametrize("limit", ["_CHECKPOINT_EVERY", "_LONG_JOURNAL"])
+def test_writes_keep_the_journal_short_by_themselves(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(f"corate.service.state.sqlite.{limit}", 0)
     with opened(tmp_path / "store.db") as store:
         for turn in range(40):
             add_users(store, f"a{turn}-", 1)
@@ -169,3 +170,11 @@ def test_a_copy_of_the_one_file_of_a_running_store_has_its_writes(connect, tmp_p
     Refitter(client.source, [], client.store, client.versions, None).attend(0)
     with closing(sqlite3.connect(copied(client.store.path, tmp_path / "copy.db"))) as copy:
         assert copy.execute("SELECT count(*) FROM corate_log").fetchone() == (2,)
+
+
+def test_a_clean_stop_leaves_one_file_though_a_connection_was_busy(tmp_path):
+    store = open_store(str(tmp_path / "store.db"), create=True)
+    with store.database.transaction():  # the refitter's, while the worker shuts down
+        store.close()
+    store.close_whole()
+    assert [path.name for path in tmp_path.iterdir()] == ["store.db"]

@@ -66,8 +66,9 @@ class Database(ABC):
         self._errors = (sql.exc.SQLAlchemyError, reading.dialect.loaded_dbapi.Error, OSError)
 
     def close(self) -> None:
-        self._reading.dispose()
-        self._writing.dispose()
+        """Close the idle connections. The pools are kept, so that a later call closes those that are in use now."""
+        self._reading.pool.dispose()
+        self._writing.pool.dispose()
 
     def run(self, statement: str, *parameters: Any) -> list[Row]:
         """Run one statement on its own."""

@@ -52,7 +52,7 @@ def fit_with_store(
 
 def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
     """Apply a store's changes. If `ratings` hold those up to `after`, all their rows are older than the rest."""
-    ratings = _with_items(ratings, store.items(after))
+    ratings = _with_items(ratings.with_later_merged(), store.items(after))
     changes, erasures = store.changes(after, until), store.erasures(after)
     if changes.is_empty() and not erasures:
         return ratings

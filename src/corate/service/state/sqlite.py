@@ -15,6 +15,7 @@ from corate.progress import log
 from corate.service.state.database import POOLING, Database, Session, StoreError
 
 _CHECKPOINT_EVERY = 1.0  # seconds; people back up a store by copying its one file
+_LONG_JOURNAL = 32 << 20  # bytes; writers wait during a checkpoint, so none should have much more to copy
 _JOURNAL_HEADER = 32  # bytes, which change whenever the journal starts again
 _PROGRESS = "SELECT sequence, schema_version FROM corate_state, pragma_schema_version"
 _NOTE = "SELECT sequence, checkpointed, user_version FROM corate_state, pragma_user_version"
@@ -46,6 +47,7 @@ class SQLite(Database):
         sql.event.listen(writing, "connect", _configure_writer)
         super().__init__(name, reading, writing)
         self.path = Path(url.database).absolute()
+        self._journal = Path(f"{self.path.resolve()}-wal")
         self._file: os.stat_result | None = None
         self._maintained_at = -math.inf
 
@@ -84,7 +86,7 @@ class SQLite(Database):
 
     def maintain(self) -> None:
         now = time.monotonic()
-        if now - self._maintained_at >= _CHECKPOINT_EVERY:
+        if now - self._maintained_at >= _CHECKPOINT_EVERY or self._journal_size() > _LONG_JOURNAL:
             self._maintained_at = now
             if self.run("SELECT 1 FROM corate_state WHERE sequence > checkpointed"):
                 self.checkpoint()
@@ -118,9 +120,14 @@ class SQLite(Database):
             session.run(f"PRAGMA user_version = {schema_counter}")
 
     def _journal_header(self) -> bytes:
-        with suppress(FileNotFoundError), open(f"{self.path.resolve()}-wal", "rb") as journal:
+        with suppress(OSError), self._journal.open("rb") as journal:
             return journal.read(_JOURNAL_HEADER)
         return b""
+
+    def _journal_size(self) -> int:
+        with suppress(OSError):
+            return self._journal.stat().st_size
+        return 0
 
 
 def drop_foreign_journal(file: Path) -> None:
