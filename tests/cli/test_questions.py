@@ -132,3 +132,12 @@ def test_a_given_encoding_reaches_the_other_files(tmp_path):
     pairs.write_bytes("user,item\nann,süß\n".encode("cp437"))
     for line in (f"recommend --user ann --only {only}", f"predict --pairs {pairs}"):
         assert rows(f"{line} --encoding cp437", str(model))[0]["item"] == "süß"
+
+
+def test_a_question_takes_a_moment():
+    line, asked = "recommend --user 7 --history 150 --mode again", {"user": 7, "history": [150], "mode": "again"}
+    expected = corate.load("shop.corate").recommend(**asked, time="2031-01-01")["score"].to_list()
+    assert [row["score"] for row in rows(f"{line} --time 2031-01-01")] == pytest.approx(expected)
+    assert [row["score"] for row in rows(f"{line} --time last")] != pytest.approx(expected)
+    refused = run(f"{line} --time soon", source="absent.csv")  # before any reading
+    assert refused.exit_code == 2 and "time must be last" in refused.output

@@ -137,3 +137,23 @@ def test_the_description_names_every_column_of_every_answer(client):
         row, schema = get(client, route, **query)[0], description["components"]["schemas"][name]
         assert set(schema["required"]) <= row.keys() <= schema["properties"].keys()
         assert query.keys() <= {parameter["name"] for parameter in operation["parameters"]}
+
+
+def test_every_question_takes_a_moment(client, shop):
+    asked = {"user": 7, "history": [150], "mode": "again"}
+    far_off = shop.ratings.feedback.clock.now + 400 * 86_400
+    assert not shop.recommend(**asked, time=far_off).equals(shop.recommend(**asked))
+    for time in ("last", far_off, far_off * 1000, "2031-01-01T00:00:00Z"):
+        assert_same(get(client, "recommend", **asked, time=time), shop.recommend(**asked, time=time))
+        assert_same(post(client, "recommend", **asked, time=time), shop.recommend(**asked, time=time))
+    assert_same(get(client, "recommend", **asked, time=""), shop.recommend(**asked))
+    for route in (
+        "recommend?user=7",
+        "rank?user=7&item=101",
+        "explain?user=7&item=101",
+        "audience?item=101",
+        "similar?item=101",
+    ):
+        assert client.get(f"/api/{route}&time=last").status_code == 200
+        refused = client.get(f"/api/{route}&time=soon")
+        assert refused.status_code == 422 and "time must be last" in refused.text

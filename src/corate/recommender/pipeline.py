@@ -84,28 +84,36 @@ class Pipeline:
 
     def ranked(self, request: Request, as_if_alone: bool = False) -> RankedList:
         """Answer a request. With `as_if_alone`, no list's order depends on which others are made with it."""
-        return RankedList.stack(list(self.in_batches(request, lambda _, ranked: ranked, as_if_alone)))
+        if request.height > 1:
+            return RankedList.stack(list(self.in_batches(request, lambda _, ranked: ranked, as_if_alone)))
+        return ranked_list(self._timed(request), self.models, self._selector_for(request), self._reasoner)
 
     def in_batches(
         self, request: Request, finish: Callable[[int, RankedList], Result], as_if_alone: bool = False
     ) -> Iterator[Result]:
         """Answer some profiles at a time, and yield `finish(the first one's row, their lists)` for each batch."""
-        query = request.query
-        scorer = self.models.scorer(query.mode, query.include_seen)
-        request = request._replace(profiles=self.at_moment(request.profiles, query))
-        check_ties = as_if_alone and request.height > 1
-        if request.candidates is None:
-            selector = self.selector(query, request.allowed, spare=int(check_ties))
-        else:  # every one is kept, available or not
-            selector = Selector(query.n, None, self.models.popularity, self._rules.tiers(query.boost), None)
+        request = self._timed(request)
+        scorer = self.models.scorer(request.query.mode, request.query.include_seen)
+        selector = self._selector_for(request, spare=int(as_if_alone))
 
         def work(start: int, stop: int) -> Result:
             batch = request.slice(start, stop)
-            return finish(start, ranked_list(batch, self.models, selector, self._reasoner, check_ties))
+            return finish(start, ranked_list(batch, self.models, selector, self._reasoner, as_if_alone))
 
         spans = batches_of(request.profiles, scorer.fitted.dense_width, max(selector.depth, selector.n))
         first_with_history = int(np.argmax(request.profiles.rows.lengths > 0)) if len(spans) > 1 else 0
         return in_parallel(work, spans, "Recommending", first_with_history)
+
+    def _timed(self, request: Request) -> Request:
+        if request.query.time is None:
+            return request
+        return request._replace(profiles=self.at_moment(request.profiles, request.query))
+
+    def _selector_for(self, request: Request, spare: int = 0) -> Selector:
+        query = request.query
+        if request.candidates is not None:  # every one is kept, available or not
+            return Selector(query.n, None, self.models.popularity, self._rules.tiers(query.boost), None)
+        return self.selector(query, request.allowed, spare=spare)
 
     def at_moment(self, profiles: Profiles, query: Query) -> Profiles:
         """Return profiles that tell the model when they are asked about."""

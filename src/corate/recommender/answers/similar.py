@@ -104,17 +104,18 @@ class RelatedItems:
 
     def table(self, items: Ints, whole: bool) -> pl.DataFrame:
         """The `whole` table also says which item each row is related to."""
-        top, n_rated = self.top(items), len(self._pipeline.items.rated)
+        pipeline, top = self._pipeline, self.top(items)
         rows, places = np.nonzero(top.items >= 0)
-        found = top.items[rows, places]
-        columns = [
-            pl.Series("rank", (places + min(self._query.offset, self._pipeline.n_items) + 1).astype(np.int32)),
-            *(named(self._pipeline, found, "similar_item", "similar_title") if whole else named(self._pipeline, found)),
-            pl.Series("similarity", top.scores[rows, places]),
-        ]
-        if self._pipeline.fitted.n_items > n_rated:
-            columns.append(SOURCE_NAMES[np.where(np.maximum(found, items[rows]) >= n_rated, ATTRIBUTES, MODEL)])
-        return frame_of([item_ids(self._pipeline).take(items[rows]).alias("item"), *columns] if whole else columns)
+        asked, found = items[rows], top.items[rows, places]
+        first_rank = min(self._query.offset, pipeline.n_items) + 1
+        columns = [item_ids(pipeline).take(asked).alias("item")] if whole else []
+        columns.append(pl.Series("rank", (places + first_rank).astype(np.int32)))
+        columns += named(pipeline, found, "similar_item", "similar_title") if whole else named(pipeline, found)
+        columns.append(pl.Series("similarity", top.scores[rows, places]))
+        if pipeline.fitted.n_items > (n_rated := len(pipeline.items.rated)):
+            either_is_new = np.maximum(asked, found) >= n_rated
+            columns.append(SOURCE_NAMES[np.where(either_is_new, ATTRIBUTES, MODEL)])
+        return frame_of(columns)
 
     def spans(self, count: int) -> list[pool.Block]:
         places = max(self._selector.depth, self._selector.n)

@@ -1,6 +1,7 @@
 """Answers as Polars frames, built only with calls that work in a forked process."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,7 @@ def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return frame_of([pl.concat([frame[name] for frame in (first, *rest)]) for name in first.columns])
 
 
+@lru_cache(64)  # making a column takes as long as a tenth of a quick list
 def ranks(count: int, offset: int = 0) -> pl.Series:
     return pl.Series("rank", np.arange(offset + 1, offset + count + 1).astype(np.int32))
 
@@ -60,13 +62,11 @@ def _ids_or_null(pipeline: Pipeline, items: Ints, name: str) -> pl.Series:
 
 def lists_table(pipeline: Pipeline, users: pl.Series, ranked: RankedList) -> pl.DataFrame:
     size = len(ranked.items)
-    owners = users.new_from_index(0, size) if len(users) == 1 and size else at(users, ranked.rows)
-    columns = [
-        owners.alias("user"),
-        pl.Series("rank", ranked.ranks),
-        *named(pipeline, ranked.items),
-        pl.Series("score", ranked.scores),
-    ]
+    if ranked.height == 1 and size:
+        owners, places = users.new_from_index(0, size), ranks(size, int(ranked.ranks[0]) - 1)
+    else:
+        owners, places = at(users, ranked.rows), pl.Series("rank", ranked.ranks)
+    columns = [owners.alias("user"), places, *named(pipeline, ranked.items), pl.Series("score", ranked.scores)]
     if ranked.predicted is not None:
         columns.append(pl.Series("predicted", ranked.predicted))
     all_from_model = size > 0 and not np.count_nonzero(ranked.sources)

@@ -60,18 +60,18 @@ class Diversifier:
             tags = attribute.tags
             shares = np.bincount(tags.indices, minlength=tags.width) / len(items)
             telling = np.minimum(np.log(shares[tags.indices]) / np.log(_TELLING_SHARE), 1)
-            parts.append(
-                tags.with_values(np.sqrt(_CATEGORY_WEIGHT * np.abs(telling) / tags.lengths.repeat(tags.lengths)))
-            )
+            tags_of_item = tags.lengths.repeat(tags.lengths)
+            weights = _CATEGORY_WEIGHT * np.abs(telling) / tags_of_item
+            parts.append(tags.with_values(np.sqrt(weights)))
         return Rows.side_by_side(parts) if parts else Rows.empty(len(items), 0)
 
     def rerank(self, top: Top, n: int, strength: float) -> Top:
         (points, counts), groups = self._behaviour, self._groups
         head = top.scores[:, :CANDIDATES]
-        crowd = counts[top.items[:, :CANDIDATES]]
-        least = np.where(head > 0, crowd, np.inf).min(axis=1, keepdims=True)
+        users = counts[top.items[:, :CANDIDATES]]
+        least = np.where(head > 0, users, np.inf).min(axis=1, keepdims=True)
         power = _RATINGS_POWER if self._models.fitted.data.scale.kind == "ratings" else _EVENTS_POWER
-        obscurity = (np.minimum(least, crowd) / crowd) ** (power * strength)
+        obscurity = (np.minimum(least, users) / users) ** (power * strength)
         np.multiply(head, obscurity, out=head, where=head > 0)
 
         def work(start: int, stop: int) -> None:

@@ -51,7 +51,8 @@ class Pairs:
         """Take the estimates of all pairs or of the known ones, add the baseline's for the rest, and clip."""
         answered: Any = self._known
         if estimates is not None and len(estimates.values) == len(self._known):
-            values, origins, answered = estimates.values, np.zeros(len(self._known), np.uint8), slice(None)
+            answered = slice(None)
+            values, origins = estimates.values, np.full(len(self._known), _MODEL, np.uint8)
         else:
             values, origins = self._baseline_estimates(), np.full(len(self._known), _UNKNOWN, np.uint8)
             if estimates is not None:

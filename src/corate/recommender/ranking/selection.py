@@ -64,7 +64,8 @@ def _walk(order: Ints, values: Floats, allowed: Mask | None) -> Ints:
     if allowed is None:
         return order
     most = _FEW_ALLOWED * len(allowed)
-    if np.count_nonzero(allowed[: len(allowed) // 8]) > most or np.count_nonzero(allowed) > most:  # a part often tells
+    first_part = allowed[: len(allowed) // 8]  # it often tells, and is quicker to count
+    if np.count_nonzero(first_part) > most or np.count_nonzero(allowed) > most:
         return order
     few = np.flatnonzero(allowed)
     return few[np.argsort(-values[few], kind="stable")].astype(np.int32)
@@ -84,8 +85,10 @@ class Selector:
         diversity: float = 0.0,
     ) -> None:
         """Without `popularity`, no list is topped up."""
-        self.n, self._allowed, self._popularity, self._tiers, self._caps = n, allowed, popularity, tiers, caps
-        self._diversifier, self._diversity = diversifier if diversity else None, diversity
+        self.n, self._popularity = n, popularity
+        self._allowed, self._tiers, self._caps = allowed, tiers, caps
+        self._diversifier = diversifier if diversity else None
+        self._diversity = diversity
         # How many rows are asked for at first.
         self.depth = _CAP_DEPTH if caps else n
         if diversity:
@@ -102,7 +105,8 @@ class Selector:
             top = self._diversifier.rerank(top, self.depth if self._caps else self.n, self._diversity)
         if self._caps:
             kept = self._within_caps(top)
-            for row in np.flatnonzero((kept.items[:, -1] < 0) & (top.items[:, -1] >= 0)).tolist():
+            is_short, may_have_more = kept.items[:, -1] < 0, top.items[:, -1] >= 0
+            for row in np.flatnonzero(is_short & may_have_more).tolist():
                 own = Top(kept.items[row : row + 1], kept.scores[row : row + 1])
                 reused = None if source.cuts_candidates else _row_of(scores, row)
                 self._fill(source, profiles.slice(row, row + 1), scope.row(row), own, reused)
@@ -192,7 +196,8 @@ class Selector:
         """Order some entries as `top_n` does. A factor multiplies a positive score and divides a negative one."""
         scores = np.where(scores > 0, scores * factors, scores / factors)
         likes = 0 if self._popularity is None else np.maximum(self._popularity[1][items], 0)
-        order = np.lexsort((items, np.where(scores == 0, -(likes + 1.0) * factors, 0), -scores, rows))
+        top_up_scores = np.where(scores == 0, (likes + 1.0) * factors, 0)
+        order = np.lexsort((items, -top_up_scores, -scores, rows))
         places = np.arange(len(rows)) - np.searchsorted(rows, rows)
         used = places < depth
         top = Top(np.full((height, depth), -1, np.int32), np.zeros((height, depth), np.float32))

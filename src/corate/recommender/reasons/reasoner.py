@@ -96,7 +96,8 @@ class Reasoner:
         """1 for a like or for interest, and -1 for a dislike. A dislike can add to a score, but is no reason."""
         scale = self._scale
         against = scale.preference(values) < 0
-        return (scale.liked(values) if scale.kind == "ratings" else ~against).view(np.int8) - against.view(np.int8)
+        in_favour = scale.liked(values) if scale.kind == "ratings" else ~against
+        return in_favour.view(np.int8) - against.view(np.int8)
 
     def _verbs(self, profiles: Profiles) -> np.ndarray:
         """Return what was done with each entry, as a place in VERBS. A goal says more than interest does."""
@@ -108,7 +109,8 @@ class Reasoner:
         elif events is not None and events.kinds is not None and events.size:
             order, starts, _ = events.pairs()
             weights = np.array([{"goal": 2, "interest": 1}.get(kind.role, 0) for kind in events.vocabulary])
-            telling = np.maximum.reduceat(weights[events.kinds[order]] * events.size + order, starts) % events.size
+            weight_then_position = weights[events.kinds[order]] * events.size + order
+            telling = np.maximum.reduceat(weight_then_position, starts) % events.size
             names = np.array([_VERB_NAMES.index(verb_of(kind, self._verb)) for kind in events.vocabulary])
             verbs = names[events.kinds[telling]]
         if profiles.cart:
@@ -122,11 +124,13 @@ class Reasoner:
         found = _StrongestTerms(np.full(shape, -1), np.zeros(shape, np.float32), np.zeros(len(items), np.int64))
         if not (asked := np.flatnonzero(evidence > 0)).size:
             return found
-        signs, entry_of = self._signs(profiles.rows.values), np.zeros(self._models.n_items, np.int32)
+        signs = self._signs(profiles.rows.values)
+        entry_of = np.zeros(self._models.n_items, np.int32)
         for start, stop in pool.balanced(starts_of(profiles.rows.lengths[rows[asked]] + 100), _BATCH_TERMS):
             pairs = asked[start:stop]
-            whose, listed, first = rows[pairs], items[pairs], int(rows[pairs[0]])
-            terms = scorer.terms(profiles.slice(first, int(whose[-1]) + 1), whose - np.int32(first), listed)
+            whose, listed = rows[pairs], items[pairs]
+            first, last = int(whose[0]), int(whose[-1])
+            terms = scorer.terms(profiles.slice(first, last + 1), whose - np.int32(first), listed)
             shares = terms.contributions
             if terms.axis == "user":
                 found.supporters[pairs] = shares.with_values(shares.values > 0).sums()[0]
@@ -180,7 +184,8 @@ class Reasoner:
         if own.max() >= 0:
             # An item of the user's own is listed for that, unless other items weigh more.
             is_own = (terms.sizes[:, _OWN] >= _ABOUT_EQUAL * terms.sizes[:, 0]) | (scorer.mode == "again")
-            repeats = np.flatnonzero(is_own & (own >= 0) & (self._signs(profiles.rows.values[own]) >= 0))
+            is_not_disliked = self._signs(profiles.rows.values[own]) >= 0
+            repeats = np.flatnonzero(is_own & (own >= 0) & is_not_disliked)
             self._tell_repeats(found, profiles, repeats, own[repeats], verbs)
             chosen[repeats] = -1
         told = np.flatnonzero(chosen[:, 0] >= 0)
@@ -189,7 +194,8 @@ class Reasoner:
         done = verbs[chosen]
         for row, pair, (verb, second_verb) in zip(told.tolist(), named.tolist(), done.tolist(), strict=True):
             found.texts[row], found.kinds[row] = self._sentence(*pair, verb, second_verb), _VERB_NAMES[verb]
-        if (sharing := by_attributes[told] | (named[:, 0] >= scorer.fitted.data.n_items)).any():
+        names_a_new_item = named[:, 0] >= scorer.fitted.data.n_items
+        if (sharing := by_attributes[told] | names_a_new_item).any():
             self._tell_shared(found, scorer, told[sharing], items[told[sharing]], done[sharing, 0])
         return found
 
