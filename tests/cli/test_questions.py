@@ -132,6 +132,9 @@ def test_a_given_encoding_reaches_the_other_files(tmp_path):
     pairs.write_bytes("user,item\nann,süß\n".encode("cp437"))
     for line in (f"recommend --user ann --only {only}", f"predict --pairs {pairs}"):
         assert rows(f"{line} --encoding cp437", str(model))[0]["item"] == "süß"
+    items = tmp_path / "items.csv"
+    items.write_bytes("item,title\ntea,Grüner Tee\n".encode("cp437"))
+    assert rows(f"search tee --items {items} --encoding cp437", str(model))[0]["title"] == "Grüner Tee"
 
 
 def test_a_question_takes_a_moment():

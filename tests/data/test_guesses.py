@@ -106,6 +106,11 @@ def test_receipts_that_are_counted_anew_each_day_are_not_merged(read):
     assert len(read(text, columns="user=Receipt").users) == 3
 
 
+def test_times_of_day_are_never_users(read):
+    with pytest.raises(CorateError, match="no column is named as"):
+        read(lines("{day},{clock},{order}"))
+
+
 def test_a_name_with_commas_is_no_list(read):
     assert len(read(lines('{user},"{food}, size {group}, red"', "user,item")).items) == 8
 

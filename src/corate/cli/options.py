@@ -107,7 +107,9 @@ class ReadOptions:
             flag = "model" if spec is not None else fixed[0]
             raise CorateError(f"--{flag} applies to ratings, and {source} is a fitted model. Use corate fit.")
         saved = load(source)
-        return saved if self.items is None else saved.with_items(self.items, columns=self.columns)
+        if self.items is None:
+            return saved
+        return saved.with_items(self.items, columns=self.columns, encoding=self.encoding)
 
 
 @dataclass

@@ -249,7 +249,10 @@ def read_pairs(
     sheet = None
     with suppress(CorateError):  # where either layout fits, pairs are long
         sheet = as_sheet(table, options) if table.header else None
-    table, roles = (sheet, {"user": 0, "item": 1}) if sheet else (table, find_columns(table, options, ("user", "item")))
+    if sheet:
+        table, roles = sheet, {"user": 0, "item": 1}
+    else:
+        roles = find_columns(table, options, ("user", "item"))
     with memory_errors():
         entries = collect(table, roles, options, of_log=False)
     report([f"{table.name}: {finding}" for finding in table.findings])

@@ -228,12 +228,13 @@ class Recommender:
         """Find items by their titles and attributes, ignoring accents and punctuation and allowing a typo."""
         return search(self._pipeline, text, Query.of(n, **options), self._allowed(options))
 
-    def with_items(self, items: Any, *, columns: Any = None) -> "Recommender":
+    def with_items(self, items: Any, *, columns: Any = None, encoding: str | None = None) -> "Recommender":
         """Return the same model, with no refit, where an items file or table has added or changed items.
 
-        Items and columns that it does not name stay as they are. `columns` is as in `corate.read`.
+        Items and columns that it does not name stay as they are. `columns` and `encoding` are as in `corate.read`.
         """
-        table = read_catalog(items, columns=columns, known=self.ratings.items, facts=self.items.columns)
+        known, facts = self.ratings.items, self.items.columns
+        table = read_catalog(items, columns=columns, encoding=encoding, known=known, facts=facts)
         changed = self._with_item_table(table)
         if added := len(changed.items) - len(self.items):
             unused = len(changed.items) - changed.n_items if self.model.name != "auto" else 0

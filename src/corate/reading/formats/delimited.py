@@ -122,7 +122,9 @@ class Delimited(Table):
         """Yield each row's line and trimmed cells."""
         lines, start = StringIO(text).readlines(), 0
         while start < len(lines):
-            reader, done = self._reader(map(lines.__getitem__, range(start, len(lines))), self._separator), start
+            remaining = map(lines.__getitem__, range(start, len(lines)))
+            reader = self._reader(remaining, self._separator)
+            done = start
             for cells in reader:
                 end = start + reader.line_num
                 runs_on = end > done + 1 or (cells and cells[-1].endswith("\n"))
@@ -162,7 +164,10 @@ class Delimited(Table):
 
     @staticmethod
     def _columns(rows: list[list[str]], wanted: Any) -> list[pl.Series]:
-        return [pl.Series([(at < len(row) and row[at]) or None for row in rows], dtype=pl.String) for at in wanted]
+        def cells(at: int) -> list[str | None]:
+            return [row[at] if at < len(row) and row[at] else None for row in rows]
+
+        return [pl.Series(cells(at), dtype=pl.String) for at in wanted]
 
     def whole_lines(self) -> pl.Series:
         """Return each line that is not empty as one value, without the quotes that a CSV writer puts around it."""
@@ -185,27 +190,32 @@ class Delimited(Table):
 
     def _parse(self, wanted: list[int], types: dict[int, pl.DataType], block: bytes) -> Parsed:
         count, padded, respelled = survey(block, ord(self._separator))
-        types = {at: dtype for at, dtype in types.items() if not (padded or (respelled and dtype.is_signed_integer()))}
+        if padded:
+            types = {}
+        elif respelled:  # an id such as 007 must stay text
+            types = {at: dtype for at, dtype in types.items() if not dtype.is_signed_integer()}
         has_quotes = b'"' in block
         # Polars does not see a quote after a space, nor a run of spaces as one separator.
-        if not padded or (self._separator != " " and b' "' not in block):
-            for known in [types, {}] if types else [{}]:
-                with suppress(pl.exceptions.PolarsError, OSError):
-                    frame = pl.read_csv(
-                        block,
-                        has_header=False,
-                        separator=self._separator,
-                        quote_char='"' if self._quoted and has_quotes else None,
-                        schema={str(at): known.get(at, pl.String) for at in range(self._width)},
-                    )
-                    if len(frame) != count:
-                        break
-                    frame = frame[:, wanted]
-                    if padded or has_quotes:  # only then can an empty cell be anything but null
-                        texts = pl.col(pl.String).str.strip_chars() if padded else pl.col(pl.String)
-                        frame = frame.with_columns(pl.when(texts != "").then(texts))
-                    return count, frame.get_columns()
-        return count, None
+        if padded and (self._separator == " " or b' "' in block):
+            return count, None
+        frame = self._frame_of(block, types, has_quotes)
+        if frame is None and types:
+            frame = self._frame_of(block, {}, has_quotes)
+        if frame is None or len(frame) != count:
+            return count, None
+        frame = frame[:, wanted]
+        if padded or has_quotes:  # only then can an empty cell be anything but null
+            texts = pl.col(pl.String).str.strip_chars() if padded else pl.col(pl.String)
+            frame = frame.with_columns(pl.when(texts != "").then(texts))
+        return count, frame.get_columns()
+
+    def _frame_of(self, block: bytes, types: dict[int, pl.DataType], has_quotes: bool) -> pl.DataFrame | None:
+        schema = {str(at): types.get(at, pl.String) for at in range(self._width)}
+        quote = '"' if self._quoted and has_quotes else None
+        try:
+            return pl.read_csv(block, has_header=False, separator=self._separator, quote_char=quote, schema=schema)
+        except (pl.exceptions.PolarsError, OSError):
+            return None
 
     def _mended(self, cells: list[str]) -> list[str]:
         """Join surplus fields in the column with the longest texts, which is the likeliest to hold a separator."""

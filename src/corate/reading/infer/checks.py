@@ -81,6 +81,8 @@ def _why_not_items(choice: Choice, user: Column, item: Column) -> str:
 def _why_not_users(choice: Choice, user: Column, item: Column) -> str:
     value, has_names = choice["rating"], bool(choice.table.names)
     could_be_later = _has_other_columns(choice) or (value and not value.is_a_scale and len(choice.columns) > 3)
+    if user.holds_clocks:
+        return "holds times of day"
     if user.counts_up and could_be_later and not has_names:
         return "numbers the rows"
     if choice.table.outgrows_sample:

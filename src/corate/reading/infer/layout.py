@@ -1,7 +1,7 @@
 """Tell a wide sheet, with a column for each item, from a long table with a row for each rating."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,8 @@ class _Cells:
         self.numbers, self.words = grid[:, 1:], words[:, 1:]  # a blank or a word is NaN
         self.tops = np.fmax.reduce(np.abs(self.numbers), axis=0)
         # Words that stand among numbers are typing slips or a marker. A column of other words holds no ratings.
-        self._spelled = spelled = texts[height:].to_numpy().reshape(-1, height).T
+        spelled = texts[height:].to_numpy().reshape(-1, height).T
+        self._spelled = spelled
         self.slips = set(spelled[self.words & ~np.isnan(self.tops)])
         self.is_text = np.array([bool(set(spelled[rows, at]) - self.slips) for at, rows in enumerate(self.words.T)])
 
@@ -79,40 +80,39 @@ class _Cells:
         return bool(self.first_has_words or counts_up or larger)
 
 
-@dataclass
-class _Clues:
-    cells: _Cells
-    named: bool  # there is a header
-    labelled: bool  # the first column holds ids
-    blank_corner: bool
+def _layout_of(cells: _Cells, has_header: bool, has_ids: bool, blank_corner: bool) -> Literal["wide", "long", "either"]:
+    """The second column says most. In a long table it holds item ids, which have no gaps, fractions or scale."""
+    numbers, words = cells.numbers[:, ~cells.is_text], cells.words[:, ~cells.is_text]
+    height, width = numbers.shape
+    if cells.is_text[0] or width < 2 or len(cells.slips) > 2 or np.isnan(numbers).all():
+        return "long"
+    second = numbers[:, 0]
+    blank = np.isnan(numbers) & ~words
+    unrated = np.isnan(numbers) | (numbers == 0)
+    highest, lowest_top = np.nanmax(cells.tops), np.nanmin(cells.tops)
+    on_scale = highest <= (_HIGHEST_TOP if width > 3 else USUAL_TOP)
+    has_gaps = unrated[:, 0].mean() >= 0.2 and unrated[:, 1:].mean() >= 0.1
+    has_blanks = blank[:, 0].any() and (has_gaps or on_scale)
+    if on_scale and ((second > np.floor(second)).any() or width > 20):
+        return "wide"
 
-    def verdict(self) -> str:
-        """Return wide, long or either.
-
-        The second column says most. In a long table it holds item ids, which have no gaps, fractions or scale.
-        """
-        cells = self.cells
-        numbers, words = cells.numbers[:, ~cells.is_text], cells.words[:, ~cells.is_text]
-        width = numbers.shape[1]
-        if cells.is_text[0] or width < 2 or len(cells.slips) > 2 or np.isnan(numbers).all():
-            return "long"
-        blank, unrated = np.isnan(numbers) & ~words, np.isnan(numbers) | (numbers == 0)
-        on_scale = np.nanmax(cells.tops) <= (_HIGHEST_TOP if width > 3 else USUAL_TOP)
-        gaps = unrated[:, 0].mean() >= 0.2 and unrated[:, 1:].mean() >= 0.1
-        blanks = blank[:, 0].any() and (gaps or on_scale)
-        fractions = on_scale and (numbers[:, 0] > np.floor(numbers[:, 0])).any()
-        vast = width > 20 and (on_scale or unrated.mean() > 0.3)
-        one_row_each = self.labelled and cells.first_is_distinct
-        if self.named and one_row_each:
-            if fractions or blanks or vast or (on_scale and self.blank_corner) or (width > 2 and (on_scale or gaps)):
-                return "wide"
-            alike = np.nanmax(cells.tops) <= (20 if width > 3 else 3) * np.nanmin(cells.tops)
-            return "either" if on_scale or alike else "long"
-        if fractions or (width > 2 and gaps and blanks) or (width > 3 and gaps) or (vast and on_scale):
+    one_row_each = has_ids and cells.first_is_distinct
+    if has_header and one_row_each:
+        is_sparse = width > 20 and unrated.mean() > 0.3
+        if has_blanks or is_sparse or (on_scale and blank_corner):
             return "wide"
-        if width == 2:
-            return "either" if on_scale and gaps and self.named and not self.labelled else "long"
-        return "either" if on_scale and (width > 3 or gaps or (one_row_each and len(blank) > 2)) else "long"
+        if width > 2 and (on_scale or has_gaps):
+            return "wide"
+        are_alike = highest <= (20 if width > 3 else 3) * lowest_top
+        return "either" if on_scale or are_alike else "long"
+
+    if has_gaps and (width > 3 or (width > 2 and has_blanks)):
+        return "wide"
+    if not on_scale:
+        return "long"
+    if width == 2:
+        return "either" if has_gaps and has_header and not has_ids else "long"
+    return "either" if width > 3 or has_gaps or (one_row_each and height > 2) else "long"
 
 
 def _named_as_long(header: list[str]) -> bool:
@@ -120,7 +120,10 @@ def _named_as_long(header: list[str]) -> bool:
     first, *others = [names.roles_of(name, 2) for name in header[:_LOOKED_AT]]
     later: set[str] = set().union(*others)
     both_ids = {"user", "item"} <= later | first and bool(later & {"user", "item"})
-    return both_ids or (len(header) <= 3 and bool(later)) or (len(header) <= 5 and bool(later - {"time"}))
+    if both_ids:
+        return True
+    telling = later if len(header) <= 3 else later - {"time"}
+    return len(header) <= 5 and bool(telling)
 
 
 def _given_ids(table: Table, options: Options) -> int | None:
@@ -135,56 +138,82 @@ def _given_ids(table: Table, options: Options) -> int | None:
     return given_column(table, role, given)
 
 
-def as_sheet(table: Table, options: Options) -> Sheet | None:
-    """Return the table as a sheet if it is one, None if it is long, and stop if it could be either."""
-    forced, header = options.layout in ("wide", "wide-items"), table.header
-    if not forced and (options.layout or options.columns or (header and _named_as_long(header))):
-        return None
-    filled = [at for at, column in enumerate(table.sample) if column.count() or (header and header[at])]
-    if (given := _given_ids(table, options)) is not None:
-        filled = [given, *(at for at in filled if at > given)]
+def _sample_without_totals(table: Table, filled: list[int]) -> list[pl.Series]:
     sample = [table.sample[at] for at in filled[:_LOOKED_AT]]
-    if len(sample) > 3 and header and header[filled[-1]].lower() in names.TOTALS:
+    if len(sample) > 3 and table.header and table.header[filled[-1]].lower() in names.TOTALS:
         sample.pop()
     if sample and sample[0].dtype == pl.String:
         is_total = sample[0].str.to_lowercase().is_in(names.TOTALS).fill_null(False)
-        sample = [column.filter(~is_total) for column in sample] if is_total.any() else sample
+        if is_total.any():
+            sample = [column.filter(~is_total) for column in sample]
+    return sample
+
+
+def _has_a_sheets_shape(sample: list[pl.Series], forced: bool) -> bool:
     types = (*TEXT_TYPES, pl.Null, pl.Boolean, *((pl.Date, pl.Datetime) if forced else ()))
-    simple = all(each.dtype.is_numeric() or each.dtype in types for each in sample)
-    if len(sample) < (2 if forced else 3) or not len(sample[0]) or not simple:
+    are_simple = all(each.dtype.is_numeric() or each.dtype in types for each in sample)
+    return are_simple and len(sample) >= (2 if forced else 3) and len(sample[0]) > 0
+
+
+def _starts_with_header(table: Table, options: Options, first_column: pl.Series, cells: _Cells) -> bool:
+    """A sheet's header may be numbers, and so have been taken for a row."""
+    corner, *ids = first_column
+    if table.header is not None or not table.textual or options.header is not None or not ids or corner in ids:
+        return False
+    return corner is None or cells.first_row_is_header()
+
+
+def _has_a_row_for_each_item(options: Options, corner: str | None, titles: list[str]) -> bool:
+    of_rows = set(options.columns) or names.roles_of(corner or "", 2)
+    if options.layout == "wide-items" or of_rows == {"item"}:
+        return True
+    return options.layout != "wide" and not of_rows and bool(titles) and all(map(names.stands_for_a_user, titles))
+
+
+def as_sheet(table: Table, options: Options) -> Sheet | None:
+    """Return the table as a sheet if it is one, None if it is long, and stop if it could be either."""
+    header = table.header
+    forced = options.layout in ("wide", "wide-items")
+    if not forced and (options.layout or options.columns or (header and _named_as_long(header))):
+        return None
+    filled = [at for at, column in enumerate(table.sample) if column.count() or (header and header[at])]
+    given = _given_ids(table, options)
+    if given is not None:
+        filled = [given, *(at for at in filled if at > given)]
+    sample = _sample_without_totals(table, filled)
+    if not _has_a_sheets_shape(sample, forced):
         if forced:
             raise CorateError(f"{table.name} is not a sheet: that needs a column of ids, then columns of numbers.")
         return None
+
     cells = _Cells(sample, options)
-    corner, *ids = sample[0]
-    may_hold_header = header is None and table.textual and options.header is None and ids and corner not in ids
-    holds_header = bool(may_hold_header) and (corner is None or cells.first_row_is_header())
-    if holds_header:
+    starts_with_header = _starts_with_header(table, options, sample[0], cells)
+    if starts_with_header:
         header = [column[0] or "" for column in table.sample]
         cells = _Cells([column[1:] for column in sample], options)
-    corner = header[filled[0]] if header and (holds_header or table.names) else None
-    says_ids = corner is not None and bool(names.numbers_rows(corner) or names.roles_of(corner))
-    labelled = given is not None or says_ids or cells.first_is_unlike_the_rest()
     if header is None and given is None and cells.first_counts_the_rest():
         table.notes.append("Column 1 counts each row's ratings, so it is left out and the rows are numbered.")
-        return Sheet(
-            table, options, None, list(range(filled[1], len(table.sample))), False, options.layout == "wide-items"
-        )
-    verdict = "wide" if forced else _Clues(cells, corner is not None, labelled, corner == "").verdict()
-    if verdict == "wide" and not forced and header and len(header) == 4 and names.roles_of(header[3], 2):
-        verdict = "either"  # user, item, rating and time, or a film called Time
-    if verdict == "either":
-        readings = "a row for each rating, or a row for each user and a column for each item"
-        raise CorateError(f"{table.name} could have {readings}. Say which with --layout long or --layout wide.")
-    if verdict == "long":
-        return None
-    of_rows = set(options.columns) or names.roles_of(corner or "", 2)
+        rest = list(range(filled[1], len(table.sample)))
+        return Sheet(table, options, None, rest, labelled=False, by_item=options.layout == "wide-items")
+
+    corner = header[filled[0]] if header and (starts_with_header or table.names) else None
+    corner_names_ids = corner is not None and bool(names.numbers_rows(corner) or names.roles_of(corner))
+    has_ids = given is not None or corner_names_ids or cells.first_is_unlike_the_rest()
+    if not forced:
+        layout = _layout_of(cells, has_header=corner is not None, has_ids=has_ids, blank_corner=corner == "")
+        if layout == "long":
+            return None
+        # The last of four may be the time of a rating, or a film called Time.
+        if layout == "either" or (header and len(header) == 4 and names.roles_of(header[3], 2)):
+            layouts = "a row for each rating, or a row for each user and a column for each item"
+            raise CorateError(f"{table.name} could have {layouts}. Say which with --layout long or --layout wide.")
+
     titles = [header[at] for at in filled[1:_LOOKED_AT]] if header else []
-    users_above = not forced and not of_rows and bool(titles) and all(map(names.stands_for_a_user, titles))
-    by_item = options.layout == "wide-items" or of_rows == {"item"} or users_above
-    texts = [filled[at] for at in cells.leading_text(given is None or options.kind == "events")] if forced else []
+    by_item = _has_a_row_for_each_item(options, corner, titles)
+    may_be_ticks = given is None or options.kind == "events"
+    texts = [filled[at] for at in cells.leading_text(may_be_ticks)] if forced else []
     if texts and given is None:
         problem = f"In {table.name}, the ids could be in any of {table.labels([filled[0], *texts])}"
         raise CorateError(f"{problem}. Say which, as in {wide_flags(table, by_item)}.")
     used = [at for at in range(filled[0], len(table.sample)) if at not in texts]
-    return Sheet(table, options, header, used, labelled, by_item)
+    return Sheet(table, options, header, used, has_ids, by_item)

@@ -43,7 +43,8 @@ def _core(levels: Floats, counts: Longs) -> tuple[int, int]:
     spare = max(int(running[-1] * _STRAY_SHARE), 1)
     first, last = (int(at) for at in np.searchsorted(running, [spare + 1, running[-1] - spare]))
     width = float(levels[last]) - float(levels[first])
-    reach = max(width, abs(float(levels[last])) * 0.8) if width else max(abs(float(levels[last])), 4.0)
+    top = abs(float(levels[last]))
+    reach = max(width, 0.8 * top) if width else max(top, 4.0)
     while last + 1 < len(levels) and float(levels[last + 1]) - float(levels[last]) <= reach:
         last += 1
     while first > 0 and float(levels[first]) - float(levels[first - 1]) <= reach:
@@ -63,7 +64,8 @@ def _within_gaps(levels: Floats, counts: Longs, first: int, last: int) -> tuple[
         if levels[below] < 0 <= levels[below + 1] and counts[first : below + 1].sum() <= rare:
             first = below + 1
         may_end = levels[below] == 5 or (levels[below] > 5 and levels[last] not in (10, 100))
-        if may_end and below - first >= 3 and counts[below + 1 : last + 1].sum() <= min(rare, counts[below] / 10):
+        rest_is_rare = counts[below + 1 : last + 1].sum() <= min(rare, counts[below] / 10)
+        if may_end and below - first >= 3 and rest_is_rare:
             return first, below
     return first, last
 
@@ -96,32 +98,38 @@ def interpret(histogram: tuple[Floats, Longs], options: Options, named: str | No
     if kind != "ratings":
         beyond_doubt = named == "counts" and len(levels) == 1  # such as quantities that are all 1
         return Meaning(kind, options.kind is None and not beyond_doubt, has_missing=has_missing)
+    return _meaning_of_ratings(levels, counts, options)._replace(has_missing=has_missing)
+
+
+def _meaning_of_ratings(levels: Floats, counts: Longs, options: Options) -> Meaning:
     unrated: list[float] = []
+    keeps_strays = options.strays == "keep"
     # Below a scale of several steps that starts above 0, -1 is no rating. With 1 alone, it is a thumb down.
-    if len(levels) > 2 and levels[0] == -1 and levels[1] > 0 and levels[-1] >= 4 and options.strays != "keep":
-        unrated, levels, counts = [-1], levels[1:], counts[1:]
-    zeros, rest = counts[levels == 0].sum(), levels != 0
+    if len(levels) > 2 and levels[0] == -1 and levels[1] > 0 and levels[-1] >= 4 and not keeps_strays:
+        unrated.append(-1)
+        levels, counts = levels[1:], counts[1:]
+
+    zeros = counts[levels == 0].sum()
+    nonzero = levels != 0
     first, last = _core(levels, counts)
     # With one other value, 0 is the "no" of a yes-or-no rating.
-    common = levels[first] == 0 and rest.sum() > 1 and zeros > max(counts[rest].max(), counts.sum() / 20)
-    if zeros and (options.zero == "unrated" or (options.zero is None and common)):
+    starts_at_zero = levels[first] == 0 and nonzero.sum() > 1
+    zero_is_commonest = starts_at_zero and zeros > max(counts[nonzero].max(), counts.sum() / 20)
+    if zeros and (options.zero == "unrated" or (options.zero is None and zero_is_commonest)):
         unrated.append(0)
-    if 0 in unrated and rest.any():
-        levels, counts = levels[rest], counts[rest]
-        first, last = _core(levels, counts)
+        if nonzero.any():
+            levels, counts = levels[nonzero], counts[nonzero]
+            first, last = _core(levels, counts)
+
     first, last = _within_gaps(levels, counts, first, last)
-    valid = None
-    if options.strays != "keep" and last - first + 1 < len(levels):
-        # Levels are cut to 8 bits, so the bounds lie in the middle of the gaps.
-        wide = np.concatenate([[-np.inf], levels, [np.inf]])
-        valid = (wide[first : first + 2].mean(), wide[last + 1 : last + 3].mean())
-    # Scales of whole stars start at 1.
-    stars = (
-        zeros > _STRAY_SHARE * counts.sum()
-        and levels[first] == 0
-        and levels[last] in (5, 10)
-        and last - first > 2
-        and not (levels % 1).any()
-    )
     scale = float(levels[first]), float(levels[last])
-    return Meaning("ratings", False, tuple(unrated), valid, has_missing, scale, bool(stars) and options.zero is None)
+    valid = None
+    if not keeps_strays and last - first + 1 < len(levels):
+        # Levels are cut to 8 bits, so the bounds lie in the middle of the gaps.
+        padded = np.concatenate([[-np.inf], levels, [np.inf]])
+        valid = (padded[first : first + 2].mean(), padded[last + 1 : last + 3].mean())
+
+    # Scales of whole stars start at 1.
+    are_whole_stars = scale in ((0, 5), (0, 10)) and last - first > 2 and not (levels % 1).any()
+    doubtful = are_whole_stars and zeros > _STRAY_SHARE * counts.sum() and options.zero is None
+    return Meaning("ratings", unrated=tuple(unrated), valid=valid, scale=scale, zero_is_doubtful=bool(doubtful))

@@ -190,6 +190,8 @@ def match(name: str, role: str) -> Match | None:
     if (role, simple) in _RANKS:
         return Match(_RANKS[role, simple], 0, simple)
     *before, last = _words(name)
+    if role == "event" and before and _RANKS.get((role, before[-1] + last)) == 0:  # ecommerce_action_type
+        return Match(0, 1, simple)
     if role == "time" and ((last in ("at", "on") and before) or simple.endswith(("时间", "日期"))):
         last = "time"
     # book_rating and play_count say what they hold by their last word; avg_rating and release_date are about an item.

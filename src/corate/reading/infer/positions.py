@@ -1,6 +1,7 @@
 """Roles for columns whose names say nothing: user, item, rating and time in that order, where the cells allow it."""
 
 import shlex
+from collections.abc import Callable
 
 from corate.errors import CorateError
 from corate.reading.infer import names
@@ -19,22 +20,29 @@ class NoUsers(CorateError):
     columns: dict[str, int]
 
 
+def _likely_ids(choice: Choice, needed: int) -> list[Column]:
+    """Set aside each sort of column that is seldom an id, as long as enough others are left."""
+    unlikely: tuple[Callable[[Column], object], ...] = (
+        lambda column: column.is_empty,
+        lambda column: column.holds_dates,
+        lambda column: column.holds_clocks,
+        lambda column: choice["event"] and column.holds_times and column.is_unique,
+        lambda column: choice.table.names and names.numbers_rows(column.name) and column.is_unique,
+        lambda column: names.is_fact(column.name),
+    )
+    columns = choice.free()
+    for is_unlikely in unlikely:
+        others = [column for column in columns if not is_unlikely(column)]
+        if len(others) >= needed:
+            columns = others
+    return columns
+
+
 def ids_by_position(choice: Choice) -> None:
     table, lacking = choice.table, [role for role in ("user", "item") if role not in choice.found]
     if not lacking:
         return
-    free = choice.free()
-    for fits in (
-        lambda column: not column.is_empty,
-        lambda column: not column.holds_dates,
-        lambda column: not column.holds_clocks,
-        lambda column: not (choice["event"] and column.holds_times and column.is_unique),
-        lambda column: not (table.names and names.numbers_rows(column.name) and column.is_unique),
-        lambda column: not names.is_fact(column.name),
-    ):
-        fitting = list(filter(fits, free))
-        if len(fitting) >= len(lacking):
-            free = fitting
+    free = _likely_ids(choice, len(lacking))
     if table.names and "user" in lacking:
         _refuse_one_row_an_item(choice, free)
     if table.names and lacking == ["user"] and free:
@@ -50,8 +58,9 @@ def ids_by_position(choice: Choice) -> None:
         rivals = [column for column in free[1:] if column.numbers < 0.5 and not column.holds_times]
         if rivals:
             raise undecided(table, "item", [*rivals, free[0]])
-    if table.names and value and len(before := [column for column in free if column.at < value.at]) > len(lacking):
-        raise undecided(table, lacking[0], sorted(before, key=lambda column: column.is_unique))
+    before_value = [column for column in free if value and column.at < value.at]
+    if table.names and len(before_value) > len(lacking):
+        raise undecided(table, lacking[0], sorted(before_value, key=lambda column: column.is_unique))
     choice.found |= zip(lacking, free, strict=False)
     choice.guessed.update(lacking)
     item = choice["item"]
@@ -99,14 +108,17 @@ def _refuse_another_order(choice: Choice, free: list[Column]) -> None:
 def _refuse_one_row_an_item(choice: Choice, free: list[Column]) -> None:
     """With no user named, a table that has each item once is an items file or one person's ratings."""
     titled = [column for column in free if names.title_rank(column.name) is not None]
-    item, value = choice["item"] or next(iter(titled + free), None), choice["rating"]
+    item = choice["item"] or next(iter(titled + free), None)
+    value = choice["rating"]
     if item is None or not item.is_unique:
         return
-    other, rows = next((column for column in free if column is not item), None), len(item.cells)
+    other = next((column for column in free if column is not item), None)
+    rows = len(item.cells)
     describes = other is not None and names.simplified(other.name) in ("title", "genre", "genres", "description")
     alone = rows >= _FEW_ROWS and (other is None or other.is_unique) and bool(choice["item"] or titled)
     leads = other is not None and choice["item"] is not None and item.at < other.at
-    if not (alone or (leads and (describes or (rows >= _TELLING_ROWS and not value)))):
+    has_only_facts = describes or (rows >= _TELLING_ROWS and not value)
+    if not (alone or (leads and has_only_facts)):
         return
     cause = "it names no user, and has each item once"
     as_items = "Give it as --items beside the ratings, or name --columns user=NAME."
@@ -156,7 +168,8 @@ def values_by_position(choice: Choice, options: Options) -> None:
         is_text = column.numbers == 0 and (len(column.distinct) > USUAL_TOP or column.is_alias_of(item))
         return column.fullness >= 0.5 and not (column.is_all_zero or is_text or _is_fact_about(item, column))
 
-    time, all_numeric = choice["time"], [column for column in free if column.numbers >= 0.5]
+    time = choice["time"]
+    all_numeric = [column for column in free if column.numbers >= 0.5]
     free = free if options.kind else list(filter(could_be_values, free))
     numeric = [column for column in free if column.numbers >= 0.5]
     # A log that has the time before the item ends with whatever else was known, unless that is one column of stars.

@@ -17,6 +17,7 @@ from corate.reading.options import Options
 from corate.reading.table import Lines, Table
 from corate.wording import counted, shown
 
+_AS_TITLE = (4,)
 _LIST_MEMBER = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
 _SPELLED_LIST = r"""(?s)^\[\s*(["'].*["']|[-+.,\deE\s]*)\s*\]$"""
 
@@ -42,9 +43,13 @@ def _id_doubt(name: str, ratings_name: str = "") -> tuple[int, ...] | None:
     found = names.match(name, "item")
     if names.simplified(name) == names.simplified(ratings_name) != "":
         return (0,)
-    if found and found.is_id and not found.qualified and names.title_rank(name) is None:
+    if found and found.qualified:  # parent_product_id is another item's
+        found = None
+    if found and found.is_id and names.title_rank(name) is None:
         return (1 if found.ending < names.BARE else 3, found.rank, found.ending)
-    return (2,) if names.simplified(name) in ("id", "编号") else (4,) if found and not found.qualified else None
+    if names.simplified(name) in ("id", "编号"):
+        return (2,)
+    return _AS_TITLE if found else None
 
 
 def _item_column(header: list[str], ratings_name: str = "") -> int | None:
@@ -52,7 +57,8 @@ def _item_column(header: list[str], ratings_name: str = "") -> int | None:
     if not ranked:
         return None
     rank, at = min(ranked)
-    return None if rank == (4,) and at > 0 and header[0] and names.title_rank(header[0]) is None else at
+    first_may_be_ids = at > 0 and header[0] and names.title_rank(header[0]) is None
+    return None if rank == _AS_TITLE and first_may_be_ids else at
 
 
 class ItemsFile:
@@ -71,12 +77,13 @@ class ItemsFile:
         self._frame, self.findings = pl.concat(parts), table.findings
         self._header = table.header or [""] * self._frame.width
         self._filled = [at for at, column in enumerate(self._frame) if column.count()] or [0]
-        named = (
-            given_column(table, "id", options.id)
-            if options.id
-            else _item_column(self._header, options.columns.get("item", ""))
-        )
-        self._usual = named if named is not None and (options.id or named in self._filled) else self._filled[0]
+        self._usual = self._usual_id_column()
+
+    def _usual_id_column(self) -> int:
+        if self._options.id:
+            return given_column(self.table, "id", self._options.id) or 0
+        named = _item_column(self._header, self._options.columns.get("item", ""))
+        return named if named is not None and named in self._filled else self._filled[0]
 
     def _id_columns(self) -> list[int]:
         """Return the columns that could hold the ids, the usual one first. Row numbers would join by chance."""
@@ -99,8 +106,11 @@ class ItemsFile:
 
         if (usual := coverage(self._usual)) >= 0.6:
             return self._usual
-        cover, best = max(((coverage(at), at) for at in self._id_columns()), key=lambda pair: pair[0])
-        if cover <= usual or (usual and (cover < 0.9 or usual > 0.6 * cover)):
+        best = max(self._id_columns(), key=coverage)
+        cover = coverage(best)
+        is_far_better = cover >= 0.9 and usual <= 0.6 * cover
+        is_the_only_one = usual == 0 and cover > 0
+        if not (is_far_better or is_the_only_one):
             return self._usual
         passed = columns_of(self.table)[self._usual]
         self.findings.append(

@@ -68,10 +68,10 @@ def _parse(table: Table, batch: RowBatch, texts: pl.Series, options: Options, ad
         return numbers
     # A column has few spellings, so each is looked at once.
     odd = texts.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)
-    plain = (
-        odd.str.normalize("NFKC").str.strip_chars().str.replace("−", "-").str.to_lowercase().replace(names.YES_OR_NO)
-    )
-    plain = plain.str.replace_all(r"[ '’](\d{3})\b", "$1").zip_with(plain.str.contains(r"^-?\d{1,3}[ '’]\d"), plain)
+    plain = odd.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    plain = plain.str.replace("−", "-").replace(names.YES_OR_NO)
+    is_spaced = plain.str.contains(r"^-?\d{1,3}[ '’]\d")  # 1 500 and 1'500
+    plain = plain.str.replace_all(r"[ '’](\d{3})\b", "$1").zip_with(is_spaced, plain)
     with_comma = plain.filter(plain.str.contains(r"\d,\d"))
     thousands = options.decimal == "point"
     if options.decimal is None and len(with_comma) and with_comma.str.contains(_GROUPED).all():

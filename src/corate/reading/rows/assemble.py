@@ -44,7 +44,8 @@ class Assembly:
         self._kept: Ints | None = None  # the table's row for each that is left, once some are left out
 
     def _place(self, row: int, count: int) -> str:
-        return self.table.first(self.entries.lines.of(row if self._kept is None else int(self._kept[row])), count)
+        table_row = row if self._kept is None else int(self._kept[row])
+        return self.table.first(self.entries.lines.of(table_row), count)
 
     def _note(self, sentence: str, rows: Mask) -> None:
         count = int(np.count_nonzero(rows))
@@ -73,7 +74,8 @@ class Assembly:
         """Return the data set, or None if times that were not read have to decide between repeats."""
         self.findings += check_named_kinds(self.table.name, self.entries.kind_names, self.rules, self.options)
         cancelled = cancelled_rows(self.table, self.columns, self.entries, self.rules)
-        entries, (users, events, rows, kind) = self.entries, self.sort()
+        entries = self.entries
+        users, events, rows, kind = self.sort()
         ratings = Ratings.of(users, entries.items, events, kind, like)
         if len(ratings) < events.size:
             rivals = kind == "ratings" and events.has_rival_ratings()
@@ -133,7 +135,8 @@ class Assembly:
             self._refuse_doubt(events, rows, self.entries.times)
             rule = "the last row wins" if events.times is None else "the later rating wins"
         by_pair = rows[order]
-        again = by_pair[by_pair != np.repeat(np.minimum.reduceat(by_pair, starts), np.diff(starts, append=len(rows)))]
+        first_rows = np.minimum.reduceat(by_pair, starts)
+        again = by_pair[by_pair != np.repeat(first_rows, np.diff(starts, append=len(rows)))]
         repeated = counted(len(again), "repeated row")
         self.findings.append(
             f"Merged {repeated} for the same user and item ({self._place(int(again.min()), len(again))}): {rule}."

@@ -114,31 +114,38 @@ class CleaningRules(NamedTuple):
         if has_returns:
             roles = roles or {"purchase": role_of("purchase", options.events) or "goal"}
             roles.setdefault("return", role_of("return", options.events) or "against")
-        vocabulary: list[EventKind] = []
-        for name, role in roles.items():
-            if role != "ignore" and find_kind(vocabulary, name) < 0:
-                vocabulary.append(EventKind(name, role))
-        if len(vocabulary) >= MOST_KINDS:
-            raise CorateError(f"{table.name} has over {MOST_KINDS - 1} kinds of event. Give --columns event=none.")
+        vocabulary = _vocabulary(roles, table)
         returns = find_kind(vocabulary, "return") if has_returns else None
-        *marked, busiest = tally.orders
-        guest_ids = tuple(
-            id
-            for id, orders in zip(_GUEST_IDS, marked, strict=True)
-            if orders > max(2 * busiest, 2) and busiest and options.blank_ids != "error"
-        )
-        for id in guest_ids:
-            findings.append(
-                f"Took the user {id}, who has far more orders than any other, as no user; --blank-ids error overrides."
-            )
+        guest_ids = () if options.blank_ids == "error" else _guest_ids(tally, findings)
         has_checkouts = 10 * tally.checkouts["together"] > tally.checkouts["purchases"]
         finds_checkouts = has_checkouts and "basket" not in columns and "basket" not in options.columns
         if finds_checkouts:
             findings.append("Took a visit's purchases at one time as a basket; --columns basket=none overrides.")
         drops_guests = options.blank_ids == "drop"
         return CleaningRules(
-            meaning, tuple(vocabulary), returns, tally.earliest, guest_ids, drops_guests, finds_checkouts, findings
+            meaning, vocabulary, returns, tally.earliest, guest_ids, drops_guests, finds_checkouts, findings
         )
+
+
+def _vocabulary(roles: dict[str, Treatment], table: Table) -> tuple[EventKind, ...]:
+    vocabulary: list[EventKind] = []
+    for name, role in roles.items():
+        if role != "ignore" and find_kind(vocabulary, name) < 0:
+            vocabulary.append(EventKind(name, role))
+    if len(vocabulary) >= MOST_KINDS:
+        raise CorateError(f"{table.name} has over {MOST_KINDS - 1} kinds of event. Give --columns event=none.")
+    return tuple(vocabulary)
+
+
+def _guest_ids(tally: Tally, findings: list[str]) -> tuple[int, ...]:
+    *of_marked, of_busiest = tally.orders
+    if not of_busiest:
+        return ()
+    guest_ids = tuple(id for id, orders in zip(_GUEST_IDS, of_marked, strict=True) if orders > 2 * of_busiest)
+    for id in guest_ids:
+        taken = f"Took the user {id}, who has far more orders than any other, as no user"
+        findings.append(f"{taken}; --blank-ids error overrides.")
+    return guest_ids
 
 
 def _meaning(tally: Tally, table: Table, columns: dict[str, int], options: Options, findings: list[str]) -> Meaning:
@@ -162,7 +169,8 @@ def _meaning(tally: Tally, table: Table, columns: dict[str, int], options: Optio
     meaning = interpret((tally.levels, tally.counts), options, named)
     if meaning.guessed_counts and (named != "counts" or not is_log(table, columns)):
         findings.append(counts_finding(tally.ends))
-    return meaning._replace(mostly_missing=2 * tally.counts[np.isnan(tally.levels)].sum() > tally.counts.sum())
+    blanks = tally.counts[np.isnan(tally.levels)].sum()
+    return meaning._replace(mostly_missing=2 * blanks > tally.counts.sum())
 
 
 def _roles(found: list[str], options: Options, otherwise: Treatment, findings: list[str]) -> dict[str, Treatment]:
@@ -193,8 +201,10 @@ def clean(log: Log, users: Ids, kind_names: list[str], rules: CleaningRules, not
     work.settle_ids(users)
     if rules.kind == "events":
         log.values = None
+    elif log.values is not None and rules.kind == "counts":
+        work.settle_counts(log.values)
     elif log.values is not None:
-        (work.settle_counts if rules.kind == "counts" else work.settle_ratings)(log.values)
+        work.settle_ratings(log.values)
     work.settle_times()
     if work.kept is not None:
         log.keep(work.kept)

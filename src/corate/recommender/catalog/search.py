@@ -13,7 +13,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from corate.arrays import Ints
-from corate.data.items import AVAILABLE, Items
+from corate.data.items import Items
+from corate.data.stock import is_about_stock
 from corate.imports import IMPORT_LOCK
 from corate.kernels.rows import starts_of
 from corate.recommender.catalog.spellings import abbreviation, same_number
@@ -234,7 +235,7 @@ class Search:
 
     @cached_property
     def _attribute_words(self) -> list[tuple[_Words, Ints]]:
-        attributes = [self._items.attribute(name) for name in self._items.columns if name.casefold() != AVAILABLE]
+        attributes = [self._items.attribute(name) for name in self._items.columns if not is_about_stock(name)]
         worded = [each for each in attributes if each.type in ("category", "tags", "text")]
         return [(_Words(_as_lines(list(each.cells))), each.codes) for each in worded]
 

@@ -7,7 +7,8 @@ import polars as pl
 
 from corate.arrays import Ints, Longs
 from corate.data.events import FIRST_DATE
-from corate.data.items import AVAILABLE, column_type
+from corate.data.items import column_type
+from corate.data.stock import is_about_stock
 from corate.recommender import History, Query, Recommender
 from corate.recommender.answers.search import matching_items
 from corate.recommender.catalog.search import Matches
@@ -109,7 +110,7 @@ def _menus(recommender: Recommender) -> dict[str, list[str]]:
     items, menus = recommender.items, {}
     for name in items.columns[:_MOST_MENUS]:
         assert items.table is not None
-        if name.casefold() != AVAILABLE and column_type(items.table[name]) not in ("text", "vector"):
+        if not is_about_stock(name) and column_type(items.table[name]) not in ("text", "vector"):
             values = items.attribute(name).values
             if 1 < len(values) <= _MOST_IN_A_MENU:
                 menus[name] = sorted(values, key=str.casefold)
