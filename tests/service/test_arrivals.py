@@ -20,7 +20,7 @@ class Shop:
     """An export of orders, and the service that reads it. With `zone`, its times are so many hours ahead of UTC."""
 
     def __init__(self, connect_to, path, zone=None, baskets=True):
-        self._path, self._zone = path, zone
+        self._connect_to, self._path, self._zone = connect_to, path, zone
         self._columns = [name for name in COLUMNS if baskets or name != "order_id"]
         self._rows = []
         for user in range(12):
@@ -28,8 +28,11 @@ class Shop:
                 self.add(
                     f"u{user}", f"p{(user + step) % 8}", NOW - (30 - step) * DAY - user, status=status, count=step + 1
                 )
+        self.restart()
+
+    def restart(self):
         self._write()
-        self.client = connect_to(path)
+        self.client = self._connect_to(self._path)
 
     def add(self, user, item, when=NOW, order=None, status="paid", count=1):
         if isinstance(when, int) and self._zone is not None:
@@ -244,3 +247,24 @@ def test_a_source_that_is_read_once_keeps_its_zone(open_shop, connect, tmp_path)
     shop.client = connect(str(tmp_path / "other.db"), source=replace(shop.client.source, repeatable=False))
     shop.post("ann", "new")
     assert shop.counted("new") == {"ann": 2}
+
+
+def test_erasing_an_account_does_not_give_its_order_back_to_the_visit(open_shop):
+    shop = open_shop(zone=1)
+    shop.post("visit-1", "new", NOW - 60, basket="o-one")
+    shop.add("ann", "new", NOW - 60, "o-one")
+    assert shop.counted("new") == {"ann": 1}
+    shop.client.delete("/api/ratings?user=ann")
+    assert shop.counted("new") == {}
+    shop.post("ann", "new", basket="o-two")
+    shop.add("ann", "new", NOW, "o-two")
+    assert shop.counted("new") == {"ann": 1}
+
+
+@pytest.mark.parametrize(("status", "when", "expected"), [("cancelled", NOW, {}), ("paid", NOW - DAY, {"p1": 1})])
+def test_a_row_that_comes_during_a_restart_replaces_its_post_at_once(open_shop, status, when, expected):
+    shop = open_shop()
+    shop.post("ann", "p1", basket="o-ann")
+    shop.add("ann", "p1", when, "o-ann", status)
+    shop.restart()
+    assert history(shop.client, "ann") == expected

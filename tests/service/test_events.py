@@ -9,7 +9,7 @@ import pytest
 from service.running import get, history, listed, post, rate
 
 import corate
-from corate.service.state import overlay
+from corate.service.state import history_cache
 from corate.service.state.database import Database
 
 NOW = int(time.time())
@@ -89,7 +89,7 @@ def test_live_histories_are_those_that_a_refit_makes(connect_to, export, address
         view = client.portal.call(client.live.current)
         return [events_of(each, view.recommender.items) for each in client.portal.call(view.histories, users)]
 
-    monkeypatch.setattr(overlay, "_FEW_CHANGES", few)
+    monkeypatch.setattr(history_cache, "_FEW_CHANGES", few)
     client, rng, users = connect_to(export.path, address), random.Random(few), ["u1", "u2", "u3", "ann", "new"]
     for turn in range(70):
         user, item, chance = rng.choice(users), f"p{rng.randrange(8)}", rng.random()

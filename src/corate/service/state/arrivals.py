@@ -6,6 +6,7 @@ as `known` how much of the item the model already had.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,14 @@ _ACT = ["item", "family"]
 _USERS_ACT = ["user", *_ACT]
 _ROW = [*_USERS_ACT, "amount", "time", "basket", "is_guest", "is_undone"]
 _NOTHING = 1e-6
+
+
+class SourceRows(NamedTuple):
+    """Each table has user, item, amount, time and basket."""
+
+    counted: pl.DataFrame  # with `event`, a place in the vocabulary
+    hidden: pl.DataFrame  # likewise; a deletion or an erasure keeps these out of the model
+    cancelled: pl.DataFrame  # with `is_guest`
 
 
 def _families(vocabulary: Sequence[EventKind]) -> np.ndarray:
@@ -58,20 +67,18 @@ def known_amount(
     return float(len(places))
 
 
-def not_arrived(
-    posts: pl.DataFrame, source: pl.DataFrame, cancelled: pl.DataFrame, vocabulary: list[EventKind], timing: Timing
-) -> pl.DataFrame:
+def not_arrived(posts: pl.DataFrame, source: SourceRows, vocabulary: list[EventKind], timing: Timing) -> pl.DataFrame:
     """Return the posted events that the source lacks, with what is left of their `amount`.
 
-    All three tables have user, item, amount, time and basket. `posts` and `source` have `event`, a place in the
-    vocabulary, and `cancelled` has `is_guest`. `posts` has `known`, and its order in `index`.
+    `posts` has the columns of the source's counted rows, `known`, and its order in `index`.
     """
     if posts.is_empty():
         return posts
     columns = posts.columns
     posts = posts.with_columns(family=pl.Series(_families(vocabulary)).gather(posts["event"]))
-    rows = _rows(source, cancelled, vocabulary)
-    has_baskets, source_users = rows["basket"].count() > 0, rows["user"].unique().implode()
+    rows = _rows(source, posts, vocabulary)
+    has_baskets = rows["basket"].count() > 0
+    source_users = rows["user"].unique().implode()
     posts, rows = _match_baskets(posts, rows)
     posts = _match_times(posts, rows.filter(~pl.col("is_undone")), _USERS_ACT, timing.window)
     if timing.has_dates:
@@ -86,20 +93,22 @@ def not_arrived(
     return posts.filter(pl.col("amount") > _NOTHING).select(columns)
 
 
-def _rows(source: pl.DataFrame, cancelled: pl.DataFrame, vocabulary: list[EventKind]) -> pl.DataFrame:
+def _rows(source: SourceRows, posts: pl.DataFrame, vocabulary: list[EventKind]) -> pl.DataFrame:
     """Return the rows that posts may have become. A cancelled or refunded order's row is a purchase, undone."""
     vocabulary = list(vocabulary)
     purchase = place_kind(vocabulary, None, "goal")
     families = pl.Series(_families(vocabulary))
     returns = [place for place, kind in enumerate(vocabulary) if family_of(kind) == "return"]
-    source = source.with_columns(
-        family=families.gather(source["event"]), is_guest=pl.col("user").is_null(), is_undone=False
-    )
+    # A hidden row still stands for a visit's post in its basket, but not for what its own user has posted since.
+    hidden = source.hidden.drop_nulls("basket").join(posts, on=["user", "basket"], how="anti")
+    hidden = hidden.with_columns(user=None, time=None).cast(source.counted.schema)
+    rows = pl.concat([source.counted, hidden])
+    rows = rows.with_columns(family=families.gather(rows["event"]), is_guest=pl.col("user").is_null(), is_undone=False)
     undone = [
         part.with_columns(family=pl.lit(families[purchase], pl.UInt8), is_undone=True)
-        for part in (cancelled, source.filter(pl.col("event").is_in(returns)))
+        for part in (source.cancelled, rows.filter(pl.col("event").is_in(returns)))
     ]
-    return pl.concat([part.select(_ROW) for part in (source, *undone)])
+    return pl.concat([part.select(_ROW) for part in (rows, *undone)])
 
 
 def _match_baskets(posts: pl.DataFrame, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -34,9 +34,13 @@ def install(source: Source, snapshot: Snapshot, store: Store, models: Path) -> M
 
 def _may_overtake(snapshot: Snapshot, store: Store, after: int) -> bool:
     """Whether the source may hold copies of later writes, or newer rows. Only a fit sorts those out."""
-    earliest, summary = store.earliest_times(max(after, merged_until(snapshot.recommender, store))), snapshot.summary
+    summary, ratings = snapshot.summary, snapshot.recommender.ratings
+    earliest = store.earliest_times(max(after, merged_until(snapshot.recommender, store)))
+    has_events = "add" in earliest and summary.kind != "ratings"
     if summary.latest is None or summary.window is None:
-        return "add" in earliest and summary.kind != "ratings"
+        return has_events
+    if has_events and (ratings.basket_ids is not None or ratings.cancelled is not None):
+        return True  # these can match a post that is later than every event
     return any(time <= summary.latest + summary.window for time in earliest.values())
 
 
@@ -90,7 +94,9 @@ def _reread(source: Source, store: Store, old: Recommender, old_generation: int)
     until = store.state().sequence  # whatever was posted before the source was read may be in it
     require_whole(snapshot, Summary.noted_in(old), checksummed=source.model_file is not None)
     unchanged = _is_of(old, snapshot) and not store.has_changes(merged_until(old, store), until)
-    return old if unchanged and store.state(old_generation).intact else _built(source, snapshot, store, until, [old])
+    if unchanged and store.state(old_generation).intact:
+        return old
+    return _built(source, snapshot, store, until, [old])
 
 
 def _continued(old: Recommender, store: Store, until: int) -> Recommender:

@@ -16,7 +16,7 @@ from corate.fitting import fit
 from corate.models.base import Model
 from corate.progress import log
 from corate.recommender import Recommender
-from corate.service.state.arrivals import not_arrived
+from corate.service.state.arrivals import SourceRows, not_arrived
 from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, user_keys
 from corate.service.state.store import Erasure, Facts, Store
 from corate.service.state.timing import Timing
@@ -64,15 +64,19 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
     id_types: Any = {name: _common_type(posted[name], source[name].dtype) for name in _PAIR}
     source, posted = source.cast(id_types), posted.cast(id_types)
 
-    # The source's rows that a write hides, unless their dates show that they came after it.
-    is_later = timing.is_after(pl.col("time"), pl.col("until")) if timing.has_dates and not after else pl.lit(False)
-    for hidden in (_erased_users(ratings.users, store.identity, erasures), replaced):
-        source = _without(source, _with_id_types(hidden, id_types), is_later)
+    # A write hides the source's rows, unless their dates show that they came after it.
+    is_later = pl.lit(False)
+    if timing.has_dates and not after:
+        is_later = timing.is_after(pl.col("time"), pl.col("until"))
+    erased = _erased_users(ratings.users, store.identity, erasures)
+    source, erased_rows = _split_hidden(source, _with_id_types(erased, id_types), is_later)
+    source, replaced_rows = _split_hidden(source, _with_id_types(replaced, id_types), is_later)
 
     if ratings.feedback.scale.kind != "ratings" and not after:
         is_event = pl.col("action") == "add"
         cancelled = _with_id_types(_cancelled_rows(ratings), id_types)
-        waiting = not_arrived(posted.filter(is_event), source, cancelled, vocabulary, timing)
+        hidden = pl.concat([erased_rows, replaced_rows])
+        waiting = not_arrived(posted.filter(is_event), SourceRows(source, hidden, cancelled), vocabulary, timing)
         posted = pl.concat([posted.filter(~is_event), waiting]).sort("index")
     posted = posted.with_columns(time=timing.placed(posted["time"].to_numpy()))
     return _with_rows(ratings, _together(source, posted, ratings), vocabulary)
@@ -125,13 +129,14 @@ def _with_id_types(frame: pl.DataFrame, id_types: dict[str, Any]) -> pl.DataFram
     return frame.with_columns(plain_integers(frame[name], dtype) for name, dtype in integers.items())
 
 
-def _without(source: pl.DataFrame, hidden: pl.DataFrame, is_later: pl.Expr) -> pl.DataFrame:
-    """Drop the rows of some users, or of some pairs, except those that are later than their `until`."""
-    if hidden.is_empty():
-        return source
-    keys = [name for name in _PAIR if name in hidden]
-    source = source.join(hidden, on=keys, how="left", maintain_order="left")
-    return source.filter(pl.col("until").is_null() | is_later).drop("until")
+def _split_hidden(source: pl.DataFrame, writes: pl.DataFrame, is_later: pl.Expr) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the rows that count, and those that writes to their user or pair hide up to a time, `until`."""
+    if writes.is_empty():
+        return source, source.clear()
+    keys = [name for name in _PAIR if name in writes]
+    source = source.join(writes, on=keys, how="left", maintain_order="left")
+    counts = pl.col("until").is_null() | is_later
+    return source.filter(counts).drop("until"), source.filter(~counts).drop("until")
 
 
 def _source_rows(ratings: Ratings) -> pl.DataFrame:

@@ -1,35 +1,24 @@
 """A fitted model, with the changes that the store has taken since."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from corate.recommender import History, Pipeline, Recommender, pipeline_of
-from corate.service.state.changes import Change, user_keys
+from corate.service.state.changes import user_keys
 from corate.service.state.histories import HistoryEditor
+from corate.service.state.history_cache import HistoryCache, Reader
 from corate.service.state.merge import merged_until
 from corate.service.state.source import Summary
 from corate.service.state.store import Facts, Store, StoreState
 
-_FEW_CHANGES = 2000  # more are read and applied in a thread
-# What a worker remembers of histories, in events; each also costs a little in itself.
-_REMEMBERED, _COST_OF_ONE = 3_000_000, 50
-
 Made = TypeVar("Made")
-Reader = Callable[..., Awaitable[Any]]
 
 
 def with_facts(recommender: Recommender, items: dict[str, Facts]) -> Recommender:
     return recommender.with_item_changes([facts | {"item": item} for item, facts in items.items()])
-
-
-class _Remembered(NamedTuple):
-    history: History
-    applied: int  # the sequence of its last change
-    checked: int  # it had no later one up to this
 
 
 class View:
@@ -43,15 +32,17 @@ class View:
         self.recommender, self.generation = recommender, generation
         self._store, self._read = store, read
         self.timing = Summary.noted_in(recommender).timing
-        self.editor = HistoryEditor(recommender, self.timing)
         self.erased: frozenset[str] = frozenset()  # deleted users whom the model still holds
         self.merged = merged = merged_until(recommender, store)  # the model holds the store up to here
         # How far it has followed the store.
         self.state = StoreState(store.identity, 0, 0, logged=merged, items=merged, erased=merged, intact=True)
         self._user_keys = user_keys(store.identity, recommender.ratings.users)
         self._cached: dict[Any, Any] = {}
-        self._remembered: dict[str, _Remembered] = {}
-        self._weight = 0
+        self._start_histories()
+
+    def _start_histories(self) -> None:
+        self.editor = HistoryEditor(self.recommender, self.timing)
+        self._histories = HistoryCache(self.editor, self.merged, self._store, self._read)
 
     @property
     def pipeline(self) -> Pipeline:
@@ -83,47 +74,9 @@ class View:
         if items := self._store.items(max(self.state.items, self.merged)):
             view.recommender, view._cached = with_facts(self.recommender, items), {}
             if len(view.recommender.items) != len(self.recommender.items):  # rows that were waiting may now count
-                view.editor, view._remembered, view._weight = HistoryEditor(view.recommender, self.timing), {}, 0
+                view._start_histories()
         return view
 
     async def histories(self, users: list[str]) -> list[History]:
         """Return what some users have done, as of now."""
-        logged = self.state.logged
-        if logged <= self.merged:
-            return [self.pipeline.people.history(user) for user in users]
-        found = {
-            user: self._remembered.get(user)
-            or _Remembered(self.pipeline.people.history(user), self.merged, self.merged)
-            for user in users
-        }
-        if stale := {user: entry.applied for user, entry in found.items() if entry.checked < logged}:
-            changes = await self._read(self._store.changes_of, stale, _FEW_CHANGES)
-            if changes is None:
-                edited = await asyncio.to_thread(lambda: self._edited(found, self._store.changes_of(stale), logged))
-            else:
-                edited = self._edited(found, changes, logged)
-            found |= edited
-            self._remember({user: edited.get(user) or found[user]._replace(checked=logged) for user in stale})
-        return [found[user].history for user in users]
-
-    def _edited(
-        self, found: dict[str, _Remembered], changes: dict[str, list[tuple[int, Change]]] | None, logged: int
-    ) -> dict[str, _Remembered]:
-        if not changes:
-            return {}
-        histories = self.editor.edited([found[user].history for user in changes], list(changes.values()))
-        return {
-            user: _Remembered(history, own[-1][0], logged)
-            for (user, own), history in zip(changes.items(), histories, strict=True)
-        }
-
-    def _remember(self, entries: dict[str, _Remembered]) -> None:
-        if self._weight > _REMEMBERED:
-            self._remembered.clear()
-            self._weight = 0
-        for user, entry in entries.items():
-            old = self._remembered.get(user)
-            if old is None or old.history is not entry.history:
-                events = entry.history.events
-                self._weight += _COST_OF_ONE + (len(entry.history.items) if events is None else events.size)
-            self._remembered[user] = entry
+        return await self._histories.histories(users, self.pipeline.people.history, self.state.logged)
