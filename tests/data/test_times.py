@@ -71,6 +71,14 @@ def test_a_year_of_two_digits_is_read_rightly_or_asked_about(read, spelling):
         assert spelling.startswith("%y") and "--dates ymd" in str(error)
 
 
+@pytest.mark.parametrize("spelling", ["%m/%d/%Y %H:%M", "%d/%m/%Y %H:%M"])
+def test_a_log_of_a_few_days_is_not_spread_over_months(read, spelling):
+    moments = [datetime(2024, 5, day, hour, day) for day in range(2, 7) for hour in (9, 12, 15)]
+    ratings = read(log_of([moment.strftime(spelling) for moment in moments]))
+    assert days_of(ratings) == [moment.date() for moment in moments]
+    assert "could have the day or the month first" in ratings.findings[0]
+
+
 def test_a_year_that_could_be_first_or_last(read):
     text = log_of(["24-01-11", "24-02-15", "24-02-20"])
     with pytest.raises(CorateError, match="--dates ymd or --dates dmy"):

@@ -16,6 +16,7 @@ from corate.wording import shown
 
 _FEW_UNREADABLE = 0.1  # of the rows; with more, the others are not to be trusted either
 _HOPELESS = 1000  # rows that one order fails on and another reads
+_MANY_CLOCKS = 10
 _YEAR = 365 * dates.DAY
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -55,6 +56,15 @@ class _Attempt:
         """Return the first and the last time, leaving aside a few that may be slips."""
         first, last = np.nanquantile(self.seconds(), [0.02, 0.98], method="nearest")
         return first, last
+
+
+def _is_a_few_days(month_first: _Attempt, day_first: _Attempt) -> bool:
+    """A log with many times of day is more likely of days in a row than of the same day in each month."""
+    start, end = month_first.ends()
+    usual_start, usual_end = day_first.ends()
+    if 10 * (end - start) >= usual_end - usual_start:
+        return False
+    return len(np.unique(month_first.seconds() % dates.DAY)) >= _MANY_CLOCKS
 
 
 def _are_seconds(numbers: pl.Series) -> bool:
@@ -176,4 +186,7 @@ class TimeColumn:
         if not rivals or best.agrees_with(rivals[0]):
             return times
         ambiguity = f"Dates such as {self._example} could have the day or the month first"
-        return times._replace(ambiguity=ambiguity, swapped=rivals[0].seconds())
+        times = times._replace(ambiguity=ambiguity, swapped=rivals[0].seconds())
+        if _is_a_few_days(rivals[0], best):
+            return times._replace(seconds=times.swapped, swapped=times.seconds, order=rivals[0].order)
+        return times

@@ -67,7 +67,8 @@ class Assembly:
             outcome = "times are not used" if events.times is None else "its row has no time"
             self.findings.append(f"{unreadable}, so {outcome}.")
         if ambiguity := entries.times.ambiguity:
-            self.findings.append(f"{ambiguity}. The day is taken first; --dates mdy overrides.")
+            first, other = ("day", "mdy") if entries.times.order == "dmy" else ("month", "dmy")
+            self.findings.append(f"{ambiguity}. The {first} is taken first; --dates {other} overrides.")
         return users, events, rows, rules.kind
 
     def build(self, like: float | None, times_unread: bool = False) -> Ratings | None:
