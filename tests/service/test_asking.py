@@ -101,6 +101,16 @@ def test_an_audience_leaves_out_deleted_users_and_those_who_have_just_taken_the_
     assert [(row["rank"], row["user"]) for row in found] == [(2, others[31]), (3, others[32])]
 
 
+def test_a_user_of_a_models_later_events_is_served_and_can_be_deleted(connect, films):
+    later = films.with_events(pl.DataFrame({"user": ["late"], "item": [1], "rating": [5]}))
+    client = connect(recommender=later)
+    assert_same(get(client, "recommend", user="late"), later.recommend("late"))
+    assert "late" in [row["user"] for row in get(client, "audience", item=33, n=1000)]
+    assert client.delete("/api/ratings", params={"user": "late"}).is_success
+    assert get(client, "ratings", user="late") == []
+    assert "late" not in [row["user"] for row in get(client, "audience", item=33, n=1000)]
+
+
 def test_search_and_histories_have_pages_and_a_total(client, shop):
     for asked in ({"q": ""}, {"q": "coffee"}, {"q": "", "where": "price<=3"}):
         whole = shop.search(asked["q"], 1000, where=asked.get("where"))["item"].cast(pl.String).to_list()

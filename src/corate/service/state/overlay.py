@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from corate.data.ids import Ids
 from corate.recommender import History, Pipeline, Recommender, pipeline_of
 from corate.service.state.changes import user_keys
 from corate.service.state.histories import HistoryEditor
@@ -36,7 +37,8 @@ class View:
         self.merged = merged = merged_until(recommender, store)  # the model holds the store up to here
         # How far it has followed the store.
         self.state = StoreState(store.identity, 0, 0, logged=merged, items=merged, erased=merged, intact=True)
-        self._user_keys = user_keys(store.identity, recommender.ratings.users)
+        self._user_ids, _ = self.pipeline.stored.named()  # a model file may hold users of later events too
+        self._user_keys = user_keys(store.identity, Ids(self._user_ids))
         self._cached: dict[Any, Any] = {}
         self._start_histories()
 
@@ -70,7 +72,7 @@ class View:
         view.state = state
         if erasures := self._store.erasures(max(self.state.erased, self.merged)):
             numbers = np.flatnonzero(np.isin(self._user_keys, list(erasures)))
-            view.erased = self.erased.union(map(str, self.recommender.ratings.users.values[numbers]))
+            view.erased = self.erased.union(map(str, self._user_ids[numbers]))
         if items := self._store.items(max(self.state.items, self.merged)):
             view.recommender, view._cached = with_facts(self.recommender, items), {}
             if len(view.recommender.items) != len(self.recommender.items):  # rows that were waiting may now count
