@@ -101,9 +101,10 @@ def test_an_audience_leaves_out_deleted_users_and_those_who_have_just_taken_the_
     assert [(row["rank"], row["user"]) for row in found] == [(2, others[31]), (3, others[32])]
 
 
-def test_a_user_of_a_models_later_events_is_served_and_can_be_deleted(connect, films):
+def test_a_user_of_a_models_later_events_is_served_and_can_be_deleted(connect, films, tmp_path):
     later = films.with_events(pl.DataFrame({"user": ["late"], "item": [1], "rating": [5]}))
-    client = connect(recommender=later)
+    later.save(tmp_path / "later.corate")
+    client = connect(recommender=later, file=tmp_path / "later.corate")
     assert_same(get(client, "recommend", user="late"), later.recommend("late"))
     assert "late" in [row["user"] for row in get(client, "audience", item=33, n=1000)]
     assert client.delete("/api/ratings", params={"user": "late"}).is_success

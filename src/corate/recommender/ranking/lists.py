@@ -97,10 +97,13 @@ def _page(grid: _Grid, query: Query) -> tuple[Ints, Ints, Ints, Floats, Floats]:
     """Return the row, rank, item, score and evidence of each used place on the query's page."""
     page = slice(query.offset, query.offset + query.n)
     items, scores, evidence = grid.items[:, page], grid.scores[:, page], grid.evidence[:, page]
-    used = items >= 0
-    rows, places = used.nonzero()
-    ranks = places + (query.offset + 1)
-    return rows.astype(np.int32), ranks.astype(np.int32), items[used], scores[used], evidence[used]
+    height, length = items.shape
+    rows = np.arange(height, dtype=np.int32).repeat(length)
+    ranks = np.empty(items.shape, np.int32)
+    ranks[:] = np.arange(query.offset + 1, query.offset + length + 1)
+    all_are_full = -1 not in items[:, -1:].ravel().tolist()
+    used = slice(None) if all_are_full else items.ravel() >= 0
+    return rows[used], ranks.ravel()[used], items.ravel()[used], scores.ravel()[used], evidence.ravel()[used]
 
 
 def _sources(
