@@ -76,9 +76,10 @@ def test_a_store_of_schema_2_gives_its_recorded_answers(connect_to, address):
 def test_a_store_of_schema_2_keeps_every_row(address):
     tables = {"corate_log": "sequence, place", "corate_items": "item_id", "corate_writes": "sequence"}
     with closing(Store(restored(SCHEMA_2, address))) as store:
-        before = store.state(), contents(store, tables)
+        state, before = store.state(), contents(store, tables)
+    before["corate_log"] = [(*row, None, None, None, None) for row in before["corate_log"]]  # the new columns
     with closing(open_store(address, create=True)) as store:
-        assert (store.state(), contents(store, tables)) == before
+        assert (store.state(), contents(store, tables)) == (state, before)
         assert [len(rows) for rows in before[1].values()] == [19, 5, 15]
 
 

@@ -56,3 +56,13 @@ def test_fit_includes_the_store(connect, address, model_file, tmp_path):
         "Late Arrival",
     ]
     assert new.ratings.users.find(1) == -1 and len(new.ratings.users) == 400
+
+
+def test_an_event_keeps_its_list_revenue_and_context_until_its_user_is_erased(connect, address):
+    client = connect(address)
+    more = {"list": "a1", "position": 3, "revenue": 19.99, "context": {"device": "phone", "age": 30}}
+    post(client, "events", {"user": "ann", "item": 1} | more)
+    stored = "SELECT list_id, position, revenue, context FROM corate_log"
+    assert client.store.database.run(stored) == [("a1", 3, 19.99, '{"device": "phone", "age": "30"}')]
+    client.delete("/api/ratings?user=ann")
+    assert set(client.store.database.run(stored)) == {(None, None, None, None)}

@@ -1,7 +1,8 @@
 """Turn the rows of a write into changes for the store, or name the row that is wrong."""
 
+import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC
 from functools import cached_property, lru_cache
 from typing import TypeVar
@@ -124,7 +125,20 @@ def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | 
                 f"{row.user!r} would make one user of all guests. Give the id of their visit as the user."
             )
         item = names.item(row.item)
-        change = Change("add", row.user, item, when, row.count or 1.0, row.event, role, row.basket)
+        change = Change(
+            "add",
+            row.user,
+            item,
+            when,
+            value=row.count or 1.0,
+            event=row.event,
+            role=role,
+            basket=row.basket,
+            list_id=row.list,
+            position=row.position,
+            revenue=row.revenue,
+            context=_as_json(row.context) if row.context else None,
+        )
         return _added(view, change, dated=row.time is not None)
 
     kept = [(change, row.id) for change, row in zip(_each(checked, rows), rows, strict=True) if change is not None]
@@ -156,6 +170,10 @@ def items(view: View, rows: Sequence[ItemChange]) -> dict[str, Facts]:
     for item, facts in _each(checked, rows):
         merged.setdefault(item, {}).update(facts)
     return merged
+
+
+def _as_json(facts: Mapping[str, object]) -> str:
+    return json.dumps({name.strip(): _as_text(value) for name, value in facts.items()})
 
 
 def _as_text(value: object) -> str | None:

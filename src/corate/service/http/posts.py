@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 from corate.service.http.schemas import Id, RequestModel, Value
 
 _LONGEST_NAME, _LONGEST_CELL, _MOST_COLUMNS = 100, 100_000, 200
+_LONGEST_FACT, _MOST_FACTS = 1000, 50
 
 _Single = StrictBool | StrictInt | Value | Annotated[StrictStr, Field(max_length=_LONGEST_CELL)]
 _Cell = _Single | Annotated[list[_Single], Field(max_length=10_000)] | None
@@ -18,6 +19,9 @@ def _blank_as_none(value: Any) -> Any:
 
 
 _Optional = Annotated[Id | None, BeforeValidator(_blank_as_none)]
+_Name = Annotated[str, Field(min_length=1, max_length=_LONGEST_NAME)]
+_Fact = StrictBool | StrictInt | Value | Annotated[StrictStr, Field(max_length=_LONGEST_FACT)] | None
+_Context = Annotated[dict[_Name, _Fact], Field(max_length=_MOST_FACTS)]
 
 
 class Rating(RequestModel):
@@ -34,6 +38,12 @@ class Event(RequestModel):
     time: datetime | None = Field(default=None, description="ISO 8601, or epoch seconds or milliseconds. Default: now.")
     basket: _Optional = Field(default=None, description="The order or visit that it belongs to.")
     id: _Optional = Field(default=None, description="An event whose id has been seen before is ignored.")
+    list: _Optional = Field(default=None, description="The id of the list that it was shown in, or came from.")
+    position: Annotated[StrictInt, Field(ge=1, le=1_000_000)] | None = Field(
+        default=None, description="Its row in that list, from 1."
+    )
+    revenue: Annotated[Value, Field(ge=-1e15, le=1e15)] | None = Field(default=None, description="Of the whole row.")
+    context: _Context | None = Field(default=None, description="Facts about the request, such as its device.")
 
 
 class ItemChange(BaseModel):

@@ -29,6 +29,10 @@ class Change(NamedTuple):
     basket: str | None = None
     # How much of this item the model already had for this user around this time; see `arrivals`.
     known: float = 0.0
+    list_id: str | None = None  # the list that it was shown in, or came from
+    position: int | None = None  # in that list, from 1
+    revenue: float | None = None  # of the whole row
+    context: str | None = None  # a JSON object of text cells
 
 
 def user_key(identity: str, user: str) -> int:

@@ -70,11 +70,13 @@ def _to_schema_2(session: Session) -> None:
 
 
 def _to_schema_3(session: Session) -> None:
-    """SQLite's journal notes its checkpoints, and PostgreSQL's planner keeps no samples of users' or baskets' ids."""
+    """Events gain columns, SQLite's journal notes its checkpoints, and PostgreSQL keeps no personal samples."""
+    for column in ("list_id TEXT", "position INTEGER", "revenue DOUBLE PRECISION", "context TEXT"):
+        session.run(f"ALTER TABLE corate_log ADD COLUMN {column}")
     session.run("ALTER TABLE corate_state RENAME COLUMN run TO checkpointed")
     session.run("UPDATE corate_state SET checkpointed = 0")
     if not session.is_sqlite:
-        for column in ("user_id", "basket"):
+        for column in ("user_id", "basket", "list_id", "context"):
             # Naming the type again drops the samples that there are, and rewrites no row.
             session.run(f"ALTER TABLE corate_log ALTER COLUMN {column} TYPE TEXT")
             session.run(f"ALTER TABLE corate_log ALTER COLUMN {column} SET STATISTICS 0")

@@ -24,6 +24,7 @@ _PAGE = 50_000
 _AT_ONCE = 500
 # The columns of the log that hold the fields of a Change.
 _CHANGE = ("action", "user_id", "item_id", "time", "value", "event", "role", "basket", "known")
+_CHANGE += ("list_id", "position", "revenue", "context")
 _FRAME: dict[str, Any] = {
     "sequence": pl.Int64,
     "place": pl.Int32,
@@ -36,6 +37,10 @@ _FRAME: dict[str, Any] = {
     "role": pl.Categorical,
     "basket": pl.String,
     "known": pl.Float32,
+    "list": pl.String,
+    "position": pl.Int32,
+    "revenue": pl.Float64,
+    "context": pl.Categorical,
 }
 
 Facts = dict[str, str | None]  # an item's posted cells, by column
