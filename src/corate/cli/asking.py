@@ -43,6 +43,7 @@ Time = Annotated[
         help="The moment of the question, or each history's last event. Default: the latest event that is known.",
     ),
 ]
+Context = Annotated[list[str] | None, text("COLUMN=VALUE", "A fact about this request: device=phone.")]
 IncludeSeen = Annotated[bool, Option("--include-seen", help="Allow items that the user already has.")]
 Rated = Annotated[
     list[str] | None, text("ITEM[=RATING]", "A visitor's rating of an id or title; without one, the item is liked.")

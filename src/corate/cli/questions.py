@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from corate.cli.asking import (
     Boost,
+    Context,
     Count,
     FilterOptions,
     History,
@@ -44,6 +45,7 @@ def predict(
     history: History = None,
     item: Item = None,
     time: Time = None,
+    context: Context = None,
     pairs: Annotated[str | None, text("FILE", "A file of user and item pairs.")] = None,
     model: Spec = None,
 ) -> None:
@@ -51,7 +53,7 @@ def predict(
     ways = [way for way in (user, rated or None, pairs) if way is not None]
     if len(ways) > 1 or not (ways or history):
         raise CorateError("Give one of --user, --rated, --history, --pairs.")
-    if (item is None) == (pairs is None) or (pairs and (history or time)):
+    if (item is None) == (pairs is None) or (pairs and (history or time or context)):
         raise CorateError("Give --user with --item, or --pairs alone.")
 
     def rows() -> "Iterator[pl.DataFrame]":
@@ -63,7 +65,9 @@ def predict(
             yield recommender.predict_pairs(wanted)
             return
         ratings, recent = parse_rated(rated, recommender), parse_history(history, recommender)
-        yield recommender.prediction(user, announce(item, recommender), rated=ratings, history=recent, time=time)
+        yield recommender.prediction(
+            user, announce(item, recommender), rated=ratings, history=recent, time=time, context=context
+        )
 
     writing.write(rows(), inputs=(source, reading.items, pairs))
 
@@ -78,6 +82,7 @@ def explain(
     user: User = None,
     mode: Mode = "for-you",
     time: Time = None,
+    context: Context = None,
     include_seen: IncludeSeen = False,
     model: Spec = None,
 ) -> None:
@@ -88,7 +93,7 @@ def explain(
         recommender = reading.recommender(source, model, running.seed, times=True)
         asked = announce(item, recommender)
         terms = recommender.explain(
-            user, asked, mode=mode, time=time, include_seen=include_seen, **visit.keywords(recommender)
+            user, asked, mode=mode, time=time, context=context, include_seen=include_seen, **visit.keywords(recommender)
         )
         log.info("The score is %.4f, the sum of these contributions.", terms["contribution"].sum())
         yield terms
@@ -106,6 +111,7 @@ def rank(
     user: User = None,
     mode: Mode = "for-you",
     time: Time = None,
+    context: Context = None,
     boost: Boost = None,
     model: Spec = None,
 ) -> None:
@@ -115,7 +121,9 @@ def rank(
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=True)
         items = split_items(item, recommender)
-        yield recommender.rank(user, items, mode=mode, time=time, boost=boost, **visit.keywords(recommender))
+        yield recommender.rank(
+            user, items, mode=mode, time=time, context=context, boost=boost, **visit.keywords(recommender)
+        )
 
     writing.write(rows(), inputs=(source, reading.items))
 
@@ -130,6 +138,7 @@ def audience(
     offset: Offset = 0,
     mode: Mode = "for-you",
     time: Time = None,
+    context: Context = None,
     include_seen: IncludeSeen = False,
     model: Spec = None,
 ) -> None:
@@ -138,7 +147,13 @@ def audience(
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=mode != "for-you")
         yield recommender.audience(
-            announce(item, recommender), n, offset=offset, mode=mode, time=time, include_seen=include_seen
+            announce(item, recommender),
+            n,
+            offset=offset,
+            mode=mode,
+            time=time,
+            context=context,
+            include_seen=include_seen,
         )
 
     writing.write(rows(), inputs=(source, reading.items))
@@ -157,6 +172,7 @@ def similar(
         Literal["alike", "together", "after"], Option(help="Items that are alike, share a basket, or come after.")
     ] = "alike",
     time: Time = None,
+    context: Context = None,
     n: Count = 10,
     offset: Offset = 0,
     model: Spec = None,
@@ -166,7 +182,11 @@ def similar(
         raise CorateError("Give one of --item, --user, --all.")
     if everything and offset:
         raise CorateError("--offset pages through one list. With --all, raise -n.")
-    options: dict[str, Any] = filters.keywords(n, reading.encoding) | {"relation": relation, "time": time}
+    options: dict[str, Any] = filters.keywords(n, reading.encoding) | {
+        "relation": relation,
+        "time": time,
+        "context": context,
+    }
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from corate.cli.asking import Count, FilterOptions, IncludeSeen, Mode, Offset, Time, Visit
+from corate.cli.asking import Context, Count, FilterOptions, IncludeSeen, Mode, Offset, Time, Visit
 from corate.cli.options import ReadOptions, RunOptions, Source, Spark, Spec, WriteOptions, protect, text
 from corate.errors import CorateError
 
@@ -30,6 +30,7 @@ def recommend(
     offset: Offset = 0,
     mode: Mode = "for-you",
     time: Time = None,
+    context: Context = None,
     why: Annotated[bool, Option("--why", help="Add the reasons, which the table shows anyway.")] = False,
     predicted: Annotated[bool, Option("--predicted", help="With --all or --visitors, add predicted ratings.")] = False,
     include_seen: IncludeSeen = False,
@@ -47,6 +48,7 @@ def recommend(
     options: dict[str, Any] = filters.keywords(n, reading.encoding) | {
         "mode": mode,
         "time": time,
+        "context": context,
         "include_seen": include_seen,
         "why": why or writing.is_table,
         "predicted": predicted or not streamed,

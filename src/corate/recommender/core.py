@@ -277,7 +277,7 @@ class Recommender:
     def _similar_users(self, user: Any, query: Query, options: SimilarOptions) -> pl.DataFrame:
         if user is None:
             raise CorateError("Give either an item or a user.")
-        has_rules = query != Query(query.n, query.offset, query.time)
+        has_rules = query != Query(query.n, query.offset, query.time, context=query.context)
         names_items = options.get("exclude") is not None or options.get("only") is not None
         if has_rules or names_items or options.get("relation", "alike") != "alike":
             raise CorateError("Filters and relations apply to similar items, not to similar users.")

@@ -26,7 +26,7 @@ class Help(NamedTuple):
     default: Any = None
 
 
-class _Time(TypedDict, total=False):
+class _Occasion(TypedDict, total=False):
     time: Annotated[
         When | None,
         Help(
@@ -35,9 +35,16 @@ class _Time(TypedDict, total=False):
             "event that is known."
         ),
     ]
+    context: Annotated[
+        Mapping[str, Any] | str | list[str] | None,
+        Help(
+            'Facts about this request, such as {"device": "phone"}. They stand in place of the user\'s own. '
+            "A column or a value that the model does not know changes nothing."
+        ),
+    ]
 
 
-class _Mode(_Time, total=False):
+class _Mode(_Occasion, total=False):
     mode: Annotated[
         Mode,
         Help(
@@ -126,7 +133,7 @@ class ExplainOptions(_Visit, _Mode, _Seen, total=False):
     pass
 
 
-class PredictOptions(_History, _Time, total=False):
+class PredictOptions(_History, _Occasion, total=False):
     pass
 
 
@@ -134,7 +141,7 @@ class AudienceOptions(_Mode, _Seen, _Offset, total=False):
     exclude_users: Annotated[Any, Help("Users to leave out.")]
 
 
-class SimilarAllOptions(_Rules, _Time, total=False):
+class SimilarAllOptions(_Rules, _Occasion, total=False):
     relation: Annotated[Relation, Help('"alike", "together" (in one basket) or "after".', "alike")]
 
 

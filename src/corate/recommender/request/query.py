@@ -9,6 +9,7 @@ from corate.data.feedback import Mode
 from corate.errors import CorateError, unknown
 from corate.recommender.request.checks import checked_n
 from corate.recommender.request.conditions import Boost, Cap, Condition, read_boosts, read_caps, read_conditions
+from corate.recommender.request.context import Context, read_context
 from corate.recommender.request.moment import Time, read_moment
 
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -28,6 +29,7 @@ class Query(NamedTuple):
     diversity: float = 0.0
     why: bool = False
     predicted: bool = False
+    context: Context = ()
 
     @staticmethod
     def of(n: int = 10, **options: Any) -> "Query":
@@ -51,6 +53,7 @@ def _read_diversity(diversity: Any) -> float:
 _READERS: dict[str, Callable[[Any], Any]] = {
     "offset": partial(checked_n, name="offset", least=0),
     "time": read_moment,
+    "context": read_context,
     "mode": _read_mode,
     "include_seen": bool,
     "where": read_conditions,

@@ -88,7 +88,7 @@ def similar_items(view: View, stored: History | None, asked: SimilarQuery) -> An
 
 
 def similar_users(view: View, stored: History, asked: SimilarQuery) -> Answer:
-    if misplaced := asked.model_fields_set - {"user", "n", "offset", "time"}:
+    if misplaced := asked.model_fields_set - {"user", "n", "offset", "time", "context"}:
         raise CorateError(f"{min(misplaced)} applies to similar items, not to similar users. Give an item too.")
     if not len(stored.items):
         raise Refusal(404, f"User {stored.user!r} has no ratings.")

@@ -11,7 +11,7 @@ from corate.recommender import History, Pipeline, Query
 from corate.recommender.request.moment import read_moment
 from corate.service.http.schemas import Filters, ListRequest, Step, Who, WhoBody
 
-_RULES = ("where", "cap", "boost")
+_RULES = ("where", "cap", "boost", "context")
 
 
 def rules(given: Any) -> Any:

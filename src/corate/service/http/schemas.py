@@ -15,6 +15,7 @@ MOST_LISTED = 1000
 MOST_SKIPPED = 10_000
 LONGEST_ID = 256
 MOST_RULES = 20
+MOST_FACTS = 100
 
 
 def _as_text(value: Any) -> Any:
@@ -45,6 +46,9 @@ Count = Annotated[int, Field(ge=1, le=MOST_LISTED, description="How many to list
 Offset = Annotated[int, Field(ge=0, le=MOST_SKIPPED, description="How many rows to skip.")]
 _Items = Annotated[list[Text], Field(max_length=MOST_ROWS)]
 _Rules = Annotated[list[Text], Field(max_length=MOST_RULES)]
+_Facts = Annotated[list[Text], Field(max_length=MOST_FACTS)]
+_FactValues = Annotated[dict[_Text, Text | Value | StrictBool | None], Field(max_length=MOST_FACTS)]
+_CONTEXT = "Facts about this request, such as device=phone. Those that the model does not know change nothing."
 _WHERE = "Conditions that must all hold, such as price<=5, brand!=Acme or genres=Comedy|Drama."
 _CAP = "At most so many rows with one value of a column, such as category=2."
 _BOOST = "A condition and how much to favour it, such as brand=Acme:1.5."
@@ -98,6 +102,7 @@ class _Question(RequestModel):
         description="The moment of the question: ISO 8601, a number on the log's clock, or `last` for each "
         "history's own last event. The default is the present.",
     )
+    context: _Facts = Field(default_factory=list, description=_CONTEXT)
 
 
 class WhoQuery(_Question):
@@ -110,6 +115,7 @@ class WhoQuery(_Question):
 
 
 class WhoBody(_Question):
+    context: _Facts | Text | _FactValues = Field(default_factory=list, description=_CONTEXT)  # type: ignore[assignment]
     user: Id | None = None
     rated: Rated | None = None
     history: Annotated[list[Id | Step], Field(max_length=10 * MOST_ROWS)] | None = Field(
