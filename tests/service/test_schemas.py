@@ -80,7 +80,7 @@ def test_a_store_of_schema_2_keeps_every_row(address):
     before["corate_log"] = [(*row, None, None, None, None) for row in before["corate_log"]]  # the new columns
     with closing(open_store(address, create=True)) as store:
         assert (store.state(), contents(store, tables)) == (state, before)
-        assert [len(rows) for rows in before[1].values()] == [19, 5, 15]
+        assert [len(rows) for rows in before.values()] == [19, 5, 15]
 
 
 def test_the_models_folder_of_schema_2_still_tells_other_data(connect_to, tmp_path):
