@@ -11,11 +11,13 @@ import polars as pl
 import pytest
 from formats import record, record_whole
 from polars.testing import assert_frame_equal
+from scipy.stats import spearmanr
 
 import corate
 from corate.models.spec import NAMES
 from corate.storage.container import FORMAT
 
+FROM_THE_RANKER = ("user", "terms", "for-you", "next", "again")
 FORMATS = Path(__file__).parent / "formats"
 
 
@@ -41,11 +43,39 @@ def test_a_released_file_gives_its_recorded_answers(path):
 @pytest.mark.parametrize(
     "path", sorted(FORMATS.glob("[0-9]*/*-*.corate")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_a_released_file_of_a_log_gives_its_recorded_answers(path):
+def test_a_released_file_of_a_log_gives_its_recorded_answers(path, caplog):
     rec = corate.load(path)
+    is_relearned = "learned again" in caplog.text
     for question, recorded in json.loads((path.parent / "answers.json").read_text())[path.stem].items():
         found = record.answer(rec, question).select(*recorded)
-        assert_frame_equal(found, pl.DataFrame(recorded, schema=found.schema), abs_tol=1e-4)
+        recorded = pl.DataFrame(recorded, schema=found.schema)
+        if is_relearned and question in FROM_THE_RANKER:
+            assert found.columns == recorded.columns
+            if question != "terms":
+                assert found["item"].equals(recorded["item"])
+                assert spearmanr(found["score"], recorded["score"]).statistic > 0.5
+        else:
+            assert_frame_equal(found, recorded, abs_tol=1e-4)
+
+
+def test_a_ranker_of_0_2_is_learned_again_with_a_notice_and_can_be_saved(tmp_path, caplog):
+    rec = corate.load(FORMATS / "2-whole" / "shop.corate")
+    assert "learned again" in caplog.text
+    assert rec.recommend(cart=["Spaghetti"], n=1)["title"][0] == "Tomato Pasta Sauce"
+    rec.save(tmp_path / "shop.corate")
+    caplog.clear()
+    assert corate.load(tmp_path / "shop.corate").recommend(1, mode="next").equals(rec.recommend(1, mode="next"))
+    assert not caplog.text
+
+
+def test_a_file_of_0_2_without_histories_answers_from_what_survives_and_says_so(caplog):
+    rec = corate.load(FORMATS / "2-whole" / "shop_bare.corate")
+    assert "ignore the order" in caplog.text
+    assert rec.similar("Spaghetti", 1, relation="together")["title"][0] == "Tomato Pasta Sauce"
+    for mode in ("for-you", "next", "trending"):
+        assert len(rec.recommend(history=["Spaghetti"], mode=mode, why=True)) == 10
+    assert rec.recommend(history=["Spaghetti"], mode="again")["title"].to_list() == ["Spaghetti"]
+    assert "Tomato Pasta Sauce" in rec.recommend(cart=["Spaghetti"])["title"]
 
 
 def test_a_file_of_format_1_knows_that_its_events_are_merged_even_once_saved_again(tmp_path):

@@ -10,8 +10,8 @@ import pytest
 
 from corate.kernels import pool
 from corate.models.adam import Adam
-from corate.models.auto.forecast.batches import Reservoir
-from corate.models.auto.forecast.network import Batch
+from corate.models.auto.ranker.network import Lists
+from corate.models.auto.ranker.training import Reservoir
 from corate.models.state import Lazy
 
 PATIENCE = 20
@@ -129,13 +129,13 @@ def test_a_stream_that_is_left_takes_few_more_jobs():
 
 
 def test_a_reservoir_keeps_the_same_batches_in_any_order():
-    batches = [Batch(np.arange(lists + 1), None, None, None) for lists in range(1, 31)]
+    batches = [Lists(np.arange(lists + 1), *np.zeros((3, lists))) for lists in range(1, 31)]
 
     def kept(order):
         reservoir = Reservoir(100)
         for number in order:
             reservoir.add([batches[number]], np.random.default_rng(number))
-        return [batch.lists for batch in reservoir.batches()]
+        return [batch.height for batch in reservoir.batches(1)]
 
     assert 70 < sum(kept(range(30))) <= 100
     assert all(kept(np.random.default_rng(seed).permutation(30)) == kept(range(30)) for seed in range(20))

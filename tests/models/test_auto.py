@@ -9,11 +9,12 @@ import corate
 from corate.kernels import gram
 from corate.kernels.lowrank import Gate, gated
 from corate.models import cooccurrence
-from corate.models.auto import evidence as auto_evidence
-from corate.models.auto import tuning as auto_tuning
-from corate.models.auto.evidence import gather, readout
+from corate.models.auto.linear import evidence as auto_evidence
+from corate.models.auto.linear import tuning as auto_tuning
+from corate.models.auto.linear.evidence import gather, readout
+from corate.models.auto.linear.ranker import Blend
 from corate.models.auto.model import Auto
-from corate.models.auto.ranking import Blend
+from corate.models.auto.stages import Stages
 from corate.models.shards import Local
 
 FILMS = genres(400, 240, 4, 20)
@@ -65,7 +66,7 @@ def test_the_low_rank_filter_is_that_of_a_dense_eigendecomposition():
 
 
 def test_scores_follow_the_documented_formula(fitted):
-    data, scale, blend = fitted.data, fitted.data.scale, fitted._blend.get()
+    data, scale, blend = fitted.data, fitted.data.scale, Stages(fitted)._blend.get()
     evidence = gather(Local(data), 100, 0)
     order, counts = evidence.popular
     ratings, weights = FILMS[:, order], np.zeros((240, 240))
@@ -95,7 +96,7 @@ def test_terms_sum_to_the_score_in_head_and_tail(fitted):
 
 
 def test_a_rare_item_is_reached_from_its_neighbours(fitted):
-    tail = fitted.ranking.order[100:]
+    tail = fitted.state.linear.get().order[100:]
     scores = np.where(np.isnan(FILMS), dense_scores(fitted, fitted.data.profiles), 0)[:, tail]
     assert (scores.max(axis=0) > 0).all()
     assert np.mean(scores.argmax(axis=0) % 4 == tail % 4) > 0.9
@@ -183,9 +184,12 @@ def test_an_item_on_the_rise_gains_by_the_documented_trend():
     times = rng.integers(1000, size=FILMS.shape)
     times[:, 8] = 990
     data = feedback(FILMS, times=times)
-    start, now = np.quantile(times[known], [0.85, 0.999])
-    recent = np.where(known, 0.5 ** (np.maximum(now - times, 0) / (now - start)), 0).sum(axis=0)
-    trend = (recent + 2) / (known.sum(axis=0) * recent.sum() / known.sum() + 2)
+    start, tenth, now = np.quantile(times[known], [0.85, 0.9, 1], method="lower")
+    # Nobody is new in the latest tenth, so what users did on their first visit counts for a fiftieth.
+    firsts = np.where(known, times, 1000).min(axis=1, keepdims=True)
+    weights = known * np.where(times <= firsts + (now - tenth) // 20, 0.02, 1)
+    recent = (weights * 0.5 ** ((now - times) / (now - start))).sum(axis=0)
+    trend = (recent + 2) / (weights.sum(axis=0) * recent.sum() / weights.sum() + 2)
     unordered = data.profiles._replace(events=None)
     plain, tilted = (dense_scores(model.fit(data), unordered) for model in (Auto(trend=0), Auto()))
     assert trend.argmax() == 8
@@ -207,7 +211,7 @@ def test_chunks_and_partitions_change_only_rounding(monkeypatch):
 def test_predicting_does_not_fit_the_ranking_head():
     fitted = Auto().fit(feedback(FILMS))
     fitted.estimates(fitted.data.profiles, np.zeros(1, np.int32), np.zeros(1, np.int32))
-    assert not fitted.state.ranking.is_known
+    assert not fitted.state.linear.is_known
 
 
 def test_a_higher_count_is_more_interest_within_bounds():

@@ -4,17 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from threadpoolctl import threadpool_info
 
 import corate
 from corate.demo.films import tables
 from corate.kernels import content, pool
-from corate.kernels.rows import Rows
-from corate.models.content import bars
 from corate.models.content.demand import Demand, unseen_demand
 from corate.models.content.features import describe
 from corate.models.content.fields import fields_of
-from corate.models.content.hybrid import Hybrid
 from corate.models.content.nearest import Index, nearest_items
 from corate.models.shards import Local
 
@@ -47,7 +43,7 @@ TELLING = {
 JUNK = {
     "sku": [f"S{number}" for number in RANDOM.permutation(len(IDS))],
     "url": [f"https://shop.example/p/{number}.html" for number in RANDOM.permutation(len(IDS))],
-    "in_stock": RANDOM.choice(["yes", "no"], len(IDS)),
+    "gift_wrap": RANDOM.choice(["yes", "no"], len(IDS)),
     "noise": RANDOM.random(len(IDS)),
 }
 TITLES = pl.DataFrame({"item": IDS, "title": TELLING["words"]})
@@ -110,24 +106,24 @@ def test_a_new_item_works_in_a_history_in_similar_and_in_reasons(shop):
     assert "title: garden" in shop.recommend("u0", 1, only=IDS[KNOWN:], why=True)["because"][0]
 
 
-@pytest.mark.parametrize("odds", [False, True])
-def test_terms_add_up_to_the_scores(shop, odds, monkeypatch):
-    fitted = shop.fitted
-    monkeypatch.setattr(fitted._behaviour, "gives_odds", lambda profiles: odds)
-    hybrid = Hybrid(fitted._behaviour, fitted.content, fitted.data.scale)
-    rare = int(np.argmax(fitted.content.novelties))
-    histories = [[0, 1, 2], [rare], [3, KNOWN + 1], [KNOWN + 2, KNOWN + 5]]
-    items = np.concatenate(histories)
-    rows = Rows.of(np.cumsum([0, *map(len, histories)]), items, np.ones(len(items)), len(IDS))
-    profiles = fitted.data.profiles._replace(rows=rows, users=np.full(4, -1, np.int32), events=None, stored=False)
-    scores = hybrid.scores(profiles)
-    expected = (scores.inputs.to_scipy() @ scores.weights._replace(width=len(IDS)).to_scipy()).toarray()
-    expected[:, scores.dense_items] += scores.dense
-    pairs = np.indices(expected.shape, np.int32).reshape(2, -1)
-    terms = hybrid.terms(profiles, *pairs)
-    np.testing.assert_allclose(terms.offset + terms.contributions.sums()[0], expected.ravel(), rtol=1e-4, atol=1e-5)
-    np.testing.assert_allclose(hybrid.pair_scores(profiles, *pairs), expected.ravel(), rtol=1e-4, atol=1e-5)
-    assert (expected[:, KNOWN:] > 0).any(axis=1).all()
+@pytest.mark.parametrize("timed", [False, True])
+def test_terms_add_up_to_the_scores(shop, timed):
+    model = corate.fit(launches(fresh=True), items=TITLES) if timed else shop
+    rare = IDS[int(np.argmax(shop.fitted.content.novelties))]
+    for history in (IDS[:3], [rare], [IDS[3], IDS[-1]], [IDS[-2], IDS[-5]]):
+        listed = model.recommend(history=history, n=len(IDS)).filter(pl.col("source") != "popular")
+        assert listed["item"].is_in(IDS[-NEW // 2 :]).any()
+        ranked = model.rank(history=history, items=listed["item"]).sort("item")
+        np.testing.assert_allclose(ranked["score"], listed.sort("item")["score"], rtol=1e-3, atol=1e-6)
+        for item, score in listed["item", "score"].gather_every(12).rows():
+            assert model.explain(history=history, item=item)["contribution"].sum() == pytest.approx(score, rel=1e-3)
+
+
+def test_a_history_of_new_items_leads_the_ranker_to_their_theme():
+    model = corate.fit(launches(fresh=True), items=TITLES)
+    listed = model.recommend(history=[IDS[-1]], n=5)
+    assert {theme(item) for item in listed["item"]} == {theme(IDS[-1])}
+    assert set(listed["source"]) == {"attributes"}
 
 
 def test_new_items_with_no_link_to_the_history_still_go_by_their_attributes(monkeypatch):
@@ -221,22 +217,9 @@ def test_a_fit_is_the_same_on_any_number_of_threads(shop):
         pool.set_threads(1 if threads > 1 else 2)
         other = corate.fit(LOG, items=TITLES).fitted.content
         np.testing.assert_array_equal(other.inward.values, shop.fitted.content.inward.values)
-        assert other.exposure == shop.fitted.content.exposure
+        assert other.weights == shop.fitted.content.weights
     finally:
         pool.set_threads(threads)
-
-
-def test_the_bars_are_measured_on_one_blas_thread(monkeypatch):
-    threads, best_items = set(), bars.best_items
-
-    def watched(*arguments):
-        threads.update(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
-        return best_items(*arguments)
-
-    monkeypatch.setattr(bars, "best_items", watched)
-    data = corate.read(LOG, items=TITLES).feedback
-    corate.Auto().fit(data).content.bars.unordered.get()
-    assert threads == {1}
 
 
 @pytest.mark.parametrize("users", [1, 3])

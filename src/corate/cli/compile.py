@@ -5,7 +5,7 @@ import sys
 from corate.progress import log
 
 # Modules of kernels that a command needs late enough for another process to be done with them by then.
-_FOR_LISTS = "factor topn features candidates history factor_residuals listing links lowrank content hybrid"
+_FOR_LISTS = "factor topn features candidates history factor_residuals listing links lowrank content recency products"
 _FOR_EVALUATION = f"estimate topn factor products factor_residuals lowrank gram conjugate {_FOR_LISTS}"
 
 

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from corate.arrays import Ints, Longs, Mask
+from corate.arrays import Floats, Ints, Longs, Mask
 from corate.data.clock import Clock
 from corate.data.events import Events, LogShape
 from corate.data.scale import Scale
-from corate.kernels.rows import Rows
+from corate.kernels.rows import Rows, first_columns
 
 Axis = Literal["item", "user"]
 Mode = Literal["for-you", "next", "again", "trending"]
@@ -43,6 +43,14 @@ def among(keys: Longs, others: Longs) -> Mask:
     return rising[np.searchsorted(rising, keys)] == keys
 
 
+def values_at(table: Rows, places: Rows) -> Floats:
+    """Return the values of a table with rising indices at the entries of other rows, or 0."""
+    keys = np.append(entry_keys(table), np.iinfo(np.int64).max)
+    wanted = entry_keys(places)
+    found = keys.searchsorted(wanted)
+    return np.where(keys[found] == wanted, np.append(table.values, np.float32(0))[found], np.float32(0))
+
+
 def without(rows: Rows, unwanted: Rows) -> Rows:
     """Drop the entries that the same row of `unwanted` has too."""
     return rows.keep(~among(entry_keys(rows), entry_keys(unwanted))) if unwanted.size else rows
@@ -70,6 +78,17 @@ class Profiles(NamedTuple):
             return Rows.empty(self.rows.height, self.rows.width)
         steps = np.cumsum(events.step_starts())
         return events.keep(steps == steps[events.indptr[1:] - 1].repeat(events.lengths))._replace(kinds=None).owned()
+
+    def of_first_items(self, count: int) -> "Profiles":
+        """Leave out the items from number `count` on."""
+        if self.rows.width <= count:
+            return self
+        rows, events = first_columns(self.rows, count), self.events
+        if events is not None:
+            if rows.size < self.rows.size:
+                events = events.keep(events.items < count)
+            events = events._replace(width=count)
+        return self._replace(rows=rows, events=events)
 
     def slice(self, start: int, stop: int) -> "Profiles":
         events = None if self.events is None else self.events.slice(start, stop)

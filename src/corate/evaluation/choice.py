@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from corate.data.ratings import Ratings
-from corate.evaluation.cuts import TooLittleData
+from corate.data.splits import TooLittleData
 from corate.evaluation.lineup import same_lists, settings_text, swept_keys
 from corate.evaluation.results import shortfall
 from corate.evaluation.splits import SplitPlan

@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints, Mask
+from corate.data import splits
 from corate.data.events import Events
 from corate.data.feedback import Feedback, Mode
 from corate.data.ratings import Ratings
 from corate.data.scale import Kind
+from corate.data.splits import Cuts, TooLittleData
 from corate.errors import CorateError, unknown
-from corate.evaluation import cuts
-from corate.evaluation.cuts import TooLittleData
 from corate.evaluation.given import read_test, warn_of_mismatches
 from corate.models.base import checked_seed
 from corate.wording import counted
@@ -156,8 +156,8 @@ class SplitPlan:
             return "the times only order each user's own rows"
         returning, later = np.zeros(events.height, bool), np.zeros(events.height, bool)
         try:
-            for train, test in cuts.by_time(events.times, self.share, self.folds):
-                tested = np.logical_or.reduceat(test & cuts.goals_of(events), events.indptr[:-1])
+            for train, test in splits.by_time(events.times, self.share, self.folds):
+                tested = np.logical_or.reduceat(test & splits.goals_of(events), events.indptr[:-1])
                 returning |= tested & np.logical_or.reduceat(train, events.indptr[:-1])
                 later |= tested
         except TooLittleData:
@@ -202,7 +202,7 @@ class SplitPlan:
             chosen[order[(chosen & (test.lengths > 0))[order]][self.sample :]] = False
         return test.keep(np.repeat(chosen, test.lengths))
 
-    def _cuts(self, ratings: Ratings) -> cuts.Cuts:
+    def _cuts(self, ratings: Ratings) -> Cuts:
         events, folds, seed = ratings.feedback.log, self.folds, int(self.seed)
         if folds and folds > events.size:
             raise TooLittleData(f"{folds:,} folds are more than the data's {counted(events.size, 'rating')}.")
@@ -211,18 +211,18 @@ class SplitPlan:
         if self.split == "time":
             if events.times is None:
                 raise CorateError(f"A time split needs times, and this data has none. {_NAME_THE_TIMES}")
-            return cuts.by_time(events.times, self.share, folds)
+            return splits.by_time(events.times, self.share, folds)
         if self.split == "last":
             if events.times is None and events.baskets is None:
                 raise CorateError(f"split=last needs times or baskets, and this data has none. {_NAME_THE_TIMES}")
-            return cuts.last_step(events)
+            return splits.last_step(events)
         if self.split == "cold":
             if ratings.feedback.attributes is None:
                 raise CorateError("split=cold tests items by their titles and attributes. Give those with --items.")
-            return cuts.whole_items(events, self.share, folds, seed)
+            return splits.whole_items(events, self.share, folds, seed)
         if self.split == "user":
-            return cuts.at_random(events.indptr, self.share, folds, seed, keep_one=True)
-        return cuts.at_random(np.array([0, events.size], np.int64), self.share, folds, seed, keep_one=False)
+            return splits.at_random(events.indptr, self.share, folds, seed, keep_one=True)
+        return splits.at_random(np.array([0, events.size], np.int64), self.share, folds, seed, keep_one=False)
 
 
 def _renumbered(kept: Mask) -> Ints:

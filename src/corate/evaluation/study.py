@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from corate.data.ratings import Ratings
+from corate.data.splits import TooLittleData
 from corate.errors import CorateError
 from corate.evaluation.charts import Chart, Curve, curves
-from corate.evaluation.cuts import TooLittleData
 from corate.evaluation.glossary import COLUMNS
 from corate.evaluation.report import Destination, Report, TextTable, exporting, python_call
 from corate.evaluation.splits import SplitPlan

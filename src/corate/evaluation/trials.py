@@ -10,7 +10,7 @@ import numpy as np
 
 from corate.arrays import Floats, Mask
 from corate.data.ratings import Ratings
-from corate.evaluation.cuts import TooLittleData
+from corate.data.splits import TooLittleData
 from corate.evaluation.given import GivenLists
 from corate.evaluation.lineup import same_lists
 from corate.evaluation.metrics import ListTest, Metrics, RatingTest

@@ -9,8 +9,8 @@ from corate.arrays import Mask
 from corate.data.events import Events
 from corate.data.feedback import Mode
 from corate.data.scale import as_written
+from corate.data.splits import goals_of
 from corate.errors import CorateError
-from corate.evaluation.cuts import goals_of
 from corate.evaluation.splits import NEXT_STEP_MODES, Split
 from corate.kernels.held_out import holds
 from corate.kernels.rows import Rows

@@ -24,7 +24,7 @@ from corate.kernels.select import (
 _BLOCK_ITEMS = 256
 _RIDGE_STEPS = 4
 # What `link_evidence` gives for each link.
-COSINE, RIDGE, COMPANY, RIDGE_COMPANY = range(4)
+COSINE, RIDGE, COOCCURRING, RIDGE_COOCCURRING = range(4)
 
 
 @helper
@@ -109,22 +109,29 @@ def _find_nearest(
 
 
 def link_evidence(
-    targets: Rows, selves: Ints, features: Rows, company: Rows, near: Ints, cosines: Floats, more: int, penalty: float
+    targets: Rows,
+    selves: Ints,
+    features: Rows,
+    cooccurring: Rows,
+    near: Ints,
+    cosines: Floats,
+    more: int,
+    penalty: float,
 ) -> tuple[Ints, Floats]:
     """Return each target's sources, and 4 × targets × sources of evidence. Unused places hold item -1.
 
-    The sources are its `near` items, and the `more` others that most keep their company. RIDGE is the ridge
-    regression of the target's features on those of the nearer half. COMPANY sums the near items' rows of
-    `company`, weighed by their squared cosines, and RIDGE_COMPANY weighs them by the regression.
+    The sources are its `near` items, and the `more` others that most keep their cooccurring. RIDGE is the ridge
+    regression of the target's features on those of the nearer half. COOCCURRING sums the near items' rows of
+    `cooccurring`, weighed by their squared cosines, and RIDGE_COOCCURRING weighs them by the regression.
     """
     sources = np.pad(near, ((0, 0), (0, more)), constant_values=-1)
     evidence = np.zeros((4, *sources.shape), np.float32)
     evidence[COSINE, :, : near.shape[1]] = cosines
     if len(near):
-        scratch = np.zeros(features.width, np.float32), np.zeros((company.width, 2), np.float32)
+        scratch = np.zeros(features.width, np.float32), np.zeros((cooccurring.width, 2), np.float32)
         sizes = near.shape[1], (near.shape[1] + 1) // 2
         vectors = np.empty((3, sizes[1]), np.float32)
-        known = targets, selves, features, company, *sizes, np.float32(penalty)
+        known = targets, selves, features, cooccurring, *sizes, np.float32(penalty)
         _find_evidence(*known, sources, evidence, one_list(more), vectors, *scratch)
     return sources, evidence
 
@@ -169,7 +176,7 @@ def _find_evidence(
     targets: Rows,
     selves: Ints,
     features: Rows,
-    company: Rows,
+    cooccurring: Rows,
     near: int,
     nearer: int,
     penalty: np.float32,
@@ -188,18 +195,18 @@ def _find_evidence(
         voters = min(count, nearer)
         _regress(features, own[:voters], cosines, penalty, ridge, vectors, dense)
         for rank in range(voters):
-            for at in range(np.uint64(company.indptr[own[rank]]), np.uint64(company.indptr[own[rank] + 1])):
-                item: Any = np.uint32(company.indices[at])
-                sums[item, 0] += cosines[rank] * cosines[rank] * company.values[at]
-                sums[item, 1] += ridge[rank] * company.values[at]
+            for at in range(np.uint64(cooccurring.indptr[own[rank]]), np.uint64(cooccurring.indptr[own[rank] + 1])):
+                item: Any = np.uint32(cooccurring.indices[at])
+                sums[item, 0] += cosines[rank] * cosines[rank] * cooccurring.values[at]
+                sums[item, 1] += ridge[rank] * cooccurring.values[at]
         for rank in range(count):
-            evidence[COMPANY, target, rank] = sums[own[rank], 0]
-            evidence[RIDGE_COMPANY, target, rank] = sums[own[rank], 1]
+            evidence[COOCCURRING, target, rank] = sums[own[rank], 0]
+            evidence[RIDGE_COOCCURRING, target, rank] = sums[own[rank], 1]
             sums[own[rank], 0] = 0
         clear(best)
         for rank in range(voters):
-            for at in range(np.uint64(company.indptr[own[rank]]), np.uint64(company.indptr[own[rank] + 1])):
-                item = np.uint32(company.indices[at])
+            for at in range(np.uint64(cooccurring.indptr[own[rank]]), np.uint64(cooccurring.indptr[own[rank] + 1])):
+                item = np.uint32(cooccurring.indices[at])
                 total, sums[item, 0] = sums[item, 0], 0
                 if total >= best.floors[0] and item != selves[target]:
                     offer(best, ONLY, pack(total, item))
@@ -208,9 +215,9 @@ def _find_evidence(
         for rank in range(best.ends[0]):
             other, place = index_of(best.keys[rank]), near + rank
             own[place], cosines[place] = other, _dot(features, other, dense)
-            evidence[COMPANY, target, place] = score_of(best.keys[rank])
-            evidence[RIDGE_COMPANY, target, place] = sums[other, 1]
+            evidence[COOCCURRING, target, place] = score_of(best.keys[rank])
+            evidence[RIDGE_COOCCURRING, target, place] = sums[other, 1]
         _zero_row(targets, target, dense)
         for rank in range(voters):
-            for at in range(np.uint64(company.indptr[own[rank]]), np.uint64(company.indptr[own[rank] + 1])):
-                sums[np.uint32(company.indices[at]), 1] = 0
+            for at in range(np.uint64(cooccurring.indptr[own[rank]]), np.uint64(cooccurring.indptr[own[rank] + 1])):
+                sums[np.uint32(cooccurring.indices[at]), 1] = 0

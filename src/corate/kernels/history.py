@@ -1,4 +1,4 @@
-"""The kernel that weighs each event of a history in several ways."""
+"""Kernels that weigh each event of a history in several ways, and sum the history up."""
 
 from typing import NamedTuple
 
@@ -11,8 +11,9 @@ from corate.kernels.jit import inline, kernel
 
 _ONE = np.float32(1)
 _LEAST = np.float32(1e-6)
-SUMMARY_TRAITS = 3  # the first traits, whose means describe a user
-SUMMARY_BASICS = 5 + 2 * SUMMARY_TRAITS
+_FADED_OUT = 20
+# The columns of a history's summary. The total of each weighting follows them.
+LENGTH, STEPS, LAST_AGE, FIRST_AGE, LAST_WAIT, TOTALS = range(6)
 
 
 @inline
@@ -36,18 +37,19 @@ class Weightings(NamedTuple):
     by_class: FloatMatrix  # classes × weightings
 
 
-class EventSpans(NamedTuple):
+class WeightedHistories(NamedTuple):
     """Row r is events starts[r]:stops[r], of which those from recent[r] on lead to other items."""
 
     starts: Longs
     recent: Longs
     stops: Longs
     items: Ints
+    fitted_items: Ints  # each one's row in a table of the fit, whose last row is for any item that it lacks
     weights: FloatMatrix  # events × weightings
     ages: Floats
     steps_back: Floats
     scales: FloatMatrix  # rows × weightings: what gives the recent weights unit length
-    summaries: FloatMatrix  # rows × (SUMMARY_BASICS + weightings)
+    summaries: FloatMatrix  # rows × (TOTALS + weightings), as logarithms
 
 
 @kernel
@@ -59,8 +61,7 @@ def weigh(
     baskets: Ints,
     now: int,
     unit: float,
-    traits: FloatMatrix,
-    out: EventSpans,
+    out: WeightedHistories,
 ) -> None:
     """Fill in `out`, which starts as zeros. Strengths, classes, times and baskets may each be empty."""
     count = len(weightings.by_step)
@@ -69,41 +70,60 @@ def weigh(
         if last < first:
             continue
         summary, squares = out.summaries[row], out.scales[row]
-        back, begins, size, waited = np.float32(-1), last + 1, _ONE, np.float32(0)
-        whole = latest = _LEAST
+        absence = np.float32(max(now - times[last], 0) / unit if len(times) else 0)
+        steps_back = np.float32(-1)
+        step_start = last + 1
+        log_size = last_wait = np.float32(0)
         for at in range(last, first - 1, -1):
-            if at < begins:
-                back, begins = back + _ONE, at
-                while len(baskets) and begins > first and baskets[begins - 1] == baskets[at]:
-                    begins -= 1
-                size = np.float32(np.log(at - begins + 1))
+            if at < step_start:
+                steps_back += _ONE
+                step_start = at
+                while len(baskets) and step_start > first and baskets[step_start - 1] == baskets[at]:
+                    step_start -= 1
+                log_size = np.float32(np.log(at - step_start + 1))
             gap = np.float32(max(times[last] - times[at], 0) / unit if len(times) else 0)
-            out.ages[at] = gap + (max(now - times[last], 0) / unit if len(times) else 0)
-            out.steps_back[at] = back
-            waited = gap if back <= 1 else waited
-            for way in range(count):
-                fading = weightings.by_position[way] * np.float32(last - at) + weightings.by_step[way] * back
-                fading += weightings.by_time[way] * gap + weightings.by_size[way] * size
-                weight = np.exp(-fading) / (_ONE + weightings.by_visit[way] * gap) if fading < 20 else np.float32(0)
-                weight *= weightings.by_class[classes[at] if len(classes) else 0, way]
-                weight *= strengths[at] if len(strengths) else _ONE
-                out.weights[at, way] = weight
-                summary[SUMMARY_BASICS + way] += abs(weight)
-                squares[way] += weight * weight if at >= out.recent[row] else 0
-            if at >= out.recent[row]:
-                share = _ONE / ((_ONE + back) * (_ONE + back))
-                whole, latest = whole + _ONE, latest + share
-                for trait in range(SUMMARY_TRAITS):
-                    summary[trait] += traits[out.items[at], trait]
-                    summary[SUMMARY_TRAITS + trait] += traits[out.items[at], trait] * share
-        for trait in range(SUMMARY_TRAITS):
-            summary[trait] /= whole
-            summary[SUMMARY_TRAITS + trait] /= latest
-        for way in range(count):
-            squares[way] = _ONE / np.sqrt(squares[way] + _LEAST)
-            summary[SUMMARY_BASICS + way] = rough_log(summary[SUMMARY_BASICS + way] + np.float32(0.1))
-        summary[SUMMARY_BASICS - 5] = rough_log(np.float32(last - first + 1))
-        summary[SUMMARY_BASICS - 4] = rough_log(back + _ONE)
-        summary[SUMMARY_BASICS - 3] = rough_log(out.ages[last] + np.float32(0.01))
-        summary[SUMMARY_BASICS - 2] = rough_log(out.ages[first] + np.float32(0.01))
-        summary[SUMMARY_BASICS - 1] = rough_log(waited + _LEAST)
+            out.ages[at] = gap + absence
+            out.steps_back[at] = steps_back
+            if steps_back <= 1:
+                last_wait = gap
+            event_class = classes[at] if len(classes) else 0
+            strength = strengths[at] if len(strengths) else _ONE
+            for column in range(count):
+                fading = weightings.by_position[column] * np.float32(last - at)
+                fading += weightings.by_step[column] * steps_back
+                fading += weightings.by_time[column] * gap
+                fading += weightings.by_size[column] * log_size
+                weight = np.exp(-fading) if fading < _FADED_OUT else np.float32(0)
+                weight /= _ONE + weightings.by_visit[column] * gap
+                weight *= weightings.by_class[event_class, column] * strength
+                out.weights[at, column] = weight
+                summary[TOTALS + column] += abs(weight)
+                if at >= out.recent[row]:
+                    squares[column] += weight * weight
+        for column in range(count):
+            squares[column] = _ONE / np.sqrt(squares[column] + _LEAST)
+            summary[TOTALS + column] = rough_log(summary[TOTALS + column] + np.float32(0.1))
+        summary[LENGTH] = rough_log(np.float32(last - first + 1))
+        summary[STEPS] = rough_log(steps_back + _ONE)
+        summary[LAST_AGE] = rough_log(absence + np.float32(0.001))
+        summary[FIRST_AGE] = rough_log(out.ages[first] + np.float32(0.01))
+        summary[LAST_WAIT] = rough_log(last_wait + _LEAST)
+
+
+@kernel
+def average_items(histories: WeightedHistories, table: FloatMatrix, means: FloatMatrix) -> None:
+    """Average some first columns of `table` over each row's recent items: evenly, and then by 1 / (1 + steps back)²."""
+    count = means.shape[1] // 2
+    for row in range(len(histories.starts)):
+        even_total = latest_total = _LEAST
+        for at in range(histories.recent[row], histories.stops[row]):
+            share = _ONE / (_ONE + histories.steps_back[at]) ** 2
+            even_total += _ONE
+            latest_total += share
+            for column in range(count):
+                value = table[histories.fitted_items[at], column]
+                means[row, column] += value
+                means[row, count + column] += value * share
+        for column in range(count):
+            means[row, column] /= even_total
+            means[row, count + column] /= latest_total

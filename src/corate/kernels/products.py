@@ -135,3 +135,52 @@ def _find_products(
         add_products(inputs, weights, row, sums)
         for at in range(chosen.indptr[row], chosen.indptr[row + 1]):
             found[at] = sums[chosen.indices[at]]
+
+
+def sparse_product(inputs: Rows, weights: Rows) -> Rows:
+    """Return inputs · weights without its zeros, in no order. Columns past the weights' last row are left out."""
+    room = _room_for_product(inputs, weights) + 1
+    indptr = np.zeros(inputs.height + 1, np.int64)
+    product = Rows(indptr, np.empty(room, np.int32), np.empty(room, np.float32), weights.width)
+    if room > 1:
+        _write_product(inputs, weights, np.zeros(weights.width, np.float32), product)
+    return Rows(indptr, product.indices[: indptr[-1]], product.values[: indptr[-1]], weights.width)
+
+
+@kernel
+def _room_for_product(inputs: Rows, weights: Rows) -> int:
+    room = 0
+    for row in range(len(inputs.indptr) - 1):
+        count = 0
+        for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+            source = inputs.indices[entry]
+            if source < len(weights.indptr) - 1:
+                count += weights.indptr[source + 1] - weights.indptr[source]
+        room += min(count, weights.width)
+    return room
+
+
+@inline
+def _move(sums: Floats, column: Any, product: Rows, size: Any) -> Any:
+    """Move one sum to the end of the product, and return the product's size. A 0 will be overwritten."""
+    total = sums[column]
+    product.indices[size] = column
+    product.values[size] = total
+    sums[column] = 0
+    return size + np.uint64(total != 0)
+
+
+@kernel
+def _write_product(inputs: Rows, weights: Rows, sums: Floats, product: Rows) -> None:
+    size = np.uint64(0)
+    for row in range(len(inputs.indptr) - 1):
+        if add_products(inputs, weights, row, sums) > weights.width:
+            for column in range(weights.width):
+                size = _move(sums, np.uint32(column), product, size)
+        else:
+            for entry in range(inputs.indptr[row], inputs.indptr[row + 1]):
+                source = inputs.indices[entry]
+                if source < len(weights.indptr) - 1:
+                    for at in range(np.uint64(weights.indptr[source]), np.uint64(weights.indptr[source + 1])):
+                        size = _move(sums, np.uint32(weights.indices[at]), product, size)
+        product.indptr[row + 1] = size

@@ -76,6 +76,10 @@ class Rows(NamedTuple):
         """Return the row of each entry."""
         return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
 
+    def places(self) -> Longs:
+        """Return the place of each entry in its row."""
+        return np.arange(self.size) - self.indptr[:-1].repeat(self.lengths)
+
     def with_values(self, values: np.ndarray) -> "Rows":
         return Rows(self.indptr, self.indices, for_kernel(values, np.float32), self.width)
 
@@ -137,6 +141,24 @@ class Rows(NamedTuple):
         dense = np.zeros((self.height, self.width), np.float32)
         dense[self.row_numbers(), self.indices] = self.values
         return dense
+
+
+def spread(rows: Rows, numbers: np.ndarray, height: int) -> Rows:
+    """Put the rows at rising `numbers` among `height` rows, of which the others are empty."""
+    return rows._replace(indptr=rows.indptr[np.searchsorted(numbers, np.arange(height + 1))])
+
+
+def first_columns(rows: Rows, count: int) -> Rows:
+    """Return the rows with `count` columns."""
+    if rows.size and rows.indices.max() >= count:
+        rows = rows.keep(rows.indices < count)
+    return Rows(rows.indptr, rows.indices, rows.values, count)
+
+
+def joined_rows(tables: list[Rows], width: int) -> Rows:
+    """Return each row's entries from tables of one height, in which a column may then recur."""
+    filled = [table._replace(width=0) for table in tables if table.size] or tables[:1]
+    return Rows.side_by_side(filled)._replace(width=width)
 
 
 def starts_of(lengths: np.ndarray) -> Longs:

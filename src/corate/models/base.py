@@ -39,13 +39,15 @@ class Scores(NamedTuple):
     offset: Doubles | None = None  # one per profile
     # In place of dense and sparse parts, where everyone gets one order: items best first, and each item's score.
     common: tuple[Ints, Floats] | None = None
+    from_attributes: Rows | None = None  # profiles × items: the part of a score that is owed to attributes
 
     @staticmethod
-    def of_rows(rows: Rows) -> "Scores":
-        """Return the scores in a sparse table, which has a row for each profile."""
-        numbers = np.arange(rows.height + 1)
-        identity = Rows(numbers, numbers[:-1].astype(np.int32), np.ones(rows.height, np.float32), rows.height)
-        return Scores(inputs=identity, weights=rows)
+    def of_rows(*tables: Rows) -> "Scores":
+        """Return the sum of some sparse tables, which have a row for each profile."""
+        height, count = tables[0].height, len(tables)
+        own_rows = np.arange(height * count, dtype=np.int32).reshape(count, height).T.ravel()
+        adding = Rows(np.arange(height + 1) * count, own_rows, np.ones(len(own_rows), np.float32), len(own_rows))
+        return Scores(inputs=adding, weights=Rows.stack(list(tables)))
 
 
 class Selection(NamedTuple):
@@ -56,6 +58,10 @@ class Selection(NamedTuple):
     allowed: Mask | None = None  # for all profiles
     top_up: Ints | None = None  # what fills a list where the model has no evidence, best first; not all allowed
     among: Rows | None = None  # for each profile, the only items to score, as for `again`
+
+    def slice(self, start: int, stop: int) -> "Selection":
+        among = None if self.among is None else self.among.slice(start, stop)
+        return self._replace(hidden=self.hidden.slice(start, stop), among=among)
 
 
 class Estimates(NamedTuple):
@@ -205,6 +211,18 @@ class Fitted(ABC, Generic[Settings, Learned]):
         """Return the model on other histories of the same items. What it has learned is shared, not copied."""
         return self.model.restore(data, _on_data(self.state, data), self.seed)
 
+    def with_state(self, state: Learned) -> Self:
+        return self.model.restore(self.data, state, self.seed)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release saved some of its parts in a form that is gone."""
+        return False
+
+    def renewed(self) -> Self:
+        """Return the model with such parts learned again, if its data has histories."""
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle what a file would hold, and none of what is worked out from that."""
         return self.model.restore, (self.data, self.state, self.seed)
@@ -255,6 +273,8 @@ class Fitted(ABC, Generic[Settings, Learned]):
 
     def similar_items(self, item: int) -> Floats:
         """Return each item's similarity to one; only positive values count. The default is the full cosine."""
+        if item >= self.data.n_items:
+            return np.zeros(self.data.n_items, np.float32)
         tastes, norms = self._tastes
         users = self.data.by_item.slice(item, item + 1)
         products = users.with_values(self.data.scale.preference(users.values)).to_scipy() @ tastes
@@ -303,9 +323,8 @@ class Fitted(ABC, Generic[Settings, Learned]):
         """
         return self
 
-    def on_attributes(self, profiles: Profiles, rows: Ints, items: Ints, scores: Floats) -> Mask | None:
-        """Mark the pairs that owe most of their `scores` to attributes. None marks no pair."""
-        return None
+    def has_no_events(self, items: Ints) -> Mask:
+        return items >= self.data.n_items
 
     def shared_attributes(self, items: Ints, others: Ints) -> list[str]:
         """Say for each pair of items what they share that counts most, or "" if nothing."""

@@ -31,6 +31,19 @@ class State:
         """Raise ValueError unless the fields fit together and fit the data, since kernels trust their indices."""
 
 
+@dataclass(frozen=True, eq=False)
+class Named(State):
+    """A state with several kinds, which a file tells apart by their names."""
+
+    name: ClassVar[str]
+
+    @classmethod
+    def kind(cls, name: str) -> "type[Named] | None":
+        if cls.__dict__.get("name") == name:
+            return cls
+        return next(filter(None, (each.kind(name) for each in cls.__subclasses__())), None)
+
+
 class Lazy(Generic[Value]):
     """A value that is learned when first asked for, once, whichever threads ask. It is saved as the value."""
 

@@ -1,26 +1,30 @@
 """`trending`: what is popular now, the same for everyone."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from corate.arrays import Doubles, Floats, Ints, Longs
+from corate.arrays import Floats, Ints
+from corate.data.clock import bounded_size, latest_moments_share, start_of_latest
+from corate.data.events import Events
 from corate.data.feedback import Feedback, Mode, Profiles
-from corate.kernels import pool
-from corate.kernels.recency import add_recent
+from corate.data.later import LaterEvents
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted, Model, Scores, Terms, setting
+from corate.models.live.counts import FadingCounts
+from corate.models.live.traffic import TrafficMeter, recent_users
 from corate.models.popular import Popular
 from corate.models.shards import Shards
 from corate.models.state import State, require_order, require_shape
 
 DAY = 86_400
 _SAMPLED_ENTRIES = 300_000
-# The latest half-life holds this share of the events, or this many if that is more.
-_RECENT_SHARE, _RECENT_EVENTS = 0.0125, 1000
 # Old events keep this weight, so that they order the items which nobody has chosen lately.
 _FLOOR = 0.001
+_MOST_LIFETIMES = 40  # what the fit counted never fades to nothing, for the same reason
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,33 +49,16 @@ def clock_sample(shards: Shards) -> Feedback:
     return shards.sample(max(1000, _SAMPLED_ENTRIES * shards.n_users // max(shards.size, 1)), seed=0)
 
 
-def _usual_half_life(times: Longs, now: int, n_events: float) -> float:
+def _usual_half_life(events: Events, now: int, sampled_share: float) -> float:
     """Return the time that the latest events took, so that a busy site forgets sooner than a quiet one."""
-    ages = now - times.astype(np.float64)
+    assert events.times is not None
+    ages = now - events.times.astype(np.float64)
     if ages.max() <= 0:
         return 1.0
-    share = np.clip(_RECENT_EVENTS / n_events, _RECENT_SHARE, 0.25)
+    share = latest_moments_share(bounded_size(events) / sampled_share)
     one_tick = ages[ages > 0].min()
-    return float(min(max(np.quantile(ages, share), one_tick), ages.max() / 10))
-
-
-def _recent_likes(part: Feedback, now: int, half_life: float) -> Doubles:
-    """Count each user once for an item, so that nobody makes it trend alone."""
-    events, sums = part.log, []
-
-    def scratch() -> tuple[Longs, Doubles]:
-        totals = np.zeros(part.n_items)
-        sums.append(totals)
-        return np.zeros(part.n_items, np.int64), totals
-
-    def work(start: int, stop: int, latest: Longs, totals: Doubles) -> None:
-        rows, some = part.by_user.slice(start, stop), events.slice(start, stop)
-        liking = rows.with_values(part.scale.preference(rows.values).clip(0, 1))
-        assert some.times is not None
-        add_recent(liking, some.indptr, some.items, some.times, now, half_life, _FLOOR, latest, totals)
-
-    pool.run(work, part.by_user.blocks(), scratch=scratch)
-    return sum(sums, np.zeros(part.n_items))
+    latest = max(now - start_of_latest(events, share), one_tick)
+    return float(min(latest, ages.max() / 10))
 
 
 class Decay(NamedTuple):
@@ -82,9 +69,17 @@ class Decay(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrendingState(State):
+    version: ClassVar[int] = 2
+
     decay: Decay | None  # None where users share no clock
-    heat: Floats
+    heat: Floats  # at the fit
     order: Ints  # the items, hottest first
+    meter: TrafficMeter | None
+    later: FadingCounts | None = None  # the heat of events since the fit
+
+    @classmethod
+    def upgraded(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        return saved | {"meter": None, "later": None}
 
     def check(self, n_items: int) -> None:
         require_shape(self.heat, (n_items,), "heat")
@@ -94,33 +89,69 @@ class TrendingState(State):
 class FittedTrending(Fitted[Trending, TrendingState]):
     dense_width = 0
 
-    def _decay(self) -> Decay | None:
+    def learn(self) -> TrendingState:
         sample = clock_sample(self.shards)
-        times, clock = sample.log.times, sample.shape.clock
-        if times is None or clock not in ("timeline", "dates"):
-            return None
-        now = int(np.quantile(times, 0.999, method="higher"))  # a few mistyped years do not move it
-        unit = DAY if clock == "dates" else 1
+        if sample.clock is None:
+            likes = self.part(Popular()).likes
+            return TrendingState(None, likes, _hottest_first(likes), None)
+
+        sampled_share = sample.n_users / self.shards.n_users
+        meter = TrafficMeter.of(sample.log, sampled_share)
+        unit = DAY if sample.shape.clock == "dates" else 1
         if self.model.half_life == "auto":
-            half_life = _usual_half_life(times, now, len(times) * self.shards.n_users / sample.n_users)
+            half_life = _usual_half_life(sample.log, meter.clock.now, sampled_share)
         else:
             half_life = self.model.half_life * unit
-        return Decay(now, half_life, unit)
+        faded, totals = self.shards.total(recent_users, meter, half_life, True)
+        heat = (faded + _FLOOR * totals).astype(np.float32)
+        return TrendingState(Decay(meter.clock.now, half_life, unit), heat, _hottest_first(heat), meter)
 
-    def learn(self) -> TrendingState:
-        if decay := self._decay():
-            heat = self.shards.total(_recent_likes, decay.now, decay.half_life).astype(np.float32)
-        else:
-            heat = self.part(Popular()).likes
-        return TrendingState(decay, heat, np.argsort(-heat, kind="stable").astype(np.int32))
+    def _liking(self, events: Events) -> Floats:
+        if self.data.scale.kind == "ratings" and events.values is not None:
+            return self.data.scale.preference(events.values).clip(0, 1)
+        return (events.has_role("goal") + 0.5 * events.has_role("interest")).astype(np.float32)
+
+    def with_events(self, later: LaterEvents) -> "FittedTrending":
+        """With `half_life=auto`, heat fades as traffic comes, at the pace of the fit. Otherwise it fades by time."""
+        state, before = self.state, self.state.meter
+        if before is None and self.data.clock is not None:
+            before = TrafficMeter.of(self.data.log)  # a file of 0.2.0 has none
+        if state.decay is None or before is None:
+            return self
+        meter, traffic = before.after(later)
+        unit = meter.clock.unit
+        if self.model.half_life != "auto":
+            ticks = (np.minimum(traffic.times, meter.clock.now) - before.clock.now) / unit
+            traffic = traffic._replace(ticks=ticks, end=(meter.clock.now - before.clock.now) / unit)
+        counts = state.later or FadingCounts(np.array([state.decay.half_life / math.log(2) / unit]))
+        liking = self._liking(traffic.events)[traffic.positions]
+        liking /= np.float32(meter.sampled_share)  # the heat is of all users
+        amounts = traffic.amounts(counts.lifetimes) * liking[:, None]
+        counts = counts.added(0, traffic.items, amounts, traffic.elapsed)
+        return self.with_state(replace(state, meter=meter, later=counts))
 
     @property
+    def n_items(self) -> int:
+        return max(self.data.n_items, self.state.later.width if self.state.later else 0)
+
+    @cached_property
     def heat(self) -> Floats:
-        return self.state.heat
+        state, later = self.state, self.state.later
+        if later is None:
+            return state.heat
+        heat = np.zeros(self.n_items, np.float32)
+        heat[: len(state.heat)] = state.heat * math.exp(-min(later.tick / later.lifetimes[0], _MOST_LIFETIMES))
+        for added in later.rows(np.zeros(1, np.int32), lifetime=0):
+            heat[added.indices] += added.values
+        return heat
 
-    @property
+    @cached_property
     def order(self) -> Ints:
-        return self.state.order
+        if self.state.later is None:
+            return self.state.order
+        # Most items keep their order, which a stable sort is quick to find.
+        order = np.append(self.state.order, np.arange(len(self.state.order), self.n_items, dtype=np.int32))
+        return order[_hottest_first(self.heat[order])]
 
     @property
     def modes(self) -> tuple[Mode, ...]:
@@ -136,4 +167,8 @@ class FittedTrending(Fitted[Trending, TrendingState]):
         return Scores(common=(self.order, self.heat))
 
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
-        return Terms(self.heat[items].astype(np.float64), Rows.empty(len(rows), self.data.n_items))
+        return Terms(self.heat[items].astype(np.float64), Rows.empty(len(rows), self.n_items))
+
+
+def _hottest_first(heat: Floats) -> Ints:
+    return np.argsort(-heat, kind="stable").astype(np.int32)

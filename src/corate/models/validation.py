@@ -6,6 +6,7 @@ import numpy as np
 
 from corate.arrays import Doubles, Ints, Mask
 from corate.data.feedback import Feedback, Profiles, among, entry_keys, pair_keys
+from corate.data.splits import part_of_some_users
 from corate.kernels.rows import Rows
 from corate.models.cooccurrence import sample_of
 from corate.models.shards import Shards
@@ -35,10 +36,9 @@ class Validation(NamedTuple):
         rows = sample.by_user
         present = rows.column_lengths() > 0
         rows = Rows.of(rows.indptr, (np.cumsum(present) - 1)[rows.indices], rows.values, present.sum())
-        tested = np.zeros(rows.height, bool)
-        tested[random.permutation(np.flatnonzero(rows.lengths > 1))[:_MOST_USERS]] = True
-        held = np.repeat(tested, rows.lengths) & (random.random(rows.size) < _HELD_SHARE)
-        train, wanted = Feedback(rows.keep(~held), sample.scale), rows.keep(held & sample.scale.liked(rows.values))
+        held = part_of_some_users(rows.lengths, _HELD_SHARE, _MOST_USERS, random)
+        train = Feedback(rows.keep(~held), sample.scale)
+        wanted = rows.keep(held & sample.scale.liked(rows.values))
         users = np.flatnonzero((wanted.lengths > 0) & (train.by_user.lengths > 0))
         if len(users) < _FEWEST_USERS:
             return None

@@ -10,9 +10,10 @@ import polars as pl
 
 from corate.arrays import Mask
 from corate.data.feedback import Profiles
-from corate.data.items import AVAILABLE, Items
+from corate.data.items import Items
 from corate.data.later_log import NewIds
 from corate.data.ratings import Ratings
+from corate.data.stock import is_about_stock
 from corate.recommender.catalog.filters import unmet
 from corate.recommender.catalog.lookup import Catalog
 from corate.recommender.catalog.search import Search
@@ -160,7 +161,7 @@ class Pipeline:
             later = later._replace(items=NewIds(len(items)))
         ratings = replace(self.ratings, catalog=items.table, later=later)
         models, attributes = self.models, ratings.feedback.attributes
-        described = [numbers for name, numbers in changed.items() if name.casefold() != AVAILABLE]
+        described = [numbers for name, numbers in changed.items() if not is_about_stock(name)]
         if described and attributes is not None:
             undescribed = np.arange(len(self.items.catalogued), len(self.items), dtype=np.int32)
             numbers = np.unique(np.concatenate([*described, undescribed]))

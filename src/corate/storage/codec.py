@@ -15,7 +15,7 @@ from corate.errors import CorateError
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted
 from corate.models.spec import model_class
-from corate.models.state import Lazy, State, require, require_indices
+from corate.models.state import Lazy, Named, State, require, require_indices
 from corate.storage.container import Arrays
 
 _SCALARS = (bool, int, float, str, NoneType)
@@ -106,6 +106,8 @@ def encode(value: Any, hint: Any, name: str, arrays: Arrays) -> Any:
             "seed": value.seed,
             "state": encode(value.state, _state_type(value), name, arrays),
         }
+    if issubclass(kind, Named) and kind is not type(value):
+        return {"name": value.name, "state": encode(value, type(value), name, arrays)}
     if _is_record(kind):
         parts = {key: encode(getattr(value, key), of, f"{name}/{key}", arrays) for key, of in hints_of(kind).items()}
         return {"version": kind.version, **parts} if issubclass(kind, State) else parts
@@ -142,6 +144,10 @@ class Decoder:
             return table.to_series() if kind is pl.Series else table
         if issubclass(kind, Fitted):
             return self._fitted(saved, kind, name)
+        if issubclass(kind, Named):
+            if (named := kind.kind(saved["name"])) is None:
+                raise Newer(f"{name} is {saved['name']}")
+            return self._record(saved["state"], named, name)
         if _is_record(kind):
             return self._record(saved, kind, name)
         if kind is dict:

@@ -17,7 +17,9 @@ from corate.errors import CorateError
 from corate.files import ANYONE, Location, Readers, readers_of
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted
+from corate.models.repeat import Repeat
 from corate.models.state import require, require_shape
+from corate.progress import log
 from corate.storage import container, migrations
 from corate.storage.codec import Decoder, Newer, encode, hints_of
 from corate.storage.container import Arrays
@@ -121,7 +123,28 @@ def _decode(
 
 
 def load(path: Location) -> tuple[Ratings, Models, dict[str, Any]]:
-    """Open a file of any released format. Nothing is learned, now or later: a file that lacks a part is refused."""
+    """Open a file of any released format. Only what an upgrade has outdated is learned again."""
+    ratings, models, notes = _read(path)
+    if models["fitted"].is_outdated:
+        if ratings.feedback.has_histories:
+            log.warning(
+                "%s is from corate 0.2, so its ranker is being learned again from its events. To do that only once, "
+                "run `corate fit %s -o NEW.corate`, or save what `corate.load` returns.",
+                path,
+                path,
+            )
+        else:
+            log.warning(
+                "%s is from corate 0.2 and has no histories to learn its ranker again from, so its lists ignore the "
+                "order of events. Fit it again on the original data.",
+                path,
+            )
+            models.setdefault("repeat", Repeat().fit(ratings.feedback))  # its ranker used to answer `again`
+        models["fitted"] = models["fitted"].renewed()
+    return ratings, models, notes
+
+
+def _read(path: Location) -> tuple[Ratings, Models, dict[str, Any]]:
     version, description, arrays = container.read(path)
     try:
         description = migrations.to_current(version, description, arrays)

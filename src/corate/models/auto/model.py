@@ -1,4 +1,4 @@
-"""`auto`, the default: one head predicts ratings and one ranks."""
+"""`auto`, the default: which of its parts answers each question."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,42 +11,38 @@ import polars as pl
 from corate.arrays import Doubles, Floats, Ints, Mask
 from corate.data.events import FEW_REPEATS
 from corate.data.feedback import Feedback, Mode, Profiles
+from corate.data.later import LaterEvents
 from corate.errors import CorateError
-from corate.kernels.blas import serial_blas
 from corate.kernels.rows import Rows
-from corate.models.auto.behaviour import Behaviour
-from corate.models.auto.evidence import Evidence, gather, trends
-from corate.models.auto.forecast.learning import Learner
-from corate.models.auto.forecast.scoring import Forecast, ForecastState
-from corate.models.auto.ranking import Blend, Ranker, RankingState, RatingGate, blended
-from corate.models.auto.similar import CLOSEST, Likeness, Similarity
-from corate.models.auto.tuning import DEFAULT, learn_blend
+from corate.models.auto import explain
+from corate.models.auto.batch import Scratch
+from corate.models.auto.graph.relations import borrowed
+from corate.models.auto.linear.lists import LinearWithAttributes
+from corate.models.auto.linear.ranker import LinearRanker, RatingGate
+from corate.models.auto.linear.trend import USUAL_TREND
+from corate.models.auto.ranker.ranker import Question
+from corate.models.auto.scoring import Scorer
+from corate.models.auto.similar import CLOSEST, Similarity
+from corate.models.auto.snapshot import Snapshot
+from corate.models.auto.stages import Stages
+from corate.models.auto.state import AutoState
 from corate.models.base import Closest, Estimates, Fitted, Model, Scores, Selection, Terms, setting
-from corate.models.content.features import Described, describe
-from corate.models.content.hybrid import Hybrid
-from corate.models.content.nearest import nearest_items
+from corate.models.content.matches import Matcher
 from corate.models.content.ratings import estimates
 from corate.models.content.state import ContentState
-from corate.models.cooccurrence import PopularityOrder
-from corate.models.factor.model import Factor, FittedFactor
-from corate.models.shards import Local, Shards
-from corate.models.state import Lazy, State
-from corate.models.validation import Validation
-from corate.progress import log
+from corate.models.factor.model import FittedFactor
+from corate.models.state import Lazy
+from corate.wording import counted
 
-_TRIAL_HEAD = 1024
-_ALIKE, _LENDERS = 48, 5
 _WIDE_CATALOGUE = 20_000  # up to so many items, each is quickly compared with all
-_USUAL_TREND = 0.25  # the second stage learns how much trends count, so only a departure from this changes its scores
+_NEARLY_NOW = 0.05  # units of the log's clock; a question about an earlier moment is about the past
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Model):
-    """Predicts with `factor`. Ranks by a blend of linear scorers, scaled by how well the user should like each item.
+    """Predicts with `factor`. Lists by a ranker over named signals, or by a linear one where there is no order.
 
-    The scorers are a sparse regression of each item on its neighbours, low-rank filters and popularity. Where a log
-    has order or kinds of event, a second stage scores the best candidates again, and attributes reach new and rare
-    items. Each part is tuned on data held out of the training data.
+    Attributes reach new and rare items. Each part is tuned on data held out of the training data.
     """
 
     name: ClassVar[str] = "auto"
@@ -55,226 +51,255 @@ class Auto(Model):
     # The most items that get dense work. The others are linked to their nearest neighbours.
     head: int = setting(3072, 1, 32_768)
     # Where there are times, scores are multiplied by each item's recent share of ratings over its usual, to this power.
-    trend: float = setting(_USUAL_TREND, 0, 4)
+    trend: float = setting(USUAL_TREND, 0, 4)
 
     def fit(self, data: Feedback, seed: int = 0) -> "FittedAuto":
         return FittedAuto(self, data, seed)
 
 
-@dataclass(frozen=True, eq=False)
-class AutoState(State):
-    rating: FittedFactor | None
-    ranking: Lazy[RankingState]  # predictions do not need it
-    content: Lazy[ContentState | None]  # None without attributes that items share
-    likeness: Likeness
-    forecast: Lazy[ForecastState | None]  # None unless the log has order or kinds of event
+class _Lasting:
+    """What takes time to build, and stays the same when items change or events come."""
+
+    def __init__(self, state: AutoState, data: Feedback) -> None:
+        self._rating, self._linear, self._likeness, self._scale = state.rating, state.linear, state.likeness, data.scale
+        self._matcher: Matcher | None = None
+        self.spare_scratch: list[Scratch] = []
+
+    @cached_property
+    def linear(self) -> LinearRanker:
+        return LinearRanker(RatingGate(self._rating, self._scale), self._linear.get())
+
+    @cached_property
+    def similarity(self) -> Similarity:
+        return Similarity(self.linear, self._likeness)
+
+    def matcher(self, content: ContentState) -> Matcher:
+        matcher = self._matcher
+        if matcher is None or matcher.state is not content:
+            matcher = self._matcher = Matcher(content, self._scale)
+        return matcher
+
+
+def _up_to(profiles: Profiles, time: int, data: Feedback) -> Profiles:
+    """Leave out the events after a moment."""
+    events = profiles.events
+    if events is None or events.times is None or events.times.max(initial=time) <= time:
+        return profiles
+    events = events.keep(events.times <= time)
+    return profiles._replace(rows=events.aggregate(data.scale.kind), events=events, stored=False)
 
 
 class FittedAuto(Fitted[Auto, AutoState]):
     knows_newcomers = True
 
-    def __init__(self, model: Auto, data: Feedback, seed: int) -> None:
-        super().__init__(model, data, seed)
-        self._blend, self._described = Lazy(self._learn_blend), Lazy(self._describe)
-
     def learn(self) -> AutoState:
-        rating = self.part(Factor()) if self.data.scale.kind == "ratings" else None
-        ranking, content, forecast = Lazy(self._learn_ranking), Lazy(self._learn_content), Lazy(self._learn_forecast)
-        return AutoState(rating, ranking, content, Likeness(), forecast)
+        return Stages(self).state()
+
+    def renewed(self) -> "FittedAuto":
+        if not self.state.lost_its_rankers or not self.data.has_histories:
+            return self
+        renewed = self.with_state(Stages(self, kept=self.state).state())
+        renewed.prepare()
+        return renewed
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.state.lost_its_rankers
+
+    @cached_property
+    def _lasting(self) -> _Lasting:
+        return _Lasting(self.state, self.data)
+
+    def _changed(self, **stages: Any) -> "FittedAuto":
+        changed = self.with_state(replace(self.state, **stages))
+        changed._lasting = self._lasting
+        return changed
+
+    def with_events(self, later: LaterEvents) -> "FittedAuto":
+        signals = self.state.signals.get()
+        if signals is None or signals.meter is None:
+            return self
+        return self._changed(signals=Lazy.of(signals.with_events(later, self.data.scale)))
+
+    def with_attributes(self, items: Ints, attributes: pl.DataFrame) -> "FittedAuto":
+        if self.content is None or (content := self.content.with_attributes(items, attributes)) is self.content:
+            return self
+        return self._changed(content=Lazy.of(content))
 
     @property
     def rating(self) -> FittedFactor | None:
         return self.state.rating
 
     @property
-    def ranking(self) -> RankingState:
-        return self.state.ranking.get()
-
-    @property
     def content(self) -> ContentState | None:
         return self.state.content.get()
 
-    @serial_blas()
-    def _learn_blend(self) -> Blend:
-        validation = Validation.split(self.shards, self.seed)
-        if validation is None:
-            return DEFAULT
-        log.info("Choosing settings on held-out data.")
-        return learn_blend(validation, *self._parts_on(validation.train))
-
-    def _parts_on(self, data: Feedback) -> tuple[Evidence, RatingGate]:
-        """Learn what a blend is made of, from part of the data."""
-        rating = Factor().fit(data, self.seed) if self.rating else None
-        evidence = partial(gather, Local(data), self.model.head, self.seed)
-        return self.learn_parts(evidence, lambda: rating and rating.state)[0], RatingGate(rating, data.scale)
-
-    def _blended(self, evidence: Evidence, shards: Shards) -> RankingState:
-        blend, recent = self._blend.get(), trends(shards, self.seed) if self.model.trend else None
-        boost, trend = (None, 0.0) if recent is None else (recent**self.model.trend, self.model.trend)
-        ranking = blended(evidence, blend, boost)
-        return replace(ranking, chosen={"validated": blend is not DEFAULT, **ranking.chosen, "trend": trend})
-
-    @serial_blas()
-    def _learn_ranking(self) -> RankingState:
-        evidence, _ = self.learn_parts(partial(gather, self.shards, self.model.head, self.seed), self._blend.get)
-        return self._blended(evidence, self.shards)
-
-    def _ranker_on(self, data: Feedback) -> Ranker:
-        evidence, gate = self._parts_on(data)
-        return Ranker(gate, self._blended(evidence, Local(data)))
-
-    def _alike(self) -> Rows:
-        known = self.data.n_items
-        if (described := self._described.get()) is None:
-            return Rows.empty(known, known)
-        return nearest_items(described.features.slice(0, known), _ALIKE, PopularityOrder.take(self.shards).order)
-
-    def _learn_forecast(self) -> ForecastState | None:
-        state = Learner(self.shards, self.data.shape, self._ranker_on, self._alike, self.seed).state()
-        if state is None or self.model.trend == _USUAL_TREND or (recent := trends(self.shards, self.seed)) is None:
-            return state
-        return replace(state, boosts=(recent ** (self.model.trend - _USUAL_TREND)).astype(np.float32))
-
-    @serial_blas()
-    def _describe(self) -> Described | None:
-        if self.data.attributes is None:
-            return None
-        log.info("Learning from the items' attributes.")
-        return describe(self.shards, self.data.attributes, self.seed)
-
-    def _trial_ranker(self, data: Feedback) -> Ranker:
-        """Fit a quick ranker to part of the data, with the default blend and no ratings head."""
-        recent = trends(Local(data), self.seed)
-        ranking = blended(gather(Local(data), _TRIAL_HEAD, self.seed), DEFAULT, None if recent is None else recent**0.5)
-        return Ranker(RatingGate(None, data.scale), ranking)
-
-    @serial_blas()
-    def _learn_content(self) -> ContentState | None:
-        if (described := self._described.get()) is None:
-            return None
-        return ContentState.learn(self.shards, described, lambda: self._behaviour, self._trial_ranker, self.seed)
-
-    def _learn_for(self, profiles: Profiles) -> None:
-        """Learn the parts that these profiles' lists need."""
-        state = self.state
-        jobs: list[Callable[[], Any]] = [
-            state.content.get,
-            state.ranking.get,
-            lambda: self.rating and self.rating.state,
-        ]
-        if profiles.events is not None and (forecast := state.forecast.get()):
-            jobs = [partial(forecast.answerer, profiles), *jobs, forecast.evidence.get]
-        self.learn_parts(*jobs)
-
-    @cached_property
-    def _ranker(self) -> Ranker:
-        return Ranker(RatingGate(self.rating, self.data.scale), self.ranking)
-
-    @cached_property
-    def _behaviour(self) -> Behaviour:
-        """What scores the items that have events."""
-        state = self.state.forecast.get()
-        return Behaviour(self._ranker, None if state is None else Forecast(state, self._ranker))
-
-    @cached_property
-    def _hybrid(self) -> Hybrid | None:
-        return None if self.content is None else Hybrid(self._behaviour, self.content, self.data.scale)
-
-    @cached_property
-    def _similarity(self) -> Similarity:
-        return Similarity(self._ranker, self.state.likeness)
-
     def choices(self) -> dict[str, Any]:
-        rating = {f"factor {key}": value for key, value in self.rating.choices().items()} if self.rating else {}
-        forecast = state.choices() if (state := self.state.forecast.get()) else {}
-        content = self.content.choices() if self.content else {}
-        return {"head": len(self.ranking.prior), **self.ranking.chosen, **rating, **content, **forecast}
+        state, linear = self.state, self.state.linear.get()
+        chosen: dict[str, Any] = {"head": len(linear.prior), **linear.chosen}
+        if self.rating is not None:
+            chosen |= {f"factor {key}": value for key, value in self.rating.choices().items()}
+        if self.content is not None:
+            chosen |= self.content.choices()
+        for question in state.questions.get():
+            ranker = state.ranker(question)
+            chosen[f"{question} learned from"] = f"{counted(ranker.network.lists, 'list')}, split by {ranker.split}"
+        return chosen
 
     @cached_property
     def n_items(self) -> int:
-        return self.data.n_items if self.content is None else self.content.n_items
+        signals = self.state.signals.get() if self.state.signals.is_known else None  # it is, after any later event
+        return max(self.data.n_items, self.content.n_items if self.content else 0, signals.n_items if signals else 0)
 
     @property
     def modes(self) -> tuple[Mode, ...]:
-        state = self.state.forecast.get()
-        if state is None or state.next is None:
+        if "next" not in self.state.questions.get():
             return ("for-you",)
         return ("for-you", "next", "again") if self.data.shape.repeats >= FEW_REPEATS else ("for-you", "next")
 
     @property
-    def relations(self) -> tuple[str, ...]:
-        state = self.state.forecast.get()
-        if state is None or state.next is None:
-            return ("alike",)
-        return ("alike", "after") if state.cart is None else ("alike", "together", "after")
-
-    @property
     def dense_width(self) -> int:
-        return 2 * len(self.ranking.prior) + (self._hybrid.dense_width if self._hybrid else 0)
+        return 2 * len(self.state.linear.get().prior) + (self._matcher.most_matches if self._matcher else 0)
+
+    # Lists.
+
+    @cached_property
+    def _matcher(self) -> Matcher | None:
+        return None if self.content is None else self._lasting.matcher(self.content)
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        signals = self.state.signals.get()
+        assert signals is not None
+        return Snapshot(signals, self._lasting.linear, self._matcher, self._lasting.spare_scratch)
+
+    @cached_property
+    def _with_attributes(self) -> LinearWithAttributes | None:
+        list_ends = self.state.list_ends.get()
+        if self._matcher is None or list_ends is None:
+            return None
+        return LinearWithAttributes(self._lasting.linear, self._matcher, list_ends)
+
+    def _is_past(self, time: int | str | None) -> bool:
+        if time is None or "past" not in self.state.questions.get():
+            return False
+        if isinstance(time, str):
+            return True
+        signals = self.state.signals.get()
+        assert signals is not None and signals.meter is not None
+        return time < signals.meter.clock.now - _NEARLY_NOW * signals.meter.clock.unit
+
+    def _question(self, profiles: Profiles) -> Question | None:
+        """Return the question whose ranker answers some profiles, or None to leave them to the linear one."""
+        wanted: tuple[Question, ...]
+        if profiles.events is None:
+            wanted = ()
+        elif profiles.cart:
+            wanted = ("cart", "next", "for-you")
+        elif self._is_past(profiles.time):
+            wanted = ("past",)
+        else:
+            wanted = ("for-you",) if profiles.mode == "for-you" else ("next", "for-you")
+        return next((question for question in wanted if question in self.state.questions.get()), None)
+
+    def _scorer(self, profiles: Profiles) -> tuple[Scorer | None, Profiles]:
+        """Return what ranks some profiles, and the profiles as of their moment."""
+        question, time = self._question(profiles), profiles.time
+        if question is None:
+            return None, profiles
+        snapshot, ranker = self._snapshot, self.state.ranker(question)
+        if self._is_past(time):
+            return Scorer(snapshot, ranker, None), _up_to(profiles, time, self.data) if isinstance(
+                time, int
+            ) else profiles
+        now = time if isinstance(time, int) else snapshot.signals.now
+        return Scorer(snapshot, ranker, now if ranker.split == "time" else None), profiles._replace(time=None)
+
+    def _learn_for(self, profiles: Profiles) -> None:
+        """Learn side by side the stages that these profiles' lists need."""
+        state = self.state
+        jobs: list[Callable[[], Any]] = [state.content.get, state.linear.get, lambda: self.rating and self.rating.state]
+        if question := self._question(profiles):
+            jobs = [partial(state.ranker, question), *jobs, state.signals.get]
+        self.learn_parts(*jobs)
 
     def scores(self, profiles: Profiles) -> Scores:
-        return (self._hybrid or self._behaviour).scores(profiles)
+        return self.scores_for(profiles, Selection(self.n_items, Rows.empty(profiles.rows.height, self.n_items)))
 
     def scores_for(self, profiles: Profiles, selection: Selection) -> Scores:
-        if not self.state.ranking.is_known:
+        if not self.state.linear.is_known:
             self._learn_for(profiles)
-        return (self._hybrid or self._behaviour).scores_for(profiles, selection)
+        scorer, profiles = self._scorer(profiles)
+        if scorer is not None:
+            return scorer.scores(profiles, selection)
+        if self._with_attributes is not None:
+            return self._with_attributes.scores(profiles, selection)
+        return self._lasting.linear.scores(profiles)
 
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
-        return (self._hybrid or self._behaviour).terms(profiles, rows, items)
+        scorer, profiles = self._scorer(profiles)
+        if scorer is not None and len(rows):
+            return explain.terms(scorer, profiles, rows, items)
+        return (self._with_attributes or self._lasting.linear).terms(profiles, rows, items)
 
     def pair_scores(self, profiles: Profiles, rows: Ints, items: Ints) -> Doubles:
-        return (self._hybrid or self._behaviour).pair_scores(profiles, rows, items)
+        scorer, profiles = self._scorer(profiles)
+        if scorer is not None and len(rows):
+            return explain.pair_scores(scorer, profiles, rows, items)
+        return self.terms(profiles, rows, items).totals()
+
+    # Ratings.
 
     def estimates(self, profiles: Profiles, rows: Ints, items: Ints) -> Estimates:
         assert self.rating is not None
-        if max(items.max(initial=0), profiles.rows.width - 1) < self.data.n_items or self.content is None:
-            return self.rating.estimates(profiles, rows, items)
         return estimates(self.rating, self.content, profiles, rows, items)
 
-    def similar_items(self, item: int) -> Floats:
-        return self._similarity.to(item, self.content)
+    # Related items.
 
-    def closest_items(self, items: Ints, n: int) -> Closest | None:
-        if self.n_items <= _WIDE_CATALOGUE or n > CLOSEST:
-            return None
-        return Closest(self._similarity.closest(items, self.content), CLOSEST)
+    def _relation(self, relation: str) -> Lazy[Rows | None]:
+        return self.state.together if relation == "together" else self.state.after
+
+    @property
+    def relations(self) -> tuple[str, ...]:
+        questions = self.state.questions.get()
+        if self.state.lost_its_rankers:
+            return ("alike", *(each for each in ("together", "after") if self._relation(each).get() is not None))
+        if "next" not in questions:
+            return ("alike",)
+        return ("alike", "together", "after") if "cart" in questions else ("alike", "after")
 
     def related_items(self, items: Ints, relation: Literal["together", "after"]) -> Rows:
-        state = self.state.forecast.get()
-        if state is None or relation not in self.relations:
+        table = self._relation(relation).get()
+        if table is None:
             needs = "baskets (--columns basket=NAME)" if relation == "together" else "times that put events in order"
             raise CorateError(f"relation={relation} needs a model fitted on a log with {needs}, and this one was not.")
-        table = state.after.get() if relation == "after" and state.after else state.evidence.get().links.hops
         rows = [
-            table.slice(item, item + 1) if item < table.height else self._borrowed(item, table)
+            table.slice(item, item + 1) if item < table.height else borrowed(table, self.similar_items(item))
             for item in items.tolist()
         ]
         return Rows.stack(rows)._replace(width=self.n_items)
 
-    def _borrowed(self, item: int, table: Rows) -> Rows:
-        """An item with no events takes the mean relations of the items most like it."""
-        alike = self.similar_items(item)[: table.height]
-        lenders = np.flatnonzero(alike)
-        lenders = lenders[np.argsort(-alike[lenders], kind="stable")[:_LENDERS]]
-        lent = table.take(lenders)
-        related, places = np.unique(lent.indices, return_inverse=True)
-        sums = np.bincount(places, lent.values * alike[lenders].repeat(lent.lengths))
-        return Rows.of([0, len(related)], related, sums / _LENDERS, table.width)
+    def similar_items(self, item: int) -> Floats:
+        """An item that has had events only since the fit, and no attributes, is like no other."""
+        alike = np.zeros(self.n_items, np.float32)
+        if item < (self.content or self.data).n_items:
+            found = self._lasting.similarity.to(item, self.content)
+            alike[: len(found)] = found
+        return alike
+
+    def closest_items(self, items: Ints, n: int) -> Closest | None:
+        if self.n_items <= _WIDE_CATALOGUE or n > CLOSEST:
+            return None
+        return Closest(self._lasting.similarity.closest(items, self.content)._replace(width=self.n_items), CLOSEST)
 
     def likeness(self, items: Ints, others: Ints) -> Floats:
-        return self._similarity.between(items, others, self.content)
+        return self._lasting.similarity.between(items, others, self.content)
 
-    def with_attributes(self, items: Ints, attributes: pl.DataFrame) -> "FittedAuto":
-        if self.content is None or (content := self.content.with_attributes(items, attributes)) is self.content:
-            return self
-        changed = self.model.restore(self.data, replace(self.state, content=Lazy.of(content)), self.seed)
-        changed._ranker, changed._behaviour = self._ranker, self._behaviour  # they take time to build
-        changed._similarity = self._similarity
-        return changed
-
-    def on_attributes(self, profiles: Profiles, rows: Ints, items: Ints, scores: Floats) -> Mask | None:
-        return self._hybrid.on_attributes(profiles, rows, items, scores) if self._hybrid else None
+    def has_no_events(self, items: Ints) -> Mask:
+        is_new = super().has_no_events(items)
+        if is_new.any() and self.state.signals.is_known and (signals := self.state.signals.get()):
+            is_new &= ~np.isin(items, signals.launched)
+        return is_new
 
     def shared_attributes(self, items: Ints, others: Ints) -> list[str]:
         return self.content.shared(items, others) if self.content else super().shared_attributes(items, others)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corate.arrays import Floats, Ints, Longs, Mask
-from corate.data.feedback import entry_keys, rows_of_keys
-from corate.kernels.rows import Rows
+from corate.arrays import Floats, Ints, Mask
+from corate.data.feedback import entry_keys, rows_of_keys, values_at
+from corate.kernels.rows import Rows, spread
 from corate.kernels.topn import top_n
-from corate.models.auto.ranking import Ranker
+from corate.models.auto.linear.ranker import LinearRanker
 from corate.models.content.nearest import Index, Neighbours, search_depth
-from corate.models.content.state import ContentState, spread, strongest
+from corate.models.content.state import ContentState, strongest
 
 CLOSEST = 100  # the longest list that `closest` serves
 _CANDIDATES = 128  # from each of the low-rank space and the attributes
@@ -29,17 +29,10 @@ class Likeness(NamedTuple):
     least_floor: float = 0.03
 
 
-def _values_at(table: Rows, keys: Longs) -> Floats:
-    """Return the value at each of some `entry_keys`, or 0. The table's rows must be rising."""
-    own = np.append(entry_keys(table), np.iinfo(np.int64).max)
-    places = own.searchsorted(keys)
-    return np.where(own[places] == keys, np.append(table.values, np.float32(0))[places], 0)
-
-
 def _looks_of(items: Ints, others: Rows, content: ContentState) -> Floats:
     """Return how alike the attributes of each item are to those of the others in its row."""
     ones, twos = (content.looks.balanced(content.features_of(each)) for each in (items, others.indices))
-    shared = _values_at(_merged([ones], ones.width), entry_keys(twos._replace(indptr=twos.indptr[others.indptr])))
+    shared = values_at(_merged([ones], ones.width), twos._replace(indptr=twos.indptr[others.indptr]))
     return np.bincount(twos.row_numbers(), shared * twos.values, others.size).astype(np.float32)
 
 
@@ -50,7 +43,7 @@ def _merged(parts: list[Rows], width: int) -> Rows:
 
 
 class Similarity:
-    def __init__(self, ranker: Ranker, likeness: Likeness) -> None:
+    def __init__(self, ranker: LinearRanker, likeness: Likeness) -> None:
         self.ranking, self.places, self.rating_gate = ranker.state, ranker.tastes.places, ranker.rating_gate
         self.likeness = likeness
         self._index: Index | None = None
@@ -192,6 +185,6 @@ class Similarity:
         if content is not None:
             pairs = pairs.with_values(_looks_of(items, pairs, content))
             pairs = _merged([pairs, *self._lookalikes(items, content)], content.n_items)
-        chosen = _values_at(links, entry_keys(pairs)) + self._cosines(items.repeat(pairs.lengths), pairs.indices)
+        chosen = values_at(links, pairs) + self._cosines(items.repeat(pairs.lengths), pairs.indices)
         found = self._combined(items, pairs.with_values(chosen), pairs.values, content)
         return strongest(found, CLOSEST + 1)[0]  # one may be the item itself

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Doubles, Floats, Longs
-from corate.data.items import AVAILABLE
+from corate.data.stock import is_about_stock
 from corate.forks import require_polars
 from corate.kernels.rows import Rows, starts_of
 from corate.models.content.fields import QUANTILES, Field, RangeField, TextField, VectorField, fields_of
@@ -111,7 +111,7 @@ def describe(shards: Shards, attributes: pl.DataFrame, seed: int) -> Described |
     """
     require_polars("Learning from the items' attributes")
     found, rarities, discounts = [], [], []
-    for cells in (cells for cells in attributes.iter_columns() if cells.name.casefold() != AVAILABLE):
+    for cells in (cells for cells in attributes.iter_columns() if not is_about_stock(cells.name)):
         for field, rows in fields_of(cells):
             counts = rows.column_lengths()
             recurrence = counts[counts > 1].sum() / max(rows.size, 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
 from corate.kernels import content, pool
-from corate.kernels.content import COMPANY, COSINE, RIDGE, RIDGE_COMPANY
+from corate.kernels.content import COOCCURRING, COSINE, RIDGE, RIDGE_COOCCURRING
 from corate.kernels.rows import Rows
 from corate.models.content.demand import Demand, unseen_demand
 from corate.models.content.nearest import Index, Neighbours, search_depth
@@ -16,7 +16,7 @@ from corate.models.state import require, require_indices, require_shape
 
 # Each item gets as many links as keep them all within this number.
 _LINKS, _FEWEST_LINKS, _MOST_LINKS = 5_000_000, 24, 400
-_COMPANY_PAIRS, _FEWEST_COMPANY, _MOST_COMPANY = 2_000_000, 8, 100
+_COOCCURRING_PAIRS, _FEWEST_COOCCURRING, _MOST_COOCCURRING = 2_000_000, 8, 100
 _PENALTY = 1.5
 _PRACTICE_ITEMS, _PRACTICE_LINKS = 8192, 2_000_000
 _BLOCK_LINKS = 1 << 15
@@ -28,11 +28,11 @@ def by_popularity(counts: Longs) -> Ints:
     return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].astype(np.int32)
 
 
-def _company(likes: Rows) -> Rows:
+def _cooccurring(likes: Rows) -> Rows:
     """Return each item's closest items by the cosine of their fans, where a fan of n items weighs 1 / √n."""
     fans = likes.with_values(np.repeat(np.maximum(likes.lengths, 1) ** -0.25, likes.lengths)).transpose()
     fans = fans.with_values(fans.values / np.sqrt(fans.sums()[1] + 0.5).repeat(fans.lengths))
-    keep = min(max(_COMPANY_PAIRS // fans.height, _FEWEST_COMPANY), _MOST_COMPANY)
+    keep = min(max(_COOCCURRING_PAIRS // fans.height, _FEWEST_COOCCURRING), _MOST_COOCCURRING)
     index = Index(fans, by_popularity(fans.lengths), search_depth(fans))
     return index.nearest(fans, np.arange(fans.height, dtype=np.int32), keep, exact=False).rows(fans.height)
 
@@ -49,8 +49,8 @@ class Linker:
 
     features: Rows  # of every item at the fit
     order: Ints  # the items with events, which are the sources of links, the most popular first
-    company: Rows
-    traits: Floats  # traits × sources: logs of popularity, its fans' activity, its company, and its `_shape`
+    cooccurring: Rows
+    traits: Floats  # traits × sources: logs of popularity, its fans' activity, its cooccurrences, and its `_shape`
     centre: Floats  # the sources' mean features
     demand: Demand
     depth: int
@@ -74,16 +74,18 @@ class Linker:
     @staticmethod
     def of(features: Rows, likes: Rows, counts: Longs, depth: int, links: int, network: LinkNetwork) -> "Linker":
         """`counts` has each item's number of users in all the data, and `likes` may be a sample."""
-        company, order, known = _company(likes), by_popularity(counts), features.slice(0, len(counts))
+        cooccurring, order, known = _cooccurring(likes), by_popularity(counts), features.slice(0, len(counts))
         sums = np.bincount(known.indices, known.values * np.repeat(counts > 0, known.lengths), known.width)
         centre = (sums / max(len(order), 1)).astype(np.float32)
         activity = np.log(np.maximum(likes.lengths, 1)).repeat(likes.lengths)
         activity -= activity.sum() / max(likes.size, 1)
         activity = np.bincount(likes.indices, activity, likes.width) / (likes.column_lengths() + 1)
         popularity = np.log1p(counts) - np.log1p(counts).sum() / max(len(order), 1)
-        traits = np.array([popularity, activity, np.log(company.sums()[0] + 0.1), *_shape(known, centre)], np.float32)
+        traits = np.array(
+            [popularity, activity, np.log(cooccurring.sums()[0] + 0.1), *_shape(known, centre)], np.float32
+        )
         return Linker(
-            features, order, company, traits, centre, Demand.learn(features, counts, order), depth, links, network
+            features, order, cooccurring, traits, centre, Demand.learn(features, counts, order), depth, links, network
         )
 
     @cached_property
@@ -93,7 +95,7 @@ class Linker:
     def check(self, known: int) -> None:
         require(known <= self.features.height and self.depth > 0 and 3 <= self.links <= _MOST_LINKS, "linker")
         require_indices(self.order, known, "order")
-        require_shape(self.company, (known, known), "company")
+        require_shape(self.cooccurring, (known, known), "cooccurring")
         require_shape(self.traits, (_TRAITS, known), "traits")
         require_shape(self.centre, (self.features.width,), "centre")
         require_shape(self.demand.effects, (self.features.width,), "demand")
@@ -107,7 +109,9 @@ class Linker:
         """Return each target's sources, and the network's inputs × targets × sources."""
         more = self.links // 3
         near = index.nearest(targets, selves, self.links - more)
-        sources, evidence = content.link_evidence(targets, selves, self.features, self.company, *near, more, _PENALTY)
+        sources, evidence = content.link_evidence(
+            targets, selves, self.features, self.cooccurring, *near, more, _PENALTY
+        )
         cosines, ridge, traits = evidence[COSINE], evidence[RIDGE], self.traits.take(sources, axis=1)
         squares = cosines**2
         density = squares.sum(axis=1, keepdims=True) + np.float32(0.05)
@@ -115,8 +119,8 @@ class Linker:
             np.log(cosines + 0.01),
             cosines,
             np.arcsinh(100 * ridge),
-            np.log(evidence[COMPANY] / density + 0.001),
-            np.arcsinh(200 * evidence[RIDGE_COMPANY]),
+            np.log(evidence[COOCCURRING] / density + 0.001),
+            np.arcsinh(200 * evidence[RIDGE_COOCCURRING]),
             np.log1p(np.minimum(np.arange(self.links), self.links - more)),
             *traits,
             np.log(density),
@@ -136,7 +140,7 @@ class Linker:
 
     def link(self, targets: Rows, selves: Ints) -> Rows:
         """Return targets × sources, given the targets' features and their own item numbers."""
-        index, width = self.index, self.company.width
+        index, width = self.index, self.cooccurring.width
 
         def work(start: int, stop: int) -> Rows:
             some = targets.slice(start, stop)

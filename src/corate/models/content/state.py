@@ -1,9 +1,8 @@
 """All that is learned from attributes, and how more items are taken in with no refit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,14 +10,12 @@ import polars as pl
 from corate.arrays import Floats, Ints, Longs
 from corate.data.feedback import Feedback
 from corate.kernels import pool
-from corate.kernels.rows import Rows
+from corate.kernels.rows import Rows, spread
 from corate.models.content.alike import Looks
-from corate.models.content.bars import Bars
-from corate.models.content.exposure import RARE, Exposure, Mixing, learn_exposure, novelty
 from corate.models.content.features import Described, FeatureSpace
 from corate.models.content.links import Linker
 from corate.models.content.nearest import Index
-from corate.models.content.scorer import Scorer
+from corate.models.content.priors import RARE, MatchWeights, Mixing, Priors, novelty
 from corate.models.content.training import likes_of
 from corate.models.cooccurrence import sample_of
 from corate.models.shards import Shards
@@ -34,18 +31,24 @@ def _counts_and_likes(part: Feedback) -> tuple[Longs, Longs]:
     return part.by_user.column_lengths(), likes_of(part).column_lengths()
 
 
-def strongest(links: Rows, keep: int) -> tuple[Rows, Floats]:
-    """Keep about `keep` of each row's largest values. Also return the largest."""
+def least_of_strongest(links: Rows, keep: int) -> tuple[Floats, Floats]:
+    """Return the least of each row's `keep` largest values, which is 0 in a shorter row, and the largest."""
 
-    def work(start: int, stop: int) -> tuple[Rows, Floats]:
+    def work(start: int, stop: int) -> Floats:
         rows = links.slice(start, stop)
         table = np.zeros((rows.height, max(rows.lengths.max(initial=0), keep)), np.float32)
-        table[rows.row_numbers(), np.arange(rows.size) - rows.indptr[:-1].repeat(rows.lengths)] = rows.values
+        table[rows.row_numbers(), rows.places()] = rows.values
         table.sort(axis=1)
-        return rows.keep(rows.values >= table[:, -keep].repeat(rows.lengths)), table[:, -1].copy()
+        return table[:, [-keep, -1]]
 
-    parts = pool.run(work, pool.blocks(links.height, _ITEMS_AT_ONCE) or [(0, 0)])
-    return Rows.stack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+    least, largest = np.concatenate(pool.run(work, pool.blocks(links.height, _ITEMS_AT_ONCE) or [(0, 0)])).T
+    return least, largest
+
+
+def strongest(links: Rows, keep: int) -> tuple[Rows, Floats]:
+    """Keep about `keep` of each row's largest values. Also return the largest."""
+    least, largest = least_of_strongest(links, keep)
+    return links.keep(links.values >= least.repeat(links.lengths)), largest
 
 
 def turned(links: Rows, appeals: Floats) -> Rows:
@@ -54,14 +57,47 @@ def turned(links: Rows, appeals: Floats) -> Rows:
     return links.with_values(links.values / np.maximum(largest, 1e-30).repeat(links.lengths))
 
 
-def spread(rows: Rows, numbers: np.ndarray, height: int) -> Rows:
-    """Put the rows at rising `numbers` among `height` rows, of which the others are empty."""
-    return rows._replace(indptr=rows.indptr[np.searchsorted(numbers, np.arange(height + 1))])
+class _Links(NamedTuple):
+    """The fields of `ContentState` that follow from how many users each item has."""
+
+    novelties: Floats
+    approvals: Floats
+    appeals: Floats
+    inward: Rows
+    outward: Rows
+
+
+def _targets(counts: Longs, n_items: int) -> Ints:
+    """Return the new and rare items."""
+    return np.flatnonzero(np.pad(counts, (0, n_items - len(counts))) < RARE).astype(np.int32)
+
+
+def _link_all(linker: Linker, counts: Longs, liked: Longs) -> _Links:
+    features, known = linker.features, len(counts)
+    targets = _targets(counts, features.height)
+    links = linker.link(features.take(targets), targets)
+    rare = targets[targets < known]
+    to_rare = links.slice(0, len(rare))
+    has_events = np.pad(counts, (0, features.height - known))[targets] > 0
+    approvals = ((liked + 1) / (counts + 1)).astype(np.float32)
+    appeals = approvals * counts.astype(np.float32) ** _POPULARITY_POWER
+    # Behaviour scores a rare item too, so it needs fewer links than a new one.
+    floors = np.where(has_events, least_of_strongest(links, _RARE_LINKS)[0], -np.inf)
+    kept = links.keep(links.values >= floors.repeat(links.lengths))
+    return _Links(
+        novelties=novelty(counts),
+        approvals=approvals,
+        appeals=appeals,
+        inward=spread(kept, targets, features.height).transpose(),
+        outward=spread(turned(to_rare, appeals), rare, known),
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class ContentState(State):
     """Items with events are numbered first. Those that were added or changed since the fit are `later`."""
+
+    version: ClassVar[int] = 2
 
     space: FeatureSpace
     linker: Linker
@@ -71,49 +107,50 @@ class ContentState(State):
     appeals: Floats  # approval × users^¼
     inward: Rows  # items with events × the rare and new items that their users should want
     outward: Rows  # rare items × the items that their users should want
-    exposure: Exposure
+    weights: MatchWeights  # in linear scores
     mixing: Mixing
-    bars: Bars
     n_items: int
     later: Ints  # rising
     later_features: Rows
     later_links: Rows  # later items × items with events
 
+    @classmethod
+    def upgraded(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        kept = {name: part for name, part in saved.items() if name not in ("bars", "exposure")}
+        linker = {"cooccurring" if name == "company" else name: part for name, part in saved["linker"].items()}
+        return kept | {"weights": saved["exposure"], "linker": linker}
+
     @staticmethod
-    def learn(
-        shards: Shards,
-        described: Described,
-        scorer: Callable[[], Scorer],
-        trial: Callable[[Feedback], Scorer],
-        seed: int,
-    ) -> "ContentState":
-        """`scorer` gives the fitted scorer of behaviour, and `trial` fits a quick one to other data."""
+    def learn(shards: Shards, described: Described, seed: int) -> "ContentState":
         features, known = described.features, shards.n_items
         counts, liked = shards.total(_counts_and_likes)
-        targets = np.flatnonzero(np.pad(counts, (0, features.height - known)) < RARE).astype(np.int32)
-        likes = likes_of(sample_of(shards, _SAMPLED_RATINGS, seed))
-        linker = Linker.learn(features, likes, counts, len(targets), seed)
-        links, rare = linker.link(features.take(targets), targets), targets[targets < known]
-        to_rare, to_new = links.slice(0, len(rare)), links.slice(len(rare), len(targets))
-        links = Rows.stack([strongest(to_rare, _RARE_LINKS)[0], to_new])
-        approvals = ((liked + 1) / (counts + 1)).astype(np.float32)
-        appeals = approvals * counts.astype(np.float32) ** _POPULARITY_POWER
+        sample = sample_of(shards, _SAMPLED_RATINGS, seed)
+        linker = Linker.learn(features, likes_of(sample), counts, len(_targets(counts, features.height)), seed)
         return ContentState(
             space=described.space,
             linker=linker,
             reliability=described.reliability,
-            novelties=novelty(counts),
-            approvals=approvals,
-            appeals=appeals,
-            inward=spread(links, targets, features.height).transpose(),
-            outward=spread(turned(to_rare, appeals), rare, known),
-            exposure=learn_exposure(shards, linker, counts, described.reliability, trial, seed),
+            **_link_all(linker, counts, liked)._asdict(),
+            weights=Priors.of(linker, sample, described.reliability).weights(features.height - known),
             mixing=Mixing(),
-            bars=Bars.of(scorer, shards, seed),
             n_items=features.height,
             later=np.zeros(0, np.int32),
             later_features=Rows.empty(0, features.width),
             later_links=Rows.empty(0, known),
+        )
+
+    def relinked(self, past: Feedback) -> "ContentState":
+        """Return the links of the fit's items as they would be if only some of the events were known."""
+        old, (counts, liked) = self.linker, _counts_and_likes(past)
+        linker = Linker.of(old.features, likes_of(past), counts, old.depth, old.links, old.network)
+        return replace(
+            self,
+            linker=linker,
+            **_link_all(linker, counts, liked)._asdict(),
+            n_items=old.features.height,
+            later=self.later[:0],
+            later_features=self.later_features.slice(0, 0),
+            later_links=self.later_links.slice(0, 0),
         )
 
     def check(self, n_items: int) -> None:
@@ -197,5 +234,4 @@ class ContentState(State):
         return {
             **{f"trust in {column}": round(share, 3) for column, share in self.space.trust().items()},
             "reliability of attributes": round(self.reliability, 2),
-            "weight of new items": float(f"{self.exposure.new:.2g}"),
         }

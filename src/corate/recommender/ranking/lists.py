@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corate.arrays import Floats, Ints
+from corate.arrays import Floats, Ints, Mask
 from corate.data.feedback import Profiles
 from corate.kernels.rows import Rows
+from corate.models.base import Scores
 from corate.recommender.ranking.modes import Models, ModeScorer, Scope
 from corate.recommender.ranking.ranked import ATTRIBUTES, RankedList
-from corate.recommender.ranking.selection import Selector
+from corate.recommender.ranking.selection import Picked, Selector, scores_at
 from corate.recommender.reasons.reasoner import Reasoner
 from corate.recommender.request.query import Query
 from corate.recommender.request.request import Request
@@ -24,10 +25,13 @@ class _Grid(NamedTuple):
     items: Ints
     scores: Floats
     evidence: Floats  # above 0 where the model is for the item, below where it is against, and 0 for a popular one
+    sources: NDArray[np.uint8]
 
     def put(self, rows: np.ndarray | slice, other: "_Grid") -> None:
-        for column, values in zip(self, other, strict=True):
-            column[rows] = values
+        self.items[rows] = other.items
+        self.scores[rows] = other.scores
+        self.evidence[rows] = other.evidence
+        self.sources[rows] = other.sources
 
 
 def ranked_list(
@@ -44,8 +48,7 @@ def ranked_list(
             alone = _best_items(models, selector, query, profiles.slice(row, row + 1), scope.row(row))
             grid.put(slice(row, row + 1), alone)
 
-    rows, ranks, items, scores, evidence = _page(grid, query)
-    sources = _sources(models, scorer, profiles, rows, items, evidence)
+    rows, ranks, (items, scores, evidence, sources) = _page(grid, query)
     predicted = reasons = None
     if query.predicted and models.fitted.data.scale.kind == "ratings":
         predicted = models.pairs(profiles, rows, items).predict(models.fitted).values
@@ -67,16 +70,20 @@ def _best_items(models: Models, selector: Selector, query: Query, profiles: Prof
     all_have_histories = rows.size > 0 and (rows.height == 1 or rows.lengths.all())
     if not all_have_histories:
         scorer = models.for_anyone
-    (items, scores), offset, is_common = selector.pick(scorer, profiles, scope)
+    picked = selector.pick(scorer, profiles, scope)
+    items, scores = picked.top
     if not all_have_histories or query.mode == "trending":
         evidence = np.zeros_like(scores)
-    elif is_common or query.mode == "again":
+    elif picked.common or query.mode == "again":
         evidence = np.ones_like(scores)
     else:
         evidence = scores
-    if offset is not None:
-        scores = (scores + offset[:, None]).astype(np.float32)
-    grid = _Grid(items, scores, evidence)
+    sources = (evidence == 0).view(np.uint8)  # MODEL is 0 and POPULAR is 1
+    if query.mode != "again":
+        sources[_owed_to_attributes(scorer, picked) & (evidence > 0)] = ATTRIBUTES
+    if picked.offset is not None:
+        scores = (scores + picked.offset[:, None]).astype(np.float32)
+    grid = _Grid(items, scores, evidence, sources)
     if rows.size and not all_have_histories:
         known = np.flatnonzero(rows.lengths)
         grid.put(known, _best_items(models, selector, query, profiles.take(known), scope.take(known)))
@@ -93,30 +100,29 @@ def _near_ties(grid: _Grid) -> list[int]:
     return np.flatnonzero((is_close & is_used & either_is_personal).any(axis=1)).tolist()
 
 
-def _page(grid: _Grid, query: Query) -> tuple[Ints, Ints, Ints, Floats, Floats]:
-    """Return the row, rank, item, score and evidence of each used place on the query's page."""
+def _page(grid: _Grid, query: Query) -> tuple[Ints, Ints, _Grid]:
+    """Return the row and rank of each used place on the query's page, and what those places hold."""
     page = slice(query.offset, query.offset + query.n)
-    items, scores, evidence = grid.items[:, page], grid.scores[:, page], grid.evidence[:, page]
+    items, scores = grid.items[:, page], grid.scores[:, page]
+    evidence, sources = grid.evidence[:, page], grid.sources[:, page]
     height, length = items.shape
     rows = np.arange(height, dtype=np.int32).repeat(length)
     ranks = np.empty(items.shape, np.int32)
     ranks[:] = np.arange(query.offset + 1, query.offset + length + 1)
     all_are_full = -1 not in items[:, -1:].ravel().tolist()
     used = slice(None) if all_are_full else items.ravel() >= 0
-    return rows[used], ranks.ravel()[used], items.ravel()[used], scores.ravel()[used], evidence.ravel()[used]
+    held = _Grid._make(column.ravel()[used] for column in (items, scores, evidence, sources))
+    return rows[used], ranks.ravel()[used], held
 
 
-def _sources(
-    models: Models, scorer: ModeScorer, profiles: Profiles, rows: Ints, items: Ints, evidence: Floats
-) -> NDArray[np.uint8]:
-    sources = (evidence == 0).view(np.uint8)  # MODEL is 0 and POPULAR is 1
-    if not len(items) or not profiles.rows.size or scorer.mode in ("again", "trending"):
-        return sources
-    fitted = scorer.fitted
-    by_attributes = fitted.on_attributes(scorer.asked(profiles), rows, items, evidence)
-    if fitted.n_items > fitted.data.n_items and fitted.data.attributes is not None:
-        has_no_events = items >= fitted.data.n_items
-        by_attributes = has_no_events if by_attributes is None else by_attributes | has_no_events
-    if by_attributes is not None:
-        sources[by_attributes & (evidence != 0)] = ATTRIBUTES
-    return sources
+def _owed_to_attributes(scorer: ModeScorer, picked: Picked) -> Mask:
+    """Mark the places whose item has no events, or owes most of its score to attributes."""
+    items, scores = picked.top
+    if picked.from_attributes is None:
+        return np.zeros(items.shape, bool)
+    is_owed = scorer.fitted.has_no_events(items)
+    if picked.from_attributes.size:
+        height, depth = items.shape
+        listed = Rows.of(np.arange(height + 1) * depth, items.ravel().clip(0), [], scorer.n_items)
+        is_owed |= 2 * scores_at(Scores.of_rows(picked.from_attributes), listed).reshape(items.shape) > scores
+    return is_owed

@@ -11,14 +11,14 @@ from corate.data.feedback import Feedback, Mode, Profiles, entry_keys, rows_of_k
 from corate.data.later import LaterEvents
 from corate.errors import CorateError
 from corate.kernels.blas import serial_blas
-from corate.kernels.rows import Rows, starts_of
+from corate.kernels.rows import Rows, first_columns, starts_of
 from corate.models.base import Fitted, Model, Scores, Selection, Terms
 from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.popular import Popular
 from corate.models.repeat import Repeat
 from corate.models.trending import Trending
 from corate.recommender.ranking.predictions import Pairs
-from corate.recommender.ranking.widths import first_columns, narrowed, narrowed_selection, padded_order
+from corate.recommender.ranking.widths import narrowed_selection, padded_order
 from corate.recommender.request.query import MODES
 
 _FALLBACKS: dict[str, Model] = {
@@ -54,7 +54,7 @@ class ModeScorer:
     """A model in one mode, on all the recommender's items. A fallback knows fewer, and gives the rest no score."""
 
     def __init__(self, fitted: Fitted[Any], mode: Mode, n_items: int) -> None:
-        self.fitted, self.mode, self._n_items = fitted, mode, n_items
+        self.fitted, self.mode, self.n_items = fitted, mode, n_items
         self._known = fitted.n_items
         self.cuts_candidates = type(fitted).scores_for is not Fitted.scores_for
         self._padded: tuple[Floats, tuple[Ints, Floats]] | None = None
@@ -64,11 +64,11 @@ class ModeScorer:
 
     def asked(self, profiles: Profiles) -> Profiles:
         """Return profiles as the model takes them."""
-        profiles = narrowed(profiles, self._known)
+        profiles = profiles.of_first_items(self._known)
         return profiles if profiles.mode == self.mode else profiles._replace(mode=self.mode)
 
     def scores_for(self, profiles: Profiles, selection: Selection) -> Scores:
-        if self._known == self._n_items:
+        if self._known == self.n_items:
             return self.fitted.scores_for(self.asked(profiles), selection)
         if self.cuts_candidates:
             selection = narrowed_selection(selection, self._known)
@@ -76,11 +76,11 @@ class ModeScorer:
         if scores.common is None:
             return scores
         if self._padded is None or self._padded[0] is not scores.common[1]:  # it is the same one nearly every time
-            self._padded = scores.common[1], padded_order(*scores.common, self._n_items)
+            self._padded = scores.common[1], padded_order(*scores.common, self.n_items)
         return scores._replace(common=self._padded[1])
 
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
-        if self._known == self._n_items or (known := items < self._known).all():
+        if self._known == self.n_items or (known := items < self._known).all():
             return self.fitted.terms(self.asked(profiles), rows, items)
         terms = self.fitted.terms(self.asked(profiles), rows[known], items[known])
         offset, lengths = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
@@ -156,7 +156,7 @@ class Models:
         """Return pairs to predict. An item that the model does not know counts as unknown."""
         known = self.fitted.n_items
         if known < self.n_items:
-            profiles, items = narrowed(profiles, known), np.where(items < known, items, np.int32(-1))
+            profiles, items = profiles.of_first_items(known), np.where(items < known, items, np.int32(-1))
         return Pairs(profiles, rows, items, self.baseline)
 
     def _data_allows(self, mode: Mode) -> bool:

@@ -9,7 +9,6 @@ from corate.arrays import Doubles, Ints, Mask
 from corate.data.feedback import Profiles
 from corate.models.base import Estimates, Fitted
 from corate.models.baseline import FittedBaseline
-from corate.recommender.ranking.widths import narrowed
 
 _MODEL, _UNKNOWN, _FELL_BACK, _ATTRIBUTES = range(4)
 
@@ -45,7 +44,7 @@ class Pairs:
     def _baseline_estimates(self) -> Doubles:
         profiles, rows, items = self._all
         known = self._baseline.n_items
-        return self._baseline.estimates(narrowed(profiles, known), rows, np.where(items < known, items, -1)).values
+        return self._baseline.estimates(profiles.of_first_items(known), rows, np.where(items < known, items, -1)).values
 
     def complete(self, estimates: Estimates | None) -> Predictions:
         """Take the estimates of all pairs or of the known ones, add the baseline's for the rest, and clip."""

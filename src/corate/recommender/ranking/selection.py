@@ -34,6 +34,7 @@ class Picked(NamedTuple):
     top: Top
     offset: Doubles | None  # to add to each row's scores
     common: bool  # the scores are one order for all, in which 0 does not mean that evidence is lacking
+    from_attributes: Rows | None  # as in `Scores`
 
 
 def _row_of(scores: Scores, row: int) -> Scores:
@@ -111,7 +112,7 @@ class Selector:
                 reused = None if source.cuts_candidates else _row_of(scores, row)
                 self._fill(source, profiles.slice(row, row + 1), scope.row(row), own, reused)
             top = kept
-        return Picked(top, scores.offset, scores.common is not None)
+        return Picked(top, scores.offset, scores.common is not None, scores.from_attributes)
 
     def _within_caps(self, top: Top) -> Top:
         assert self._caps is not None

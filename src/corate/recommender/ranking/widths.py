@@ -3,23 +3,8 @@
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.data.feedback import Profiles
-from corate.kernels.rows import Rows
+from corate.kernels.rows import first_columns
 from corate.models.base import Selection
-
-
-def first_columns(rows: Rows, count: int) -> Rows:
-    return rows if rows.width <= count else rows.keep(rows.indices < count)._replace(width=count)
-
-
-def narrowed(profiles: Profiles, known: int) -> Profiles:
-    """Leave out the items from number `known` on."""
-    if profiles.rows.width <= known:
-        return profiles
-    events = profiles.events
-    if events is not None:
-        events = events.keep(events.items < known)._replace(width=known)
-    return profiles._replace(rows=first_columns(profiles.rows, known), events=events)
 
 
 def narrowed_selection(selection: Selection, known: int) -> Selection:

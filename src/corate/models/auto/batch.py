@@ -1,0 +1,68 @@
+"""What every signal is shown: a batch of histories at one moment, and their candidates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Ints, Mask
+from corate.data.feedback import Profiles
+from corate.kernels.candidates import SUMS, ItemSums
+from corate.kernels.features import add_values
+from corate.kernels.history import WeightedHistories
+from corate.kernels.rows import Rows
+from corate.models.auto.linear.ranker import LinearRanker
+from corate.models.content.matches import Matches
+
+
+class Scratch(NamedTuple):
+    """Arrays at least as wide as the catalogue, which kernels leave as they found them."""
+
+    sums: ItemSums
+    places: Ints
+
+    @staticmethod
+    def of(width: int) -> "Scratch":
+        sums = ItemSums(
+            sums=np.zeros((width, SUMS), np.float32),
+            proposed=np.zeros(width, np.float32),
+            touched=np.empty(width + 1, np.int32),
+            per_best=np.zeros(3, np.float32),
+        )
+        return Scratch(sums, np.zeros(width, np.int32))
+
+
+class Batch(NamedTuple):
+    profiles: Profiles
+    histories: WeightedHistories
+    linear: LinearRanker
+    matches: Matches | None  # by attributes
+    n_items: int
+    scratch: Scratch
+
+    @property
+    def height(self) -> int:
+        return len(self.histories.starts)
+
+    def values_at(self, table: Rows, items: Rows) -> Floats:
+        """Return what a table of histories × items holds for some items of each history."""
+        found = np.zeros(items.size, np.float32)
+        if table.size:
+            add_values(table, items, self.scratch.places, found)
+        return found
+
+
+class Candidates(NamedTuple):
+    items: Rows  # for each history; the values are first scores
+    fitted_items: Ints  # each one's row in a table of the fit, whose last row is for any item that it lacks
+    parts: Floats  # of the first scores
+
+    @property
+    def size(self) -> int:
+        return self.items.size
+
+    def keep(self, marked: Mask) -> "Candidates":
+        return Candidates(self.items.keep(marked), self.fitted_items[marked], self.parts[marked])
+
+    def of_histories(self, values: np.ndarray) -> np.ndarray:
+        """Give each candidate its history's value."""
+        return values.repeat(self.items.lengths, axis=0)

@@ -1,1 +1,0 @@
-"""`auto`'s second stage, for logs with order or kinds of event: a small network scores each history's candidates."""

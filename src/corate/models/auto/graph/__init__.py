@@ -1,0 +1,1 @@
+"""Item-to-item tables that are counted from the order of events."""

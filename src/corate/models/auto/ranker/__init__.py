@@ -1,0 +1,1 @@
+"""The ranker of one question, and how it is trained."""

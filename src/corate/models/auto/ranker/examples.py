@@ -1,0 +1,126 @@
+"""Histories up to some point, and what their users went on to."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Longs
+from corate.data.events import Events
+from corate.data.scale import Scale
+from corate.kernels.rows import Rows
+from corate.models.auto.encoding import AGAINST, GOAL, Encoding
+
+_LEAST_WORK = 150  # even a short history takes the time of so many events
+_LESSER_GAIN = 0.2
+_UNDATED_SHARE = 0.15
+
+
+class Examples(NamedTuple):
+    histories: Events
+    wanted: Rows  # the gain of every item that each went on to
+
+
+class ExampleLog:
+    """A log to cut examples from. A cut is the position of the first event that an example's history lacks."""
+
+    def __init__(self, events: Events, encoding: Encoding, scale: Scale) -> None:
+        self.events, self._scale = events, scale
+        self._classes = encoding.classes(events, scale)
+        self.users = events.users()
+        self.is_step_start = events.step_starts()
+
+    @cached_property
+    def _step_bounds(self) -> Longs:
+        return np.append(np.flatnonzero(self.is_step_start), self.events.size)
+
+    @cached_property
+    def _goals_in_steps(self) -> Longs:
+        return np.add.reduceat(self._classes == GOAL, self._step_bounds[:-1], dtype=np.int64)
+
+    @cached_property
+    def _goal_step_ends(self) -> Longs:
+        """Where each step with a goal ends, and then a position past them all."""
+        return np.append(self._step_bounds[1:][self._goals_in_steps > 0], self.events.size + 1)
+
+    @cached_property
+    def _gains(self) -> Floats:
+        """What is to come is judged by goals and likes."""
+        gains = np.where(self._classes == GOAL, 1, _LESSER_GAIN).astype(np.float32)
+        gains[self._classes == AGAINST] = 0
+        if self._scale.kind == "ratings" and self.events.values is not None:
+            gains[self._scale.preference(self.events.values) < 0] = 0
+        return gains
+
+    def _firsts(self, cuts: Longs) -> Longs:
+        return self.events.indptr[self.users[cuts]]
+
+    def _ends(self, cuts: Longs) -> Longs:
+        return self.events.indptr[self.users[cuts] + 1]
+
+    def with_a_past(self, cuts: Longs) -> Longs:
+        return cuts[cuts > self._firsts(cuts)]
+
+    def of_carts(self, cuts: Longs) -> Longs:
+        """Keep the cuts at baskets that can be parted in two."""
+        return cuts[self._goals_in_steps[self._step_bounds.searchsorted(cuts)] >= 2]
+
+    def within(self, cuts: Longs, most_work: float) -> Longs:
+        """Keep the first cuts, as far as their histories come to `most_work` events."""
+        work = np.cumsum(cuts - self._firsts(cuts) + _LEAST_WORK)
+        return cuts[: work.searchsorted(most_work) + 1]
+
+    def _wanted(self, gains: Events) -> Rows:
+        """Merge events whose values are gains, keeping each item's best."""
+        assert gains.values is not None
+        gains = gains.keep(gains.values > 0)
+        assert gains.values is not None
+        order, starts, indptr = gains.pairs()
+        best = np.maximum.reduceat(gains.values[order], starts) if gains.size else gains.values
+        return Rows.of(indptr, gains.items[order[starts]], best, gains.width)
+
+    def _gains_in(self, starts: Longs, stops: Longs) -> Events:
+        events = self.events
+        return Events(events.indptr, events.items, events.width, self._gains).spans(starts, stops)
+
+    def all_later(self, cuts: Longs) -> Examples:
+        """Everything after a cut is wanted."""
+        wanted = self._wanted(self._gains_in(cuts, self._ends(cuts)))
+        return Examples(self.events.spans(self._firsts(cuts), cuts), wanted)
+
+    def next_step(self, cuts: Longs) -> Examples:
+        """The event at a cut is wanted, whatever its kind. With baskets, so is all up to the first with a goal."""
+        if self.events.baskets is None:
+            later = self._gains_in(cuts, cuts + 1)
+            if self._scale.kind != "ratings" and later.values is not None:
+                later = later._replace(values=np.ceil(later.values))
+        else:
+            stops = self._goal_step_ends[self._goal_step_ends.searchsorted(cuts, "right")]
+            later = self._gains_in(cuts, np.where(stops <= self._ends(cuts), stops, cuts))
+        return Examples(self.events.spans(self._firsts(cuts), cuts), self._wanted(later))
+
+    def rest_of_cart(self, cuts: Longs, random: np.random.Generator) -> Examples:
+        """A random part of the basket at a cut is the cart, and the rest is wanted. Half of the users are unknown."""
+        stops = self._step_bounds[self._step_bounds.searchsorted(cuts, "right")]
+        starts = np.where(random.random(len(cuts)) < 0.5, self._firsts(cuts), cuts)
+        baskets = self._gains_in(cuts, stops)
+        cart_shares = random.uniform(0.05, 0.7, len(cuts))
+        in_cart = random.random(baskets.size) < cart_shares.repeat(baskets.lengths)
+        has_cart = np.bincount(baskets.users()[in_cart], minlength=len(cuts)) > 0
+
+        histories = self.events.spans(starts, stops)
+        in_basket = np.arange(histories.size) >= (histories.indptr[1:] - baskets.lengths).repeat(histories.lengths)
+        is_shown = ~in_basket
+        is_shown[in_basket] = in_cart
+        is_wanted = ~in_cart & has_cart.repeat(baskets.lengths)
+        return Examples(histories.keep(is_shown), self._wanted(baskets.keep(is_wanted)))
+
+
+def usable(examples: Examples, now: int | None, random: np.random.Generator) -> Examples:
+    """Keep the examples that want something. Some look like one visit `now`, as a history without times does."""
+    kept = np.flatnonzero(examples.wanted.lengths)
+    histories = examples.histories.take(kept)
+    if now is not None and histories.times is not None:
+        is_undated = (random.random(histories.height) < _UNDATED_SHARE).repeat(histories.lengths)
+        histories = histories._replace(times=np.where(is_undated, now, histories.times))
+    return Examples(histories, examples.wanted.take(kept))

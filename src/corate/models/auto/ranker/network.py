@@ -1,0 +1,170 @@
+"""The small network that turns a candidate's features into its score, and how it is trained."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Longs, Mask
+from corate.kernels.features import prepare
+from corate.kernels.rows import starts_of
+from corate.models.adam import Adam
+from corate.models.state import State, require
+
+_HIDDEN = 31  # with the linear unit, two vectors
+_MOST_STEPS, _LEAST_STEPS, _PASSES, _RATE = 700, 60, 12, 0.005
+# The precision of the prior on each weight. A few weights may move freely, so that little data can set them.
+_PRECISION, _LOOSE_PRECISION = 25.0, 1.0
+# Pulls each list's scores towards a sum of 1, so that they can be compared between users.
+_NORMALISING = 0.1
+_LOG_RANGE = (-40, 20)
+_SAMPLED_ROWS = 30_000
+_BOUND_SPREADS = 1.0  # how far past the values of training a feature may go
+
+
+class Lists(NamedTuple):
+    """Some lists of candidates, each of which holds a wanted item."""
+
+    indptr: Longs
+    features: Floats
+    gains: Floats  # what finding each candidate adds to its list's nDCG
+    offsets: Floats  # the log of how many unwanted candidates each stands for
+
+    @property
+    def height(self) -> int:
+        return len(self.indptr) - 1
+
+    @staticmethod
+    def stack(parts: "list[Lists]") -> "Lists":
+        indptrs, *columns = zip(*parts, strict=True)
+        indptr = starts_of(np.concatenate([np.diff(each) for each in indptrs]))
+        return Lists._make([indptr, *map(np.concatenate, columns)])
+
+    def slice(self, start: int, stop: int) -> "Lists":
+        first, last = self.indptr[start], self.indptr[stop]
+        features = self.features[first:last].copy()  # so that lists that are dropped free their memory
+        return Lists(self.indptr[start : stop + 1] - first, features, self.gains[first:last], self.offsets[first:last])
+
+
+class Preparation(NamedTuple):
+    """A feature x with a scale becomes ± log₂(1 + scale·|x|). Then each is kept near the values of training."""
+
+    scales: Floats
+    lows: Floats
+    highs: Floats
+
+    @staticmethod
+    def unbounded(scales: Floats) -> "Preparation":
+        infinite = np.full(len(scales), np.inf, np.float32)
+        return Preparation(scales, -infinite, infinite)
+
+    def apply(self, features: Floats) -> None:
+        prepare(features, *self)
+
+
+@dataclass(frozen=True, eq=False)
+class Network(State):
+    """score = exp(outer · max(x·inner + biases, least)), where the last unit has no least value and so is linear."""
+
+    preparation: Preparation
+    inner: Floats
+    biases: Floats
+    outer: Floats
+    lists: int  # how many it learned from
+    tenth_score: float  # in a usual one of those
+
+    def check(self, n_items: int) -> None:
+        require(self.inner.shape[1:] == self.biases.shape == self.outer.shape == (len(self.outer),), "the network")
+        require(all(part.shape == (len(self.inner),) for part in self.preparation), "scales")
+
+    def scores(self, features: Floats) -> Floats:
+        """Score features, which are prepared in place."""
+        self.preparation.apply(features)
+        logs = _rectified(features @ self.inner, self.biases) @ self.outer
+        return np.exp(logs.clip(*_LOG_RANGE))
+
+
+def _rectified(sums: Floats, biases: Floats) -> Floats:
+    least = np.zeros(len(biases), np.float32)
+    least[-1] = -np.inf
+    sums += biases
+    return np.maximum(sums, least, out=sums)
+
+
+def _standardise(batches: list[Lists], is_sum: Mask) -> tuple[Preparation, Floats, Floats]:
+    """Prepare and standardise the features in place. Return how, with their means and inverse spreads."""
+    stride = sum(len(batch.gains) for batch in batches) // _SAMPLED_ROWS + 1
+    sample = np.concatenate([batch.features[::stride] for batch in batches])
+    inverse_sizes = np.count_nonzero(sample, axis=0) / (np.abs(sample).sum(axis=0) + 1e-9)
+    compressing = Preparation.unbounded((inverse_sizes * is_sum).astype(np.float32))
+    compressing.apply(sample)
+    means = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+    spreads = (sample - means).std(axis=0)
+    margins = _BOUND_SPREADS * spreads
+    preparation = Preparation(compressing.scales, sample.min(axis=0) - margins, sample.max(axis=0) + margins)
+    # A feature that never varies here gets no weight, whatever it may be later.
+    factors = np.where(spreads > 1e-4, 1 / (spreads + 0.05), 0).astype(np.float32)
+    for batch in batches:
+        preparation.apply(batch.features)
+        np.subtract(batch.features, means, out=batch.features)
+        np.multiply(batch.features, factors, out=batch.features)
+    return preparation, means, factors
+
+
+def _by_logs(batch: Lists, logs: Floats) -> Floats:
+    """Return the gradient of Σ gain · −log softmax, plus the normalising term, by each log of a score."""
+    starts, lengths = batch.indptr[:-1], np.diff(batch.indptr)
+    peaks = np.maximum.reduceat(logs, starts)
+    scores = np.exp(logs - peaks.repeat(lengths))
+    totals = np.add.reduceat(scores, starts)
+    log_totals = np.clip(peaks + np.log(totals), -3, 3)
+    pulls = np.add.reduceat(batch.gains, starts) * (1 + _NORMALISING * log_totals)
+    return scores * (pulls / totals).repeat(lengths) - batch.gains
+
+
+def _tenth_score(batches: list[Lists], inner: Floats, biases: Floats, outer: Floats) -> float:
+    tenths = []
+    for batch in batches[:8]:
+        logs = _rectified(batch.features @ inner, biases) @ outer
+        tenths += [np.sort(own)[-10:][0] for own in np.split(logs, batch.indptr[1:-1])]
+    return float(np.exp(np.median(tenths)))
+
+
+def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, first: int, seed: int) -> Network:
+    """Learn a network that starts as feature `first` alone, which is all that it is without batches."""
+    width = len(is_sum)
+    start = np.zeros((width, _HIDDEN + 1), np.float32)
+    biases, outer = np.zeros((2, _HIDDEN + 1), np.float32)
+    start[first, -1] = outer[-1] = 1
+    if not batches:
+        return Network(Preparation.unbounded(np.zeros(width, np.float32)), start, biases - 3, outer, 0, 0.02)
+
+    preparation, means, factors = _standardise(batches, is_sum)
+    random = np.random.default_rng(seed)
+    start[first, -1] = 1 / (factors[first] or 1)
+    biases[-1] = -5
+    inner = start.copy()
+    inner[:, :-1] = random.standard_normal((width, _HIDDEN)) * 0.5 / np.sqrt(width)
+    outer[:-1] = random.standard_normal(_HIDDEN) * 0.05
+    n_lists = sum(batch.height for batch in batches)
+    precisions = np.full(inner.shape, _PRECISION / n_lists, np.float32)
+    precisions[is_loose, -1] = _LOOSE_PRECISION / n_lists
+
+    steps = int(np.clip(_PASSES * len(batches), _LEAST_STEPS, _MOST_STEPS))
+    per_gain = len(batches) / sum(batch.gains.sum() for batch in batches)
+    adam = Adam([inner, biases, outer[:-1]], _RATE, steps)
+    passes = [random.permutation(len(batches)) for _ in range(steps // len(batches) + 1)]
+    for number in np.concatenate(passes)[:steps]:
+        batch = batches[number]
+        hidden = _rectified(batch.features @ inner, biases)
+        by_logs = _by_logs(batch, hidden @ outer + batch.offsets) * per_gain
+        by_outer = by_logs @ hidden[:, :-1] + _PRECISION / n_lists * outer[:-1]
+        by_sums = (hidden > 0).astype(np.float32)
+        by_sums[:, -1] = 1
+        by_sums *= by_logs[:, None]
+        by_inner = batch.features.T @ by_sums * outer + precisions * (inner - start)
+        adam.step([by_inner, by_sums.sum(axis=0) * outer, by_outer])
+
+    tenth_score = _tenth_score(batches, inner, biases, outer)
+    inner *= factors[:, None]
+    return Network(preparation, inner, biases - means @ inner, outer, n_lists, tenth_score)

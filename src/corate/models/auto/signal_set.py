@@ -1,0 +1,75 @@
+"""All of a log's signals at one moment."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from corate.arrays import Floats, Ints
+from corate.data.later import LaterEvents
+from corate.data.scale import Scale
+from corate.kernels import pool
+from corate.models.auto.encoding import Encoding
+from corate.models.auto.signals import SIGNALS
+from corate.models.auto.signals.audience import Audience
+from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.live.traffic import Traffic, TrafficMeter
+from corate.models.state import State, require, require_indices
+
+Wanted = TypeVar("Wanted", bound=Signal)
+
+
+@dataclass(frozen=True, eq=False)
+class SignalSet(State):
+    encoding: Encoding
+    signals: tuple[Signal, ...]
+    meter: TrafficMeter | None  # where users share a clock
+    n_items: int  # of the log and of later events
+    launched: Ints  # the items that had their first event since the fit
+
+    def check(self, n_items: int) -> None:
+        require(self.n_items >= n_items, "n_items")
+        require_indices(self.launched, self.n_items, "launched")
+
+    @staticmethod
+    def fit(known: Known) -> "SignalSet":
+        signals = []
+        for kind in SIGNALS:
+            pool.checkpoint()
+            if (signal := kind.fit(known)) is not None:
+                signals.append(signal)
+        return SignalSet(known.encoding, tuple(signals), known.meter, known.events.width - 1, np.empty(0, np.int32))
+
+    def find(self, kind: type[Wanted]) -> Wanted:
+        return next(signal for signal in self.signals if isinstance(signal, kind))
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return [
+            feature._replace(name=f"{signal.name}: {feature.name}")
+            for signal in self.signals
+            for feature in signal.features(self.encoding)
+        ]
+
+    @property
+    def now(self) -> int | None:
+        return self.meter.clock.now if self.meter else None
+
+    def updated(self, traffic: Traffic, worth: Floats, meter: TrafficMeter) -> "SignalSet":
+        """Return the signals after some traffic. `worth` is `Encoding.in_counts` of its log."""
+        items = traffic.items
+        had_events = self.find(Audience).has_events.take(items, mode="clip")
+        return replace(
+            self,
+            signals=tuple(signal.update(traffic, worth) for signal in self.signals),
+            meter=meter,
+            n_items=max(self.n_items, traffic.events.width),
+            launched=self.launched if had_events.all() else np.union1d(self.launched, items[~had_events]),
+        )
+
+    def with_events(self, later: LaterEvents, scale: Scale) -> "SignalSet":
+        if self.meter is None:
+            return self
+        meter, traffic = self.meter.after(later)
+        return self.updated(traffic, self.encoding.in_counts(traffic.events, scale), meter)

@@ -1,0 +1,32 @@
+"""The score that made an item a candidate, and its parts."""
+
+from typing import Self
+
+import numpy as np
+
+from corate.arrays import Floats
+from corate.models.auto.batch import Batch, Candidates
+from corate.models.auto.encoding import Encoding
+from corate.models.auto.signals.base import Feature, Known, Signal
+
+
+class FirstScore(Signal):
+    name = "first score"
+
+    @classmethod
+    def fit(cls, known: Known) -> Self:
+        return cls()
+
+    def features(self, encoding: Encoding) -> list[Feature]:
+        return [
+            Feature("log", is_loose=True),
+            Feature("linear", is_sum=True),
+            Feature("linked", is_sum=True),
+            Feature("own", is_sum=True, is_loose=True),
+            Feature("popular", is_sum=True),
+            Feature("proposed", is_sum=True),
+            Feature("raw linear", is_sum=True),
+        ]
+
+    def fill(self, batch: Batch, candidates: Candidates) -> Floats:
+        return np.concatenate([np.log(candidates.items.values)[:, None], candidates.parts], axis=1)

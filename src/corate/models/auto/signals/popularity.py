@@ -1,0 +1,76 @@
+"""How popular an item is now, over spans from the last hundred events to a third of the log. It is live."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from corate.arrays import Floats, Ints
+from corate.kernels.rows import Rows
+from corate.models.auto.batch import Batch, Candidates
+from corate.models.auto.encoding import Encoding
+from corate.models.auto.signals.base import Feature, Known, Signal, log_shares
+from corate.models.live.counts import FadingCounts
+from corate.models.live.traffic import Traffic
+from corate.models.state import require_indices, require_shape
+
+_HOT_ITEMS, _HOT_EVENTS = 96, 2000
+_CHANCE_COUNT = 2.0
+_HALF_HOT = 0.01  # an item with this share of all traffic is half proposed
+_LOOSE = (3, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Popularity(Signal):
+    name = "popularity"
+
+    counts: FadingCounts
+    totals: Floats  # of all items
+    hot_lifetime: int  # the one by which items are hot
+    hot: Ints
+
+    def check(self, n_items: int) -> None:
+        require_shape(self.totals, self.counts.lifetimes.shape, "totals")
+        require_indices(np.array(self.hot_lifetime), len(self.totals), "hot_lifetime")
+        require_indices(self.hot, self.counts.width, "hot")
+
+    @classmethod
+    def fit(cls, known: Known) -> Self | None:
+        if known.traffic is None:
+            return None
+        lifetimes = known.encoding.lifetimes
+        events_a_lifetime = lifetimes / lifetimes[0] * 100
+        hot_lifetime = int(np.abs(np.log(events_a_lifetime / _HOT_EVENTS)).argmin())
+        nothing = np.zeros(len(lifetimes), np.float32)
+        empty = cls(FadingCounts(lifetimes), nothing, hot_lifetime, np.empty(0, np.int32))
+        return empty.update(known.traffic, known.encoding.in_counts(known.events, known.scale))
+
+    def update(self, traffic: Traffic, worth: Floats) -> Self:
+        """All counts fade alike, so only an item with a later event can become hot."""
+        lifetimes, items = self.counts.lifetimes, traffic.items
+        amounts = traffic.amounts(lifetimes) * worth[traffic.positions, None]
+        counts = self.counts.added(0, items, amounts, traffic.elapsed)
+        totals = self.totals * np.exp(-traffic.elapsed / lifetimes) + amounts.sum(axis=0, dtype=np.float64)
+        rivals = np.union1d(self.hot, items)
+        heat = counts.at(rivals)[:, self.hot_lifetime]
+        hot = rivals[np.argsort(-heat, kind="stable")[:_HOT_ITEMS]]
+        return replace(self, counts=counts, totals=totals.astype(np.float32), hot=hot)
+
+    def features(self, encoding: Encoding) -> list[Feature]:
+        return [Feature(f"span {span}", is_loose=span in _LOOSE) for span in range(len(self.totals))]
+
+    def fill(self, batch: Batch, candidates: Candidates) -> Floats:
+        return log_shares(self.counts.of_candidates(candidates.items, batch.scratch.places), self.totals)
+
+    @cached_property
+    def _proposal(self) -> tuple[Ints, Floats]:
+        heat = self.counts.at(self.hot)[:, self.hot_lifetime]
+        shares = (heat - _CHANCE_COUNT) / (self.totals[self.hot_lifetime] + 1)
+        is_hot = shares > 0
+        return self.hot[is_hot], shares[is_hot] / (shares[is_hot] + _HALF_HOT)
+
+    def propose(self, batch: Batch) -> list[Rows]:
+        items, values = self._proposal
+        indptr = np.arange(batch.height + 1) * len(items)
+        return [Rows(indptr, np.tile(items, batch.height), np.tile(values, batch.height), self.counts.width)]

@@ -1,0 +1,271 @@
+"""The stages of `auto`'s fit. Each runs once, when a question or a later stage first needs it."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from corate.arrays import Doubles
+from corate.data.clock import bounded_size, latest_of_each, most_for_one_user
+from corate.data.events import FEW_REPEATS, Events
+from corate.data.feedback import Feedback
+from corate.kernels.blas import serial_blas
+from corate.kernels.rows import Rows, first_columns, spread
+from corate.models.auto.candidates import first_score_mix
+from corate.models.auto.encoding import Encoding
+from corate.models.auto.graph.relations import related
+from corate.models.auto.graph.tables import with_usual_best
+from corate.models.auto.linear.evidence import Evidence, gather
+from corate.models.auto.linear.lists import measure_list_ends
+from corate.models.auto.linear.ranker import Blend, LinearRanker, LinearState, RatingGate, blended
+from corate.models.auto.linear.trend import trends
+from corate.models.auto.linear.tuning import DEFAULT, learn_blend
+from corate.models.auto.noise import times_are_noise
+from corate.models.auto.ranker.past import HeldGoals, LastSteps, Past, Replay
+from corate.models.auto.ranker.ranker import Question, Ranker
+from corate.models.auto.ranker.training import train_ranker
+from corate.models.auto.signal_set import SignalSet
+from corate.models.auto.signals.base import Feature, Known
+from corate.models.auto.signals.links import Links
+from corate.models.auto.similar import Likeness
+from corate.models.auto.state import AutoState
+from corate.models.base import Fitted
+from corate.models.content.features import Described, describe
+from corate.models.content.matches import Matcher
+from corate.models.content.nearest import nearest_items
+from corate.models.content.priors import Priors
+from corate.models.content.state import ContentState
+from corate.models.cooccurrence import PopularityOrder, sample_of
+from corate.models.factor.model import Factor
+from corate.models.live.traffic import TrafficMeter
+from corate.models.shards import Local, Shards
+from corate.models.state import Lazy
+from corate.models.validation import Validation
+from corate.progress import log
+
+# The signals come from as many users as have this many events, and the rankers from a smaller sample.
+_SIGNAL_EVENTS, _TRAINING_EVENTS, _PROBED_EVENTS = 6_000_000, 1_500_000, 400_000
+_PRIOR_RATINGS, _LIST_END_USERS = 600_000, 256
+_ALIKE = 48
+
+
+def _count_events(part: Feedback) -> int:
+    return part.log.size
+
+
+class Stages:
+    def __init__(self, fitted: Fitted, kept: AutoState | None = None) -> None:
+        """Given a `kept` state, only its signals and rankers are learned."""
+        self._fitted, self._model, self._shards = fitted, fitted.model, fitted.shards
+        self._shape, self._scale, self._seed = fitted.data.shape, fitted.data.scale, fitted.seed
+
+        self._rating = fitted.part(Factor()) if self._scale.kind == "ratings" else None
+        self._blend = Lazy(self._learn_blend)
+        self._linear = Lazy(self._learn_linear)
+        self._described = Lazy(self._describe)
+        self._content = Lazy(self._learn_content)
+        self._list_ends = Lazy(self._measure_list_ends)
+        self._priors = Lazy(self._find_priors)
+        self._alike = Lazy(self._link_alike)
+        self._n_events = Lazy(partial(self._shards.total, _count_events))
+        self._questions = Lazy(self._choose_questions)
+        self._training_log = Lazy(partial(self._sample, _TRAINING_EVENTS))
+        self._encoding = Lazy(self._choose_encoding)
+        self._signals = Lazy(self._learn_signals)
+        self._present = Lazy(self._hold_out_for_present)
+        self._likeness = Likeness()
+        if kept is not None:
+            self._rating, self._linear, self._likeness = kept.rating, kept.linear, kept.likeness
+            self._content, self._list_ends = kept.content, kept.list_ends
+            content = kept.content.get()
+            self._described = Lazy.of(
+                content and Described(content.space, content.linker.features, content.reliability)
+            )
+
+    def state(self) -> AutoState:
+        return AutoState(
+            rating=self._rating,
+            linear=self._linear,
+            content=self._content,
+            list_ends=self._list_ends,
+            likeness=self._likeness,
+            questions=self._questions,
+            signals=self._signals,
+            for_you=Lazy(partial(self._train, "for-you")),
+            next=Lazy(partial(self._train, "next")),
+            cart=Lazy(partial(self._train, "cart")),
+            past=Lazy(partial(self._train, "past")),
+            together=Lazy(self._find_together),
+            after=Lazy(self._find_after),
+        )
+
+    # The linear ranker.
+
+    def _evidence_and_gate(self, data: Feedback) -> tuple[Evidence, RatingGate]:
+        """Learn what a blend is made of, from part of the data."""
+        rating = Factor().fit(data, self._seed) if self._rating else None
+        learn_evidence = partial(gather, Local(data), self._model.head, self._seed)
+        evidence, _ = self._fitted.learn_parts(learn_evidence, lambda: rating and rating.state)
+        return evidence, RatingGate(rating, data.scale)
+
+    @serial_blas()
+    def _learn_blend(self) -> Blend:
+        validation = Validation.split(self._shards, self._seed)
+        if validation is None:
+            return DEFAULT
+        log.info("Choosing settings on held-out data.")
+        return learn_blend(validation, *self._evidence_and_gate(validation.train))
+
+    def _blended(self, evidence: Evidence, shards: Shards) -> LinearState:
+        blend, power = self._blend.get(), self._model.trend
+        rises = trends(shards, self._seed) if power else None
+        linear = blended(evidence, blend, None if rises is None else rises**power)
+        chosen = {"validated": blend is not DEFAULT, **linear.chosen, "trend": 0.0 if rises is None else power}
+        return replace(linear, chosen=chosen)
+
+    @serial_blas()
+    def _learn_linear(self) -> LinearState:
+        learn_evidence = partial(gather, self._shards, self._model.head, self._seed)
+        evidence, _ = self._fitted.learn_parts(learn_evidence, self._blend.get)
+        return self._blended(evidence, self._shards)
+
+    # Attributes.
+
+    @serial_blas()
+    def _describe(self) -> Described | None:
+        if (attributes := self._fitted.data.attributes) is None:
+            return None
+        log.info("Learning from the items' attributes.")
+        return describe(self._shards, attributes, self._seed)
+
+    @serial_blas()
+    def _learn_content(self) -> ContentState | None:
+        described = self._described.get()
+        return None if described is None else ContentState.learn(self._shards, described, self._seed)
+
+    @serial_blas()
+    def _measure_list_ends(self) -> Doubles | None:
+        if self._described.get() is None:
+            return None
+        linear = LinearRanker(RatingGate(self._rating, self._scale), self._linear.get())
+        return measure_list_ends(linear, self._shards.sample(_LIST_END_USERS, self._seed))
+
+    def _find_priors(self) -> Priors | None:
+        if (content := self._content.get()) is None:
+            return None
+        return Priors.of(content.linker, sample_of(self._shards, _PRIOR_RATINGS, self._seed), content.reliability)
+
+    def _link_alike(self) -> Rows:
+        """Return each item's nearest by attributes, with a last row and column for any unknown item."""
+        n_items = self._shards.n_items
+        if (described := self._described.get()) is None:
+            return Rows.empty(n_items + 1, n_items + 1)
+        cosines = nearest_items(described.features.slice(0, n_items), _ALIKE, PopularityOrder.take(self._shards).order)
+        alike = with_usual_best(cosines.with_values(cosines.values**2), 0.5)
+        return spread(alike, np.arange(n_items), n_items + 1)._replace(width=n_items + 1)
+
+    # Signals.
+
+    def _sample(self, most_events: int) -> Events:
+        """Return some users' events. Of a user with more than their share, the latest are kept."""
+        n_users = max(int(self._shards.n_users * most_events / self._n_events.get()), 1)
+        events = self._shards.sample(n_users, self._seed).log
+        if not events.lengths.all():
+            events = events.take(np.flatnonzero(events.lengths))
+        return latest_of_each(events, most_for_one_user(bounded_size(events), events.height))
+
+    def _choose_questions(self) -> tuple[Question, ...]:
+        """Return none where the log has nothing that the linear ranker does not see."""
+        shape = self._shape
+        has_times = shape.clock != "none"
+        only_times = has_times and not (shape.baskets or shape.vocabulary or shape.repeats >= FEW_REPEATS)
+        if only_times and times_are_noise(self._sample(_PROBED_EVENTS), self._seed):
+            log.info("The times show no order or trend, so lists go by whole histories.")
+            return ()
+        is_answered: dict[Question, bool] = {
+            "for-you": has_times or bool(shape.vocabulary),
+            "next": has_times or shape.baskets,
+            "cart": shape.baskets,
+            "past": shape.clock in ("timeline", "dates"),
+        }
+        return tuple(question for question, answered in is_answered.items() if answered)
+
+    def _choose_encoding(self) -> Encoding:
+        return Encoding.of(self._training_log.get(), self._shape, self._scale)
+
+    def signals_on(self, events: Events, meter: TrafficMeter | None) -> SignalSet:
+        known = Known(
+            events=events._replace(width=events.width + 1),
+            encoding=self._encoding.get(),
+            scale=self._scale,
+            meter=meter,
+            alike=self._alike.get(),
+            has_attributes=self._described.get() is not None,
+            trend=self._model.trend,
+            seed=self._seed,
+        )
+        return SignalSet.fit(known)
+
+    @serial_blas()
+    def _learn_signals(self) -> SignalSet | None:
+        if not self._questions.get():
+            return None
+        encoding = self._encoding.get()
+        events = encoding.in_order(self._sample(_SIGNAL_EVENTS))
+        sampled_share = min(_SIGNAL_EVENTS / self._n_events.get(), 1)
+        return self.signals_on(events, TrafficMeter.of(events, sampled_share) if encoding.unit else None)
+
+    def _without_unknown_item(self, table: Rows) -> Rows:
+        return first_columns(table.slice(0, self._shards.n_items), self._shards.n_items)
+
+    def _find_together(self) -> Rows | None:
+        signals = self._signals.get()
+        if signals is None or not self._shape.baskets:
+            return None
+        return self._without_unknown_item(signals.find(Links).graph.hops)
+
+    def _find_after(self) -> Rows | None:
+        if "next" not in self._questions.get():
+            return None
+        return related(self._sample(_SIGNAL_EVENTS), "after", self._without_unknown_item(self._alike.get()))
+
+    # Rankers.
+
+    def _feedback_of(self, events: Events) -> Feedback:
+        return Feedback.of_events(events.take(np.flatnonzero(events.lengths)), self._scale)
+
+    def linear_on(self, events: Events) -> LinearRanker:
+        data = self._feedback_of(events)
+        evidence, gate = self._evidence_and_gate(data)
+        return LinearRanker(gate, self._blended(evidence, Local(data)))
+
+    def matcher_on(self, events: Events) -> Matcher | None:
+        content = self._content.get()
+        return None if content is None else Matcher(content.relinked(self._feedback_of(events)), self._scale)
+
+    def _hold_out_last_steps(self) -> Past:
+        return LastSteps(self._training_log.get(), self._encoding.get(), self._scale, self, self._seed)
+
+    def _hold_out_for_present(self) -> Past:
+        events, encoding = self._training_log.get(), self._encoding.get()
+        if not encoding.ordered:
+            return HeldGoals(encoding.in_order(events), encoding, self._scale, self, self._seed)
+        if encoding.unit and len((replay := Replay(events, encoding, self._scale, self)).moments):
+            return replay
+        return self._hold_out_last_steps()
+
+    def _features(self) -> list[Feature]:
+        signals = self._signals.get()
+        assert signals is not None
+        return signals.features
+
+    @serial_blas()
+    def _train(self, question: Question) -> Ranker | None:
+        if question not in self._questions.get():
+            return None
+        past = self._hold_out_last_steps() if question == "past" else self._present.get()
+        log.info("Learning the ranker for %s, from a split by %s.", question, past.split)
+        linking_users = int(np.count_nonzero(self._training_log.get().lengths > 1))
+        mix = first_score_mix(linking_users, self._encoding.get().has_habits, in_present=past.split == "time")
+        repeats = self._shape.repeats >= FEW_REPEATS
+        return train_ranker(question, past, mix, self._features, self._priors.get, repeats, self._seed)

@@ -1,0 +1,1 @@
+"""Counts that take in each event as it comes."""

@@ -1,0 +1,109 @@
+"""Counts of (source, item) pairs that fade. Adding to them takes time by what is added, and leaves them unchanged."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from corate.arrays import Doubles, Floats, Ints, Longs
+from corate.kernels.recency import add_counts
+from corate.kernels.rows import Rows, for_kernel, starts_of
+from corate.models.state import State, require, require_indices
+
+_GROWTH = 8  # each run is at least so many times as long as the next
+_FORGOTTEN = 1e-3
+
+
+class Run(NamedTuple):
+    keys: Longs  # source << 32 | item, rising
+    counts: Floats  # keys × lifetimes, as they stood at `tick`
+    tick: float
+
+
+def _summed(keys: Longs, counts: Floats, tick: float) -> Run:
+    """Add up the counts of equal keys, and forget those that have faded away."""
+    if not len(keys):
+        return Run(keys, counts, tick)
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    sums = np.add.reduceat(counts[order], firsts)
+    kept = sums.max(axis=1) > _FORGOTTEN
+    return Run(keys[firsts][kept], for_kernel(sums[kept], np.float32), tick)
+
+
+@dataclass(frozen=True, eq=False)
+class FadingCounts(State):
+    """Each pair has a count for each lifetime τ, which falls by exp(−ticks / τ).
+
+    They are kept in a few sorted runs of falling length, as in a log-structured merge tree.
+    """
+
+    lifetimes: Doubles
+    width: int = 0  # more than any item that has a count
+    runs: tuple[Run, ...] = ()
+    tick: float = 0.0
+
+    def check(self, n_items: int) -> None:
+        for keys, counts, _ in self.runs:
+            require(counts.shape == (len(keys), len(self.lifetimes)), "counts")
+            require_indices(keys & 0xFFFFFFFF, self.width, "keys")
+
+    def _fading(self, run: Run) -> Floats:
+        return np.exp((run.tick - self.tick) / self.lifetimes).astype(np.float32)
+
+    @cached_property
+    def _faded_runs(self) -> list[tuple[Run, Floats]]:
+        return [(run, self._fading(run)) for run in self.runs]
+
+    def added(self, sources: np.ndarray | int, items: Ints, amounts: Floats, ticks: float) -> "FadingCounts":
+        """Return the counts `ticks` later, with some amounts as they stand then."""
+        width = max(self.width, int(items.max(initial=-1)) + 1)
+        later = replace(self, width=width, tick=self.tick + ticks)
+        latest = _summed(np.asarray(sources, np.int64) << 32 | items, amounts, later.tick)
+        runs = list(self.runs)
+        while runs and len(runs[-1].keys) < _GROWTH * len(latest.keys):
+            earlier = runs.pop()
+            keys = np.concatenate([earlier.keys, latest.keys])
+            counts = np.concatenate([earlier.counts * later._fading(earlier), latest.counts])
+            latest = _summed(keys, counts, later.tick)
+        if len(latest.keys):
+            runs.append(latest)
+        return replace(later, runs=tuple(runs))
+
+    def at(self, items: Ints, source: int = 0) -> Floats:
+        """Return items × lifetimes: the counts of one source."""
+        keys = source << 32 | items.astype(np.int64)
+        found = np.zeros((len(items), len(self.lifetimes)), np.float32)
+        for run, fading in self._faded_runs:
+            places = run.keys.searchsorted(keys).clip(max=len(run.keys) - 1)
+            found += run.counts[places] * fading * (run.keys[places] == keys)[:, None]
+        return found
+
+    def weighted_sums(self, sources: Rows, groups: Ints, n_groups: int, candidates: Rows, places: Ints) -> Floats:
+        """Return candidates × (groups × lifetimes): Σ weight · count, over the sources of each row in each group."""
+        sums = np.zeros((candidates.size, n_groups * len(self.lifetimes)), np.float32)
+        for run, fading in self._faded_runs:
+            add_counts(run.keys, run.counts, fading, sources, groups, candidates, places, sums)
+        return sums
+
+    def of_candidates(self, candidates: Rows, places: Ints) -> Floats:
+        """Return `at` for the items of some rows, sooner."""
+        height = candidates.height
+        zeros = np.zeros(height, np.int32)
+        source = Rows(np.arange(height + 1), zeros, np.ones(height, np.float32), 1)
+        return self.weighted_sums(source, zeros, 1, candidates, places)
+
+    def rows(self, sources: Ints, lifetime: int) -> list[Rows]:
+        """Return tables of sources × items, whose sum holds the counts of one lifetime."""
+        tables = []
+        lowest_keys = sources.astype(np.int64) << 32
+        for run, fading in self._faded_runs:
+            starts = run.keys.searchsorted(lowest_keys)
+            lengths = run.keys.searchsorted(lowest_keys + (1 << 32)) - starts
+            indptr = starts_of(lengths)
+            entries = np.arange(indptr[-1]) + (starts - indptr[:-1]).repeat(lengths)
+            items = run.keys[entries].astype(np.int32)
+            tables.append(Rows(indptr, items, run.counts[entries, lifetime] * fading[lifetime], self.width))
+        return tables
