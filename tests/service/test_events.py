@@ -260,7 +260,7 @@ def test_a_worker_starts_and_follows_the_store_without_walking_its_log(connect_t
     post(client, "items", {"item": "p1", "available": False})
     assert history(client, "ann") == {"p1": 41} and [each.until for each in store.erasures(0).values()] == [9]
     indexes = {step.split()[4] for step in steps if "corate_log" in step and step.startswith("SEARCH")}
-    assert indexes == {"corate_log_erasures", "corate_log_users"}
+    assert indexes == {"corate_log_erasures", "corate_log_users", "sqlite_autoindex_corate_log_1"}  # the latest rows
     assert not any(step.startswith("SCAN corate_log") for step in steps)
 
 

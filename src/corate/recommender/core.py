@@ -16,6 +16,7 @@ from corate.files import Location
 from corate.forks import require_polars
 from corate.models.base import Fitted, Model
 from corate.progress import log
+from corate.reading.checked import CheckedEvents
 from corate.reading.later import read_later
 from corate.reading.reader import read_catalog
 from corate.recommender.answers import lists, predict
@@ -252,7 +253,8 @@ class Recommender:
         `events` is any source that `corate.read` takes, with the columns of the fitted log. Its users and items may
         be new. It is read as the log was, unless `reading` gives other keywords of `corate.read`.
         """
-        return Recommender._of(self._pipeline.with_events(read_later(events, self.ratings, reading)), self.notes)
+        table = events.table if isinstance(events, CheckedEvents) else read_later(events, self.ratings, reading)
+        return Recommender._of(self._pipeline.with_events(table), self.notes)
 
     def prepare(self) -> None:
         """Learn now whatever a lazy fit has left for later."""

@@ -98,11 +98,13 @@ def similar_users(view: View, stored: History, asked: SimilarQuery) -> Answer:
 
 
 async def audience(view: View, asked: AudienceQuery) -> Answer:
-    """The model knows who had the item at the fit. Those who have taken it since are left out here."""
+    """The model may be a moment behind. Those who have just taken the item, or been erased, are left out here."""
     item = await asyncio.to_thread(_known, view.pipeline, asked.item)
     wanted, erased = asked.offset + asked.n, list(view.erased) or None
 
     def qualifies(history: History) -> bool:
+        if not len(history.items):
+            return False
         if asked.mode != "for-you" or asked.include_seen or item not in history.items:
             return True
         return item not in view.pipeline.histories.profiles([history]).owned().indices

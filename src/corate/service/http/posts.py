@@ -79,7 +79,7 @@ class DeleteQuery(RequestModel):
 
 class Stored(BaseModel):
     stored: int
-    new_items: int = Field(description="Items among them that the model will know after a refit.")
+    new_items: int = Field(description="Items among them that the model did not know before.")
 
 
 class StoredEvents(Stored):

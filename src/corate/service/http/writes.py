@@ -13,9 +13,10 @@ from corate.service.http.metrics import Telemetry
 from corate.service.http.problems import PROBLEMS
 from corate.service.http.schemas import MOST_ROWS
 from corate.service.state.changes import Change
+from corate.service.state.learning import with_facts
 from corate.service.state.live import Live
 from corate.service.state.merge import NO_HISTORIES
-from corate.service.state.overlay import View, with_facts
+from corate.service.state.overlay import View
 from corate.service.state.refit_status import Refit, refit_status
 from corate.service.state.timing import replaces_until
 
@@ -61,7 +62,7 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
             # What the model cannot take must not be stored, or no worker could follow the store.
             await asyncio.to_thread(with_facts, view.recommender, changes)
             await write(store.write_items, changes, view.merged)
-        new = sum(view.recommender.items.find(item) < 0 for item in changes)
+        new = sum(view.recommender.items.catalogued.find(item) < 0 for item in changes)
         return posts.StoredItems(stored=len(changes), new_items=new)
 
     @router.delete("/ratings")
@@ -71,7 +72,7 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
             raise CorateError("Give one user and at most one item.")
         view = await live.current()
         item = await asyncio.to_thread(_deleted_item, live, view, asked)
-        until = replaces_until(view.recommender.ratings, view.timing, asked.user)
+        until = replaces_until(view.fitted_ratings, view.timing, asked.user)
         if item is None:
             await write(store.erase, asked.user, until)
             await live.current()  # so that this worker knows of it, should the store lose it

@@ -91,7 +91,7 @@ class HistoryEditor:
             if change.action == "erase":
                 return old.keep(np.zeros(old.size, bool)), latest_first[::-1]
             item = self._number_of(change.item)
-            if item in replaced_items or not 0 <= item < self._width:  # a new item waits for a refit
+            if item in replaced_items or not 0 <= item < self._width:  # the model has yet to take in a new item
                 continue
             if change.action != "add":
                 replaced_items.add(item)

@@ -1,19 +1,40 @@
 """Hold the view that one worker serves, in step with the store and with the newest model."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from corate.service.log import service_log
+from corate.service.state import learning
 from corate.service.state.async_store import AsyncStore
 from corate.service.state.erasures import KnownErasures
+from corate.service.state.learning import Learned, Learner
 from corate.service.state.model_versions import ModelVersions
 from corate.service.state.overlay import View
 from corate.service.state.store import Store, StoreError, StoreState
 from corate.service.state.swaps import Swaps, due_time
 
-_POLL = 0.1  # seconds
+_POLL, _FAULT_PAUSE = 0.1, 10  # seconds
 _VISITORS_PATIENCE = 2
+# Learning rests for so many times as long as it took, which leaves most of a worker's time to its requests.
+_REST = 4
+_LONGEST_REST = 0.4  # seconds between steps, so that a post counts within a second
+
+
+async def _repeat(work: Callable[[], Awaitable[None]], longest_rest: float) -> None:
+    while True:
+        started = time.monotonic()
+        try:
+            await work()
+        except StoreError:  # requests and /health report it
+            pass
+        except Exception:
+            service_log.exception("Following the store failed, and will be tried again.")
+            await asyncio.sleep(_FAULT_PAUSE)
+        rest = min(_REST * (time.monotonic() - started), longest_rest)
+        await asyncio.sleep(max(rest, _POLL))
 
 
 class Live:
@@ -34,10 +55,30 @@ class Live:
 
     async def watch(self) -> None:
         """Follow the models and the store, even with no requests."""
-        while True:
-            await asyncio.sleep(_POLL)
-            with suppress(StoreError):
-                await self.current()
+        await asyncio.gather(_repeat(self.learn, _LONGEST_REST), _repeat(self.learn_afresh, math.inf))
+
+    async def learn(self) -> None:
+        """Take in the latest posts."""
+        view = await self.current()
+        if view.state.logged > view.learned.logged:
+            await self._take_posts(view.learner)
+
+    async def learn_afresh(self) -> None:
+        """Build stale counts again. The old ones serve meanwhile, and go on learning."""
+        view = self._view
+        if view.learned.is_stale:
+            afresh = await asyncio.to_thread(view.learner.afresh, view.state, learning.MOST)
+            await self._take_posts(view.learner, afresh)
+
+    async def _take_posts(self, learner: Learner, afresh: Learned | None = None) -> None:
+        async with self._catching_up:
+            view = self._view
+            if view.learner is not learner:  # a new model has taken over
+                return
+            taught = await asyncio.to_thread(view.with_posts, afresh)
+            if view is self._view:
+                taught.state = view.state  # requests may have advanced it
+                self._view = taught
 
     async def model(self) -> View:
         """Return the view, for a question that does not depend on anyone's history. It goes on without the store."""
@@ -55,8 +96,10 @@ class Live:
 
     def _load_newest(self) -> View:
         generation, recommender = self.versions.load_newest()
-        view = View(recommender, generation, self.store, self.async_store.read).caught_up(self.store.state())
+        view = View(recommender, generation, self.store, self.async_store.read)
+        view = view.caught_up(self.store.state()).with_posts()
         if self._warm:
+            self._warm(view.having(view.learner.rehearsal(view.learned)))
             self._warm(view)
         return view
 

@@ -58,7 +58,7 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
         return ratings
     log.info("Applying %s from the store %s.", counted(len(changes) + len(erasures), "change"), store.name)
     timing, vocabulary = Timing.of(ratings), vocabulary_of(ratings)
-    posted, replaced = _standing(_in_source_terms(changes, ratings, vocabulary))
+    posted, replaced = standing(in_source_terms(changes, ratings, vocabulary))
     del changes
     source = _source_rows(ratings)
     id_types: Any = {name: _common_type(posted[name], source[name].dtype) for name in _PAIR}
@@ -100,7 +100,8 @@ def _with_rows(ratings: Ratings, rows: pl.DataFrame, vocabulary: list[EventKind]
 
 
 def vocabulary_of(ratings: Ratings) -> list[EventKind]:
-    return list(ratings.feedback.shape.vocabulary) or [PURCHASE]
+    later_kinds = () if ratings.later is None else ratings.later.vocabulary
+    return list(later_kinds or ratings.feedback.shape.vocabulary) or [PURCHASE]
 
 
 def _with_items(ratings: Ratings, posted: dict[str, Facts]) -> Ratings:
@@ -161,7 +162,7 @@ def _cancelled_rows(ratings: Ratings) -> pl.DataFrame:
     return rows.with_columns(amount=amount, is_guest=pl.col("user").is_null())
 
 
-def _in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[EventKind]) -> pl.DataFrame:
+def in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[EventKind]) -> pl.DataFrame:
     """Spell ids as the source does, number the kinds, and give each change its amount."""
 
     def spelled(name: str, ids: Ids) -> pl.Expr:
@@ -190,7 +191,7 @@ def _in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[E
     )
 
 
-def _standing(changes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def standing(changes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the changes that no later one has replaced, and the time `until` which each pair is replaced."""
     replacing = changes.filter(pl.col("action") != "add")
     replaced = replacing.group_by(_PAIR).agg(last=pl.col("index").max(), until=pl.col("time").max())

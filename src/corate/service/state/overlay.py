@@ -8,36 +8,38 @@ import numpy as np
 
 from corate.data.ids import Ids
 from corate.recommender import History, Pipeline, Recommender, pipeline_of
+from corate.service.state import learning
 from corate.service.state.changes import user_keys
 from corate.service.state.histories import HistoryEditor
 from corate.service.state.history_cache import HistoryCache, Reader
+from corate.service.state.learning import Learned, Learner
 from corate.service.state.merge import merged_until
 from corate.service.state.source import Summary
-from corate.service.state.store import Facts, Store, StoreState
+from corate.service.state.store import Store, StoreState
 
 Made = TypeVar("Made")
 
 
-def with_facts(recommender: Recommender, items: dict[str, Facts]) -> Recommender:
-    return recommender.with_item_changes([facts | {"item": item} for item, facts in items.items()])
-
-
 class View:
-    """Its recommender never changes. It holds no posted rows: a user's are read when someone asks about them.
+    """Its recommender never changes, and may be a moment behind the store in what it has learned from everyone.
 
+    A user's own history may not be behind, so it is read from the store when someone asks about them.
     Only the event loop may call `histories`; any thread may use the rest.
     """
 
-    def __init__(self, recommender: Recommender, generation: int, store: Store, read: Reader) -> None:
+    def __init__(self, fitted: Recommender, generation: int, store: Store, read: Reader) -> None:
         """`read` runs one of the store's quick methods without holding up the event loop."""
-        self.recommender, self.generation = recommender, generation
-        self._store, self._read = store, read
-        self.timing = Summary.noted_in(recommender).timing
+        self.generation = generation
+        self._fitted, self._store, self._read = pipeline_of(fitted), store, read
+        self.fitted_ratings = fitted.ratings.with_later_merged()  # all that the model file holds, and no later post
+        self.timing = Summary.noted_in(fitted).timing
         self.erased: frozenset[str] = frozenset()  # deleted users whom the model still holds
-        self.merged = merged = merged_until(recommender, store)  # the model holds the store up to here
+        self.merged = merged = merged_until(fitted, store)  # the model holds the store up to here
         # How far it has followed the store.
         self.state = StoreState(store.identity, 0, 0, logged=merged, items=merged, erased=merged, intact=True)
-        self._user_ids, _ = self.pipeline.stored.named()  # a model file may hold users of later events too
+        self.learner = Learner(fitted, merged, self.timing, store)
+        self.learned = self.learner.start
+        self._user_ids, _ = self._fitted.stored.named()  # a model file may hold users of later events too
         self._user_keys = user_keys(store.identity, Ids(self._user_ids))
         self._cached: dict[Any, Any] = {}
         self._start_histories()
@@ -47,11 +49,15 @@ class View:
         self._histories = HistoryCache(self.editor, self.merged, self._store, self._read)
 
     @property
+    def recommender(self) -> Recommender:
+        return self.learned.recommender
+
+    @property
     def pipeline(self) -> Pipeline:
         return pipeline_of(self.recommender)
 
     def cached(self, make: Callable[[Recommender], Made]) -> Made:
-        """Return `make(recommender)`, which is called once for each view."""
+        """Return `make(recommender)`, which is called again only once the items have changed."""
         if make not in self._cached:
             self._cached[make] = make(self.recommender)
         return self._cached[make]
@@ -68,17 +74,35 @@ class View:
 
     def caught_up(self, state: StoreState) -> "View":
         """Return a view with the items and erasures up to a state. It reads the store."""
-        view = copy(self)
+        learner = self.learner
+        if state.erased > self.learned.erased and 0 < len(self.learned.pairs) <= learning.FEW:
+            view = self.having(learner.afresh(state, learning.STEP), is_afresh=True)
+        else:
+            view = self.having(learner.with_erasures(learner.with_items(self.learned, state), state))
         view.state = state
         if erasures := self._store.erasures(max(self.state.erased, self.merged)):
             numbers = np.flatnonzero(np.isin(self._user_keys, list(erasures)))
             view.erased = self.erased.union(map(str, self._user_ids[numbers]))
-        if items := self._store.items(max(self.state.items, self.merged)):
-            view.recommender, view._cached = with_facts(self.recommender, items), {}
-            if len(view.recommender.items) != len(self.recommender.items):  # rows that were waiting may now count
-                view._start_histories()
+        return view
+
+    def with_posts(self, afresh: Learned | None = None) -> "View":
+        """Return a view that has learned from the posts up to its state, going on from any `afresh`."""
+        learner, state = self.learner, self.state
+        learned = learner.with_erasures(learner.with_items(afresh or self.learned, state), state)
+        return self.having(learner.with_posts(learned, state, learning.STEP), is_afresh=afresh is not None)
+
+    def having(self, learned: Learned, is_afresh: bool = False) -> "View":
+        """Items that only posts name have other numbers in what was learned afresh."""
+        view = copy(self)
+        view.learned = learned
+        old, new = self.recommender, learned.recommender
+        has_other_numbers = is_afresh or (len(new.items), new.n_items) != (len(old.items), old.n_items)
+        if has_other_numbers:
+            view._start_histories()
+        if has_other_numbers or learned.items != self.learned.items:
+            view._cached = {}
         return view
 
     async def histories(self, users: list[str]) -> list[History]:
         """Return what some users have done, as of now."""
-        return await self._histories.histories(users, self.pipeline.people.history, self.state.logged)
+        return await self._histories.histories(users, self._fitted.people.history, self.state.logged)

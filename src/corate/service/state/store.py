@@ -20,11 +20,24 @@ from corate.service.state.sqlite import SQLite
 
 __all__ = ["Erasure", "Facts", "Store", "StoreError", "StoreState"]
 
-_PAGE = 50_000
+_PAGE = 5000  # rows; making a table of them holds Python's lock, and so a worker's requests
 _AT_ONCE = 500
 # The columns of the log that hold the fields of a Change.
-_CHANGE = ("action", "user_id", "item_id", "time", "value", "event", "role", "basket", "known")
-_CHANGE += ("list_id", "position", "revenue", "context")
+_CHANGE = (
+    "action",
+    "user_id",
+    "item_id",
+    "time",
+    "value",
+    "event",
+    "role",
+    "basket",
+    "known",
+    "list_id",
+    "position",
+    "revenue",
+    "context",
+)
 _FRAME: dict[str, Any] = {
     "sequence": pl.Int64,
     "place": pl.Int32,
@@ -120,12 +133,18 @@ class Store:
         self._highest = max(self._highest, seen, state.sequence)
         return state
 
-    def changes(self, after: int, until: int) -> pl.DataFrame:
-        """Return the fields of each Change but erasures, in the order of writing."""
+    def changes(self, after: int, until: int, most: int | None = None) -> pl.DataFrame:
+        """Return the fields of each Change but erasures, or of the latest `most`, in the order of writing."""
         page = f"""SELECT sequence, place, {", ".join(_CHANGE)} FROM corate_log
             WHERE (sequence, place) > (?, ?) AND sequence <= ? AND user_id IS NOT NULL
             ORDER BY sequence, place LIMIT {_PAGE}"""
-        parts, last = [pl.DataFrame(schema=_FRAME)], (after + 1, -1)
+        parts = [pl.DataFrame(schema=_FRAME)]
+        last: Row = (after + 1, -1)
+        if most is not None:
+            latest_skipped = f"""SELECT sequence, place FROM corate_log
+                WHERE sequence > ? AND sequence <= ? AND user_id IS NOT NULL
+                ORDER BY sequence DESC, place DESC LIMIT 1 OFFSET {most}"""
+            [last] = self.database.run(latest_skipped, after, until) or [last]
         while rows := self.database.run(page, *last, until):
             parts.append(pl.DataFrame(rows, _FRAME, orient="row"))
             last = rows[-1][:2]

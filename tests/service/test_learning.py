@@ -1,0 +1,123 @@
+"""What is posted shapes everyone's lists before any refit."""
+
+import threading
+import time
+
+import polars as pl
+import pytest
+from service.running import assert_same, eventually, get, history, listed, post, rate
+
+import corate
+from corate.service.state import learning
+
+NOW = int(time.time())
+
+
+@pytest.fixture
+def news(tmp_path):
+    """Sixty readers of eight articles, over the ten days up to an hour ago."""
+    rows = [
+        (f"u{user}", f"p{(user * step) % 8}", "view", NOW - 3600 - 86_400 * step - 600 * user)
+        for user in range(60)
+        for step in range(10)
+    ]
+    pl.DataFrame(rows, ["user", "item", "event", "time"], orient="row").write_csv(tmp_path / "news.csv")
+    return tmp_path / "news.csv"
+
+
+def views(item, count, prefix="u"):
+    return [{"user": f"{prefix}{user}", "item": item, "event": "view", "time": NOW} for user in range(count)]
+
+
+def settled(client):
+    """Wait until a worker has learned all that the store holds, and nothing else."""
+
+    def has_learned():
+        view = client.portal.call(client.live.current)
+        return view.learned.logged >= view.state.logged and not view.learned.is_stale
+
+    eventually(has_learned)
+    return client
+
+
+def trending(client):
+    return get(client, "recommend", mode="trending", n=99)
+
+
+def items_of(rows):
+    return [row["item"] for row in rows]
+
+
+@pytest.mark.parametrize("model", ["trending", "auto"])
+def test_a_posted_article_reaches_every_worker_and_survives_a_restart(connect_to, news, address, model):
+    one, other = connect_to(news, address, model), connect_to(news, address, model)
+    posted = [*views("scoop", 50), *views("p3", 5, "new")]
+    assert post(one, "events", *posted)["new_items"] == 1
+    expected = one.versions.load_newest()[1].with_events(pl.DataFrame(posted))
+    for client in (settled(one), settled(other), connect_to(news, address, model)):
+        assert "scoop" in items_of(trending(client))
+        assert "scoop" in history(client, "u0")
+        for user in ("u1", "u55", "new2", "stranger"):
+            assert_same(get(client, "recommend", user=user), expected.recommend(user))
+        assert get(client, "refit")["generation"] == 0
+
+
+@pytest.mark.parametrize("few", [0, 2000])
+def test_erased_users_leave_the_live_counts(connect_to, news, monkeypatch, few):
+    monkeypatch.setattr(learning, "FEW", few)
+    client = connect_to(news, model="trending")
+    post(client, "events", *views("p3", 9))
+    before = trending(settled(client))
+    post(client, "events", *views("secret", 3, "gone"), *views("p5", 3, "gone"))
+    assert "secret" in items_of(trending(settled(client)))
+    for user in range(3):
+        client.delete(f"/api/ratings?user=gone{user}")
+    assert not any(row["user"].startswith("gone") for row in get(client, "audience", item="p1", n=99))
+    assert trending(client if few else settled(client)) == before
+
+
+def test_deleted_and_replaced_rows_leave_the_live_counts(connect_to, news, tmp_path):
+    client, only_the_rest = (connect_to(news, str(tmp_path / name), "trending") for name in ("a.db", "b.db"))
+    post(client, "events", *views("first", 1), *views("second", 9))
+    post(client, "items", {"item": "p1", "available": False})
+    assert history(settled(client), "u0").keys() >= {"first", "second"}
+    client.delete("/api/ratings?user=u0&item=first")
+    post(only_the_rest, "events", *views("second", 9))
+    post(only_the_rest, "items", {"item": "p1", "available": False})
+    assert trending(settled(client)) == trending(settled(only_the_rest))
+    assert history(client, "u0") == history(only_the_rest, "u0")
+
+
+def test_a_rating_that_is_set_again_is_learned_once(connect):
+    client = connect()
+    for value in (5, 1):
+        rate(client, "ann", {1: value})
+        recommender = settled(client).portal.call(client.live.current).recommender
+        assert recommender.ratings.to_events().filter(user="ann")["rating"].to_list() == [value]
+        assert recommender.ratings.later.size == 1
+
+
+def test_a_restart_takes_the_latest_of_a_backlog_and_lists_do_not_wait_for_the_rest(connect_to, news, monkeypatch):
+    def held_back(learner, state, most):
+        released.wait()
+        return afresh(learner, state, most)
+
+    post(connect_to(news, model="trending"), "events", *views("oldest", 5), *views("older", 10), *views("latest", 10))
+    afresh, released = learning.Learner.afresh, threading.Event()
+    monkeypatch.setattr(learning, "STEP", 10)
+    monkeypatch.setattr(learning, "MOST", 20)
+    monkeypatch.setattr(learning.Learner, "afresh", held_back)
+    client = connect_to(news, model="trending")
+    try:
+        assert {"oldest", "older", "latest"} & set(listed(client, "stranger", n=99)) == {"latest"}
+    finally:
+        released.set()
+    assert {"oldest", "older", "latest"} & set(listed(settled(client), "stranger", n=99)) == {"older", "latest"}
+
+
+def test_a_model_that_cannot_learn_a_post_goes_on_serving(connect_to, news, monkeypatch, caplog):
+    client = connect_to(news)
+    monkeypatch.setattr(corate.Recommender, "with_events", lambda *_: 1 / 0)
+    post(client, "events", {"user": "ann", "item": "p1"})
+    assert history(settled(client), "ann") == {"p1": 1}
+    assert "could not take in" in caplog.text
