@@ -129,7 +129,7 @@ def test_a_model_gets_the_new_events_among_their_users_latest(monkeypatch):
     rec = fitted("popular").with_events(frame((3, 7, "view", START + 40_000)))
     rec.with_events(frame((77, 50, "view", START + 40_002), (3, 8, "view", START + 39_000)))
     assert len(given) == 2  # it is its own fallback, and is told once
-    users, histories, is_later = given[-1]
+    users, histories, is_later, *_ = given[-1]
     assert (users.tolist(), histories.indptr.tolist(), histories.width) == ([3, 30], [0, 3, 4], 41)
     assert histories.items.tolist() == [LOG.filter(user=3)["item"][-1], 8, 7, 40]
     assert is_later.tolist() == [False, True, False, True]

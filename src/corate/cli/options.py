@@ -50,7 +50,7 @@ class ReadOptions:
         ),
     ] = None
     events: Annotated[
-        str | None, text("NAME=ROLE,...", "What a kind of event means: goal, interest, against or ignore.")
+        str | None, text("NAME=ROLE,...", "What a kind of event means: goal, interest, against, shown or ignore.")
     ] = None
     kind: Annotated[str | None, text("ratings|counts|events", "What the values are.")] = None
     like: Annotated[float | None, text("RATING", "The lowest rating that counts as liked.")] = None

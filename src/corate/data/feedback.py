@@ -66,6 +66,7 @@ class Profiles(NamedTuple):
     mode: Mode = "for-you"
     cart: bool = False  # each row's last basket is open, and is to be completed
     time: Moment = None
+    impressions: Events | None = None  # what each was shown; see data/impressions.py
 
     def owned(self) -> Rows:
         """Return the items that a list of new things leaves out. A viewed item is not among them."""
@@ -92,13 +93,16 @@ class Profiles(NamedTuple):
 
     def slice(self, start: int, stop: int) -> "Profiles":
         events = None if self.events is None else self.events.slice(start, stop)
-        return self._replace(rows=self.rows.slice(start, stop), users=self.users[start:stop], events=events)
+        impressions = None if self.impressions is None else self.impressions.slice(start, stop)
+        rows = self.rows.slice(start, stop)
+        return self._replace(rows=rows, users=self.users[start:stop], events=events, impressions=impressions)
 
     def take(self, rows: np.ndarray) -> "Profiles":
         if len(rows) == 1:
             return self.slice(int(rows[0]), int(rows[0]) + 1)
         events = None if self.events is None else self.events.take(rows)
-        return self._replace(rows=self.rows.take(rows), users=self.users[rows], events=events)
+        impressions = None if self.impressions is None else self.impressions.take(rows)
+        return self._replace(rows=self.rows.take(rows), users=self.users[rows], events=events, impressions=impressions)
 
 
 class Feedback:
@@ -115,6 +119,7 @@ class Feedback:
         shape: LogShape | None = None,
         has_histories: bool = True,
         merged: bool = False,
+        impressions: Events | None = None,
     ) -> None:
         """`rows` holds one row per member of `axis`, with rising indices.
 
@@ -123,10 +128,12 @@ class Feedback:
         `n_items` are items with no events.
         Without `has_histories` there are no rows, and `shape` is that of the log which a model learned from.
         Data that is `merged` comes from an old model file, which kept only one event for each user and item.
+        A user or an item that has only `impressions` has an empty row or column.
         """
         self.scale, self.events, self.size, self.attributes = scale, events, rows.size, attributes
         self.given: Axis = axis
         self.has_histories, self.merged = has_histories, merged
+        self.impressions = impressions
         if shape is not None:
             self.shape = shape
         self.basket_ids: pl.Series | None = None  # of data that was just read: each basket's id as text, by its number
@@ -169,7 +176,8 @@ class Feedback:
 
     @cached_property
     def profiles(self) -> Profiles:
-        return Profiles(self.by_user, np.arange(self.n_users, dtype=np.int32), self.events, stored=True)
+        users = np.arange(self.n_users, dtype=np.int32)
+        return Profiles(self.by_user, users, self.events, stored=True, impressions=self.impressions)
 
     @cached_property
     def rated(self) -> "Feedback":

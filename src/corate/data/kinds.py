@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from corate.errors import CorateError, unknown
 
 Role = Literal["goal", "interest", "against"]
-Treatment = Literal["goal", "interest", "against", "ignore"]
-TREATMENTS: tuple[Treatment, ...] = ("goal", "interest", "against", "ignore")
+Treatment = Literal["goal", "interest", "against", "shown", "ignore"]
+TREATMENTS: tuple[Treatment, ...] = ("goal", "interest", "against", "shown", "ignore")
 MOST_KINDS = 255
 
 
@@ -23,9 +23,9 @@ _MEANINGS: tuple[tuple[Treatment, str], ...] = (
     ("goal", r"\b(partial\w*|partly|not?|non) (refund|return|cancel)|\b(refund|return) (denied|rejected|declined)"),
     (
         "ignore",
-        r"cancel|\bvoid|\bfail|\bdeclin|\bdraft|\bexpire|\btrash|\bfraud|impression|unavailable"
-        r"|storn|annul|取消|关闭",
+        r"cancel|\bvoid|\bfail|\bdeclin|\bdraft|\bexpire|\btrash|\bfraud|unavailable|storn|annul|取消|关闭",
     ),
+    ("shown", r"impression|^shown$|曝光"),
     (
         "against",
         r"refund|\breturn(s|ed)?\b|chargeback|charged back|dislike|\bunlike|\bunfav|thumbs? ?down|down ?vote|\bhate"

@@ -15,3 +15,6 @@ class LaterEvents(NamedTuple):
     users: Ints  # each row's number, which stays the same from one call to the next
     histories: Events  # the user's latest earlier events and the later ones, in order, with the log's columns
     is_later: Mask  # for each event
+    # The same for impressions, unless these users have none. A user may have later impressions and no later event.
+    impressions: Events | None = None
+    is_later_impression: Mask | None = None

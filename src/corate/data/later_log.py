@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from corate.arrays import Ints, Longs
+from corate.arrays import Ints, Longs, Mask
 from corate.data.clock import Clock
 from corate.data.events import Events
 from corate.data.feedback import Feedback
@@ -59,9 +59,30 @@ def _rows_or_empty(events: Events, rows: Longs, most: int | None) -> Events:
     return events.spans(starts if most is None else np.maximum(starts, stops - most), stops)
 
 
+def _joined(parts: Iterable[Events | None]) -> Events | None:
+    present = [part for part in parts if part is not None and part.size]
+    return reduce(Events.followed_by, present) if present else None
+
+
+def _by_time(impressions: Events) -> tuple[Events, Longs]:
+    """Return impressions by rising time, and where each one stood."""
+    order = impressions._replace(baskets=None).order()
+    return impressions.at(impressions.indptr, order), order
+
+
 class Run(NamedTuple):
     users: Ints  # rising, and never empty
     events: Events  # a row for each, in the order in which they came
+    impressions: Events | None = None  # likewise
+
+    @property
+    def size(self) -> int:
+        return self.events.size + (0 if self.impressions is None else self.impressions.size)
+
+    def impressions_of(self, users: Ints, most: int | None) -> Events | None:
+        if self.impressions is None or (rows := self.rows_of(users)).max(initial=-1) < 0:
+            return None
+        return _rows_or_empty(self.impressions, rows, most)
 
     def rows_of(self, users: Ints) -> Longs:
         """Return each user's row, or -1."""
@@ -71,7 +92,8 @@ class Run(NamedTuple):
     def join(self, later: "Run") -> "Run":
         users = np.union1d(self.users, later.users)
         first, second = (_rows_or_empty(run.events, run.rows_of(users), None) for run in (self, later))
-        return Run(users, first.followed_by(second))
+        impressions = _joined(run.impressions_of(users, None) for run in (self, later))
+        return Run(users, first.followed_by(second), impressions)
 
 
 class LaterLog(NamedTuple):
@@ -98,23 +120,43 @@ class LaterLog(NamedTuple):
         """Return some users' fitted and later events, in order. User -1 has none."""
         return _in_order(data, self._earlier(data, users, None))[0]
 
+    def impressions(self, data: Feedback, users: Ints, most: int | None = EARLIER_EVENTS) -> Events | None:
+        """Return some users' latest fitted and later impressions by time, or None if they have none."""
+        parts = [run.impressions_of(users, most) for run in self.runs]
+        if data.impressions is not None:
+            parts.insert(0, _rows_or_empty(data.impressions, np.where(users < data.n_users, users, -1), most))
+        if (joined := _joined(parts)) is None:
+            return None
+        return _rows_or_empty(_by_time(joined)[0], np.arange(len(users)), most)
+
+    def _later_impressions(self, data: Feedback, run: Run) -> tuple[Events | None, Mask | None]:
+        earlier = self.impressions(data, run.users)
+        if (joined := _joined([earlier, run.impressions])) is None:
+            return None, None
+        n_earlier = 0 if earlier is None else earlier.lengths.repeat(joined.lengths)
+        impressions, order = _by_time(joined)
+        return impressions, (joined.places() >= n_earlier)[order]
+
     def with_run(self, data: Feedback, run: Run) -> tuple["LaterLog", LaterEvents]:
         """Add events. Also return them as a model takes them in."""
         earlier = self._earlier(data, run.users, EARLIER_EVENTS)
         earlier = _rows_or_empty(earlier, np.arange(earlier.height), EARLIER_EVENTS)
-        width = max(self.width, data.n_items, int(run.events.items.max()) + 1)
+        width = max(self.width, data.n_items, int(run.events.items.max(initial=0)) + 1)
+        if run.impressions is not None:
+            width = max(width, int(run.impressions.items.max()) + 1)
+            run = run._replace(impressions=run.impressions._replace(width=width))
         run = run._replace(events=run.events._replace(width=width))
         joined = earlier.followed_by(run.events)._replace(width=width)
         is_later = joined.places() >= earlier.lengths.repeat(joined.lengths)
         histories, order = _in_order(data, joined)
-        later = LaterEvents(run.users, histories, is_later[order])
+        later = LaterEvents(run.users, histories, is_later[order], *self._later_impressions(data, run))
 
         clock = self.clock or data.clock
         if clock is not None:
             clock = clock.advanced(later)
-        elif data.shape.clock in ("timeline", "dates") and histories.times is not None:  # a model without histories
-            clock = Clock.of(histories)
-        runs = _appended(self.runs, run, lambda each: each.events.size, Run.join)
+        elif data.shape.clock in ("timeline", "dates") and histories.times is not None and histories.size:
+            clock = Clock.of(histories)  # of a model without histories
+        runs = _appended(self.runs, run, lambda each: each.size, Run.join)
         return self._replace(runs=runs, width=width, vocabulary=run.events.vocabulary, clock=clock), later
 
     def _earlier(self, data: Feedback, users: Ints, most: int | None) -> Events:

@@ -1,6 +1,6 @@
 """A table's rows as numbers, and how they become events."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from corate.data.kinds import EventKind
 from corate.kernels import ingest, pool
 from corate.kernels.counting import Keyed, sort_by_key
 from corate.kernels.events import put_in_order
+
+SHOWN = 255  # the kind of an impression, once a log is cleaned
 
 
 @dataclass
@@ -27,10 +29,12 @@ class Log:
     baskets: Ints | None = None
     named_baskets: int = 0
     sessions: Ints | None = None  # they only keep a guest's rows together
+    lists: Ints | None = None  # with `positions`, where an impression was shown
+    positions: Floats | None = None
 
     @staticmethod
     def of(frame: pl.DataFrame, users: Ints, items: Ints) -> "Log":
-        """Take any of the columns rating, time (in seconds), event (as numbers), basket and session from a frame."""
+        """Take any of the columns rating, time (in seconds), event (as numbers), basket, session, list and position."""
 
         def column(name: str, dtype: type) -> Any:
             return np.array(frame[name].to_numpy(), dtype) if name in frame else None
@@ -41,15 +45,27 @@ class Log:
             return np.array(frame[name].rank("dense").cast(pl.Int32).fill_null(-1).to_numpy())
 
         values, seconds, kinds = column("rating", np.float32), column("time", np.float64), column("event", np.uint8)
-        return Log(users, items, values, seconds, kinds, numbered("basket"), sessions=numbered("session"))
+        log = Log(users, items, values, seconds, kinds, numbered("basket"), sessions=numbered("session"))
+        log.lists, log.positions = numbered("list"), column("position", np.float32)
+        return log
 
     def __len__(self) -> int:
         return len(self.items)
 
     def keep(self, rows: Mask) -> None:
-        for name in ("users", "items", "values", "seconds", "kinds", "baskets", "sessions"):
+        for name in ("users", "items", "values", "seconds", "kinds", "baskets", "sessions", "lists", "positions"):
             if (column := getattr(self, name)) is not None:
                 setattr(self, name, column[rows])
+
+    def take_impressions(self) -> "tuple[Log, Mask] | None":
+        """Move any impressions to a log of their own. Return it, and which rows they were."""
+        if self.kinds is None or not (is_shown := self.kinds == SHOWN).any():
+            return None
+        impressions = replace(self, values=None, kinds=None, baskets=None)
+        impressions.keep(is_shown)
+        self.lists = self.positions = None
+        self.keep(~is_shown)
+        return impressions, is_shown
 
     def number_guests(self, named: int) -> int:
         """Make each visit or order with no user a user after the `named`, and return how many there are.

@@ -11,6 +11,7 @@ from corate.arrays import Mask
 from corate.data.events import Events
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids, as_ids, with_more_ids
+from corate.data.impressions import impressions_frame, impressions_of, known_with, renumbered
 from corate.data.items import Items
 from corate.data.kinds import EventKind, Treatment
 from corate.data.later_log import LaterLog, NewIds
@@ -93,15 +94,21 @@ class Ratings:
             low, high = map(number_text, scale.ends)
             what = counted(len(self), scale.kind[:-1]) + (f" of {low}" if low == high else f" from {low} to {high}")
         later = "" if self.later is None else f", and {counted(self.later.size, 'later event')}"
+        if (impressions := self.feedback.impressions) is not None:
+            what += f", {counted(impressions.size, 'impression')}"
         return f"{what}, {users}, {counted(len(self.items), 'item')}{later}"
 
     @staticmethod
-    def of(users: Ids, items: Ids, events: Events, kind: Kind, like: float | None) -> "Ratings":
+    def of(
+        users: Ids, items: Ids, events: Events, kind: Kind, like: float | None, impressions: Events | None = None
+    ) -> "Ratings":
         """Build from events, merging them and measuring the scale. They are kept if they say more than the matrix."""
         rows = events.aggregate(kind)
         scale = Scale.measure(kind, rows.values, like, events.kinds is not None)
         plain = rows.size == events.size and events.is_bare
-        return Ratings(users, items, Feedback(rows, scale, None if plain else events), like=like)
+        return Ratings(
+            users, items, Feedback(rows, scale, None if plain else events, impressions=impressions), like=like
+        )
 
     @staticmethod
     def from_frame(
@@ -111,14 +118,17 @@ class Ratings:
         catalog: pl.DataFrame | None = None,
         like: float | None = None,
         vocabulary: tuple[EventKind, ...] = (),
+        impressions: pl.DataFrame | None = None,
     ) -> "Ratings":
         """Build from clean columns user, item, rating (unless events) and any of time, event and basket.
 
         Times are in epoch seconds, and `event` holds names from `vocabulary`. A basket with a null user is a guest.
+        `impressions` are as `to_impressions` gives them, with ids of the same types; time, list and position may lack.
         """
         if frame.is_empty():
             raise CorateError("There are no ratings to learn from.")
-        users, items = (Ids(as_ids(frame[name].unique()).unique().drop_nulls().sort()) for name in ("user", "item"))
+        frames = [frame] if impressions is None else [frame, impressions]
+        users, items = (_distinct_ids([each[name] for each in frames]) for name in ("user", "item"))
         if "event" in frame:
             numbers = {each.name: number for number, each in enumerate(vocabulary)}
             frame = frame.with_columns(pl.col("event").cast(pl.String).replace_strict(numbers))
@@ -126,7 +136,11 @@ class Ratings:
         log = Log.of(frame, users.find_all(frame["user"]), items.find_all(frame["item"]))
         users = Ids(users.values, log.number_guests(len(users)))
         events, _ = log.into_events(len(users), len(items), vocabulary)
-        return Ratings.of(users, items, events, kind, like).with_catalog(catalog)
+        shown = None
+        if impressions is not None:
+            log = Log.of(impressions, users.find_all(impressions["user"]), items.find_all(impressions["item"]))
+            shown = impressions_of(log, len(users), len(items))
+        return Ratings.of(users, items, events, kind, like, shown).with_catalog(catalog)
 
     def with_histories(self) -> "Ratings":
         """Return these ratings, unless they come from a model that was saved without any."""
@@ -146,16 +160,25 @@ class Ratings:
         items = Items(self.items, self.catalog)
         return items if self.later is None else items.with_later(self.later.items)
 
+    def _all_user_ids(self) -> pl.Series:
+        """Return the id of each fitted and later user by number, with null for a guest."""
+        fitted = self.users.values.extend_constant(None, self.users.guests)
+        return fitted if self.later is None else with_more_ids(fitted, self.later.users.texts())
+
     def with_later_merged(self) -> "Ratings":
         """Return one data set of the fitted and the later events, numbered anew."""
         if self.later is None or not self.feedback.has_histories:
             return self
-        kind, new_users = self.feedback.scale.kind, self.later.users
-        events = self.later.histories(self.feedback, np.arange(new_users.stop, dtype=np.int32))
-        fitted_ids = self.users.values.extend_constant(None, self.users.guests)
-        user_ids = with_more_ids(fitted_ids, new_users.texts())
-        frame = events_frame(user_ids, self.all_items().ids, events, kind)
-        new = Ratings.from_frame(frame, kind=kind, catalog=self.catalog, like=self.like, vocabulary=events.vocabulary)
+        kind = self.feedback.scale.kind
+        events = self.later.histories(self.feedback, np.arange(self.later.users.stop, dtype=np.int32))
+        new = Ratings.from_frame(
+            events_frame(self._all_user_ids(), self.all_items().ids, events, kind),
+            kind=kind,
+            catalog=self.catalog,
+            like=self.like,
+            vocabulary=events.vocabulary,
+            impressions=self.to_impressions(),
+        )
         return replace(self, users=new.users, items=new.items, feedback=new.feedback, catalog=new.catalog, later=None)
 
     def to_frame(self) -> pl.DataFrame:
@@ -175,19 +198,32 @@ class Ratings:
         whole = self.with_later_merged()
         return events_frame(whole.users, whole.items, whole.feedback.log, whole.feedback.scale.kind)
 
+    def to_impressions(self) -> pl.DataFrame | None:
+        """Return a row for each impression but those of guests: user, item, any time, list and position."""
+        impressions = self.feedback.impressions
+        if self.later is not None:
+            impressions = self.later.impressions(self.feedback, np.arange(self.later.users.stop, dtype=np.int32), None)
+        if impressions is None:
+            return None
+        return impressions_frame(self._all_user_ids(), self.all_items().ids, impressions).drop_nulls("user")
+
     def with_events(self, marked: Mask) -> "Ratings":
         """Keep the marked events of `feedback.log`, and only the users and items that still have one."""
         events, kind = self.feedback.log.keep(marked), self.feedback.scale.kind
         rows = self.feedback.by_user.keep(marked) if self.feedback.events is None else events.aggregate(kind)
         kept = None if self.feedback.events is None else events
         scale = Scale.measure(kind, rows.values, self.like, events.kinds is not None)
-        return replace(self, feedback=Feedback(rows, scale, kept)).without_unused()
+        impressions = self.feedback.impressions and known_with(self.feedback.impressions, self.feedback.log, marked)
+        return replace(self, feedback=Feedback(rows, scale, kept, impressions=impressions)).without_unused()
 
-    def without_unused(self) -> "Ratings":
-        """Drop the users and items that have no entry."""
-        rows = self.feedback.by_user
-        users, indices = np.flatnonzero(rows.lengths), rows.indices
-        used = rows.column_lengths() > 0
+    def without_unused(self, keep_shown: bool = False) -> "Ratings":
+        """Drop the users and items that have no entry, or with `keep_shown` neither an entry nor an impression."""
+        rows, impressions = self.feedback.by_user, self.feedback.impressions
+        is_active, used = rows.lengths > 0, rows.column_lengths() > 0
+        if impressions is not None and keep_shown:
+            is_active |= impressions.lengths > 0
+            used[impressions.items] = True
+        users, indices = np.flatnonzero(is_active), rows.indices
         items, catalog, events = self.items, self.catalog, self.feedback.events
         if not used.all():
             numbers = np.cumsum(used, dtype=np.int32) - np.int32(1)
@@ -199,7 +235,10 @@ class Ratings:
         rows = Rows(np.append(rows.indptr[users], rows.size), indices, rows.values, len(items))
         if events is not None:
             events = events._replace(indptr=np.append(events.indptr[users], events.size), width=len(items))
-        feedback = Feedback(rows, self.feedback.scale, events)
+        if impressions is not None:
+            new_numbers = np.where(used, np.cumsum(used) - 1, -1).astype(np.int32)
+            impressions = renumbered(impressions, users, new_numbers, len(items))
+        feedback = Feedback(rows, self.feedback.scale, events, impressions=impressions)
         feedback.basket_ids = self.feedback.basket_ids
         return replace(self, users=Ids(self.users.take(users)), items=items, feedback=feedback, catalog=catalog)
 
@@ -221,9 +260,26 @@ class Ratings:
         """Count ratings of at least `like` as liked."""
         old = self.feedback
         scale = Scale.measure(old.scale.kind, old.by_user.values, like)
-        feedback = Feedback(old.by_user, scale, old.events, merged=old.merged)
+        feedback = Feedback(old.by_user, scale, old.events, merged=old.merged, impressions=old.impressions)
         feedback.basket_ids = old.basket_ids
         return replace(self, feedback=feedback, like=like)
+
+
+def _distinct_ids(columns: list[pl.Series]) -> Ids:
+    return Ids(as_ids(pl.concat([column.unique() for column in columns])).unique().drop_nulls().sort())
+
+
+def people_frame(
+    users: Ids, items: Ids, events: Events, kind: Kind, impressions: Events | None, shown_as: str
+) -> pl.DataFrame:
+    """Return `events_frame` with each user's number as `person`, and their impressions as the event `shown_as`."""
+    frame = events_frame(users, items, events, kind).with_columns(person=events.users())
+    if impressions is None:
+        return frame
+    shown = impressions_frame(users, items, impressions).with_columns(
+        person=impressions.users(), event=pl.lit(shown_as)
+    )
+    return pl.concat([frame, shown], how="diagonal_relaxed").sort("person", maintain_order=True)
 
 
 def events_frame(users: Ids | pl.Series, items: Ids, events: Events, kind: Kind) -> pl.DataFrame:

@@ -65,4 +65,4 @@ class Local(Shards):
         if self.n_users <= most_users:
             return self.data
         chosen = self.data.profiles.take(sampled_users(self.n_users, most_users, seed))
-        return Feedback(chosen.rows, self.scale, chosen.events)
+        return Feedback(chosen.rows, self.scale, chosen.events, impressions=chosen.impressions)

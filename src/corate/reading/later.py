@@ -8,9 +8,7 @@ import numpy as np
 import polars as pl
 
 from corate.data.events import Events
-from corate.data.ids import Ids
-from corate.data.ratings import Ratings, events_frame
-from corate.data.scale import Kind
+from corate.data.ratings import Ratings, people_frame
 from corate.errors import CorateError, unknown
 from corate.reading.formats.sources import locate
 from corate.reading.infer.columns import find_columns
@@ -30,6 +28,7 @@ def read_later(source: Any, fitted: Ratings, keywords: Mapping[str, Any]) -> pl.
     """Return the rows of `Ratings.to_events`, which may be none. `keywords` are those of `read`.
 
     `person` numbers the users and the guests, and any `basket_id` is the source's id of each basket.
+    Impressions are rows too, with any `list` and `position`.
     """
     options = _options(fitted, keywords)
     with memory_errors():
@@ -77,7 +76,7 @@ def _of_table(table: Table, fitted: Ratings, options: Options) -> pl.DataFrame:
         )
     try:
         work = Assembly(table, roles, replace(options, kind=kind if "rating" in roles else "events"))
-        users, events, _, found_kind = work.sort()
+        frame, events = work.frame()
     except NoEvents as nothing:
         report([str(nothing)])
         return pl.DataFrame()
@@ -85,7 +84,7 @@ def _of_table(table: Table, fitted: Ratings, options: Options) -> pl.DataFrame:
     if "session" in roles and events.baskets is None and fitted.feedback.shape.baskets:
         events = with_checkouts(events)
     baskets = work.entries.baskets
-    return _frame(users, work.entries.items, events, found_kind, None if baskets is None else baskets.values)
+    return _with_basket_ids(frame, events, None if baskets is None else baskets.values)
 
 
 def _of_ratings(source: Any, fitted: Ratings, options: Options) -> pl.DataFrame:
@@ -94,12 +93,15 @@ def _of_ratings(source: Any, fitted: Ratings, options: Options) -> pl.DataFrame:
     data = ratings.with_histories().feedback
     if data.scale.kind != kind and kind != "events":
         raise CorateError(f"The model was fitted on {kind}, and this data holds {data.scale.kind}.")
-    return _frame(ratings.users, ratings.items, data.log, kind, ratings.basket_ids)
+    frame = people_frame(ratings.users, ratings.items, data.log, kind, data.impressions, "impression")
+    return _with_basket_ids(frame, data.log, ratings.basket_ids)
 
 
-def _frame(users: Ids, items: Ids, events: Events, kind: Kind, basket_ids: pl.Series | None) -> pl.DataFrame:
-    frame = events_frame(users, items, events, kind).with_columns(person=events.users())
+def _with_basket_ids(frame: pl.DataFrame, events: Events, basket_ids: pl.Series | None) -> pl.DataFrame:
     if events.baskets is None or basket_ids is None:
         return frame
     with_blank = basket_ids.cast(pl.String).extend_constant(None, 1)  # rows with no basket have higher numbers
-    return frame.with_columns(basket_id=with_blank.gather(np.minimum(events.baskets, len(basket_ids))))
+    numbers = np.full(len(frame), len(basket_ids))
+    is_event = frame["basket"].is_not_null().to_numpy()
+    numbers[is_event] = np.minimum(events.baskets, len(basket_ids))
+    return frame.with_columns(basket_id=with_blank.gather(numbers))

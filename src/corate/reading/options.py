@@ -8,7 +8,7 @@ from typing import Any
 from corate.data.kinds import TREATMENTS, Treatment
 from corate.errors import CorateError, unknown
 
-ROLES = ("user", "item", "rating", "time", "event", "basket", "session", "visitor")
+ROLES = ("user", "item", "rating", "time", "event", "basket", "session", "visitor", "list", "position")
 _ABOUT_ITEMS = ("title", "id", "available", "features")
 _CHOICES = {
     "kind": ("ratings", "counts", "events"),

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from corate.data.ids import Ids
-from corate.data.ratings import Ratings, events_frame
+from corate.data.ratings import Ratings
 from corate.errors import CorateError, unknown
 from corate.files import readers_of
 from corate.forks import require_polars
@@ -64,10 +64,11 @@ def read(
         items: Titles and other facts about the items, from any such source.
         columns: Which column is which, by name or by number from 1: "user=A,item=B,rating=C,time=D", or a dict.
             "event" is the kind of event, "basket" the order, "session" the visit, and "visitor" the browser of a user
-            who may not have logged in. In `items`, "id" and "title" name those columns, and
+            who may not have logged in. "list" and "position" say where an impression was shown.
+            In `items`, "id" and "title" name those columns, and
             "features=a|b" or "features=none" says which a model may learn from.
         events: What kinds of event mean, where their names do not say: "wish=interest,gift=ignore", or a dict.
-            The roles are "goal", "interest", "against" and "ignore".
+            The roles are "goal", "interest", "against", "shown" (an impression) and "ignore".
         kind: "ratings", "counts" or "events".
         like: The lowest rating that counts as liked.
         zero: Whether 0 is a "rating" or means "unrated".
@@ -218,6 +219,7 @@ def read_events(source: Any, *, events: str | Mapping[str, str] | None = None) -
     """Read histories as the rows of `Ratings.to_events`, without guests. `events` is as in `read`.
 
     Without times, each user's rows keep their order. A table that names no user is the history of one "visitor".
+    Impressions are rows too, with a `list` and a `position`.
     """
     options = Options.of(events=events)
     with memory_errors():
@@ -230,9 +232,9 @@ def read_events(source: Any, *, events: str | Mapping[str, str] | None = None) -
             except NoUsers as error:
                 roles = error.columns
         work = Assembly(table, roles, options)
-        users, sorted_events, _, kind = work.sort()
+        frame, _ = work.frame()
     report([f"{table.name}: {finding}" for finding in work.findings])
-    return events_frame(users, work.entries.items, sorted_events, kind).drop_nulls("user")
+    return frame.drop("person").drop_nulls("user")
 
 
 def read_pairs(

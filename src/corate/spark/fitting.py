@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corate.arrays import Floats, Longs
+from corate.arrays import Floats, Longs, Mask
 from corate.data.events import LogTally
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids
@@ -81,6 +81,7 @@ def without_histories(recommender: Recommender) -> Recommender:
 class _Sizes(NamedTuple):
     heights: dict[int, int]  # each partition's users
     item_counts: Longs
+    is_shown: Mask  # for each item
     events: int
     has_events: bool
     has_baskets: bool
@@ -94,14 +95,25 @@ class _Sizes(NamedTuple):
             tally = LogTally(goals=rows.size) if events is None else events.tally()
             size, has_baskets = len(part.packed.indices), part.step_starts is not None
             notes = part.notes or Counter()
+            is_shown = np.zeros(rows.width, bool)
+            if part.impressions is not None:
+                is_shown[part.impressions.items] = True
             yield _Sizes(
-                {index: rows.height}, rows.column_lengths(), size, events is not None, has_baskets, tally, notes
+                {index: rows.height},
+                rows.column_lengths(),
+                is_shown,
+                size,
+                events is not None,
+                has_baskets,
+                tally,
+                notes,
             )
 
     def join(self, other: "_Sizes") -> "_Sizes":
         return _Sizes(
             self.heights | other.heights,
             self.item_counts + other.item_counts,
+            self.is_shown | other.is_shown,
             self.events + other.events,
             self.has_events or other.has_events,
             self.has_baskets,
@@ -120,8 +132,8 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
         parts = per_partition(pieces, uncut)
         sizes: _Sizes = fold(per_partition(parts, _Sizes.of), _Sizes.join)
     findings = dealt.findings + named_wrongly + findings_of(sizes.notes)
-    used, like = sizes.item_counts > 0, reading.get("like")
-    if not used.any():
+    used, like = (sizes.item_counts > 0) | sizes.is_shown, reading.get("like")
+    if not sizes.item_counts.any():
         raise CorateError(f"{dealt.dealing.name} has no ratings. {' '.join(findings)}")
     if not used.all():
         numbers, width = np.cumsum(used, dtype=np.int32) - np.int32(1), int(used.sum())

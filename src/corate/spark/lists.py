@@ -88,6 +88,7 @@ def _stored_parts(recommender: Recommender, context: SparkContext) -> RDD:
     ranges = [context.emptyRDD()]
     for start, stop in pool.balanced(events.indptr, events.size / partition_count(context, events.size)):
         part = Part.of(users[start:stop], events.slice(start, stop), data.scale.kind, profiles.events is not None)
+        part = part._replace(impressions=profiles.impressions and profiles.impressions.slice(start, stop))
         ranges.append(context.parallelize([0], 1).map(partial(lambda shared, _: shared.value, context.broadcast(part))))
     return context.union(ranges[1:] or ranges)
 

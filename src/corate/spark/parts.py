@@ -9,6 +9,7 @@ import polars as pl
 from corate.arrays import Ints
 from corate.data.events import Events
 from corate.data.feedback import Profiles
+from corate.data.impressions import renumbered
 from corate.data.kinds import EventKind, find_kind
 from corate.data.scale import Kind
 from corate.kernels.rows import Rows
@@ -26,6 +27,7 @@ class Part(NamedTuple):
     step_starts: np.ndarray | None = None  # with baskets, a bit for each event
     vocabulary: tuple[EventKind, ...] = ()
     notes: Counter[str] | None = None  # how many rows each of the reader's sentences is about
+    impressions: Events | None = None  # every part has them if any has
 
     @staticmethod
     def of(users: pl.Series, events: Events, kind: Kind, in_order: bool = False) -> "Part":
@@ -59,15 +61,18 @@ class Part(NamedTuple):
         """`has_events` says that other parts have them, so this one must too."""
         unknown = np.full(len(self.users), -1, np.int32)
         if self.is_matrix and not has_events:
-            return Profiles(self.packed.rows(), unknown)
+            return Profiles(self.packed.rows(), unknown, impressions=self.impressions)
         events = self.events()
-        return Profiles(self.packed.rows() if self.is_matrix else events.aggregate(self.kind), unknown, events)
+        rows = self.packed.rows() if self.is_matrix else events.aggregate(self.kind)
+        return Profiles(rows, unknown, events, impressions=self.impressions)
 
     def renumbered(self, numbers: Ints, width: int) -> "Part":
         """Give the items other numbers, leaving out those with -1."""
         events = self.events()
         events = events._replace(items=numbers[events.items], width=width)
-        return Part.of(self.users, events.keep(events.items >= 0), self.kind, in_order=not self.is_matrix)
+        part = Part.of(self.users, events.keep(events.items >= 0), self.kind, in_order=not self.is_matrix)
+        impressions = self.impressions and renumbered(self.impressions, np.arange(len(self.users)), numbers, width)
+        return part._replace(impressions=impressions)
 
     def in_vocabulary(self, known: tuple[EventKind, ...]) -> "Part":
         """Number the kinds as a model does, with any others after its own."""

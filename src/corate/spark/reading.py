@@ -13,6 +13,7 @@ from pyspark import RDD
 
 from corate.arrays import Mask
 from corate.data.ids import Ids
+from corate.data.impressions import impressions_of, no_impressions
 from corate.data.log import Log
 from corate.errors import CorateError
 from corate.kernels.rows import for_kernel
@@ -77,6 +78,10 @@ def _deal(dealing: Dealing, _: int, chunks: Iterator[Chunk]) -> Iterator[tuple[i
             columns["basket"] = _take(entries.baskets.values.cast(pl.String).hash(), rows.baskets)
         if rows.sessions is not None and entries.sessions is not None:
             columns["session"] = _take(entries.sessions.values.cast(pl.String).hash(), rows.sessions)
+        if dealing.rules.shown and rows.lists is not None:
+            columns["list"] = pl.Series(rows.lists).replace(-1, None)
+        if dealing.rules.shown and rows.positions is not None:
+            columns["position"] = rows.positions
         frame = pl.DataFrame(columns)
         if dealing.of_guests:  # each guest's rows stay together
             orders = frame[next(name for name in ("session", "basket", "time", "item") if name in frame)].hash()
@@ -103,16 +108,23 @@ def _settle(dealing: Dealing, _: int, pieces: list[pl.DataFrame]) -> Iterator[Pa
     complete_orders(rows, dealing.kind_names)  # an order may have been split between chunks
     clean(rows, users, dealing.kind_names, rules._replace(guest_ids=()), note)
     users = Ids(users.values, rows.number_guests(len(users)))
+    taken = rows.take_impressions()
+    impressions = taken and impressions_of(taken[0], len(users), len(dealing.items))
+    has_times = not np.isnan(rules.earliest)
     events, _rows = rows.into_events(len(users), len(dealing.items), rules.vocabulary)
     if rules.finds_checkouts:
         events = with_checkouts(events)
     if dealing.doubt and rules.kind == "ratings" and events.has_rival_ratings():
         raise unreadable_times(dealing.name, dealing.doubt)
-    present = np.flatnonzero(events.lengths)
+    present = np.flatnonzero(events.lengths if impressions is None else events.lengths + impressions.lengths)
     events = events._replace(indptr=np.append(events.indptr[present], events.size))
     if not dealing.keeps_times and events.kinds is None:
         events = events._replace(times=None)
-    yield Part.of(users.take(present), events, rules.kind, dealing.keeps_order)._replace(notes=notes)
+    part = Part.of(users.take(present), events, rules.kind, dealing.keeps_order)
+    if rules.shown:
+        impressions = impressions or no_impressions(len(users), events.width, has_times)
+        part = part._replace(impressions=impressions.take(present))
+    yield part._replace(notes=notes)
 
 
 def findings_of(notes: Counter[str]) -> list[str]:

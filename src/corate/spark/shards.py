@@ -43,7 +43,10 @@ def _unpacked(name: str, whole: Whole, index: int, pieces: Iterator[bytes]) -> l
             vars(stale).clear()  # it may refer to itself, and be frozen out of garbage collection
         _last.clear()
         unpacked = (part.profiles(whole.has_events) for part in uncut(index, pieces) if len(part.users))
-        _last[name, index] = [Feedback(some.rows, whole.scale, some.events, shape=whole.shape) for some in unpacked]
+        _last[name, index] = [
+            Feedback(some.rows, whole.scale, some.events, shape=whole.shape, impressions=some.impressions)
+            for some in unpacked
+        ]
     return _last[name, index]
 
 
@@ -70,7 +73,9 @@ class Partitions(Shards):
         chosen = sampled_users(self.n_users, most_users, seed)
         taken = per_partition(self._feedback, partial(_take, chosen, self.first_users)).collect()
         events = Events.stack([some.events for some in taken]) if self.whole.has_events else None
-        return Feedback(Rows.stack([some.rows for some in taken]), self.scale, events)
+        shown = [some.impressions for some in taken if some.impressions is not None]
+        rows = Rows.stack([some.rows for some in taken])
+        return Feedback(rows, self.scale, events, impressions=Events.stack(shown) if shown else None)
 
     def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
         return best_links(each(self._feedback, encode), find, counts, keep)
@@ -79,7 +84,7 @@ class Partitions(Shards):
         """Stream every user's history, a partition at a time, into arrays that are backed by temporary files."""
         users, whole = [], self.whole
         with ExitStack() as stack:
-            matrix, log = _Spool(stack), _Spool(stack)
+            matrix, log, shown = _Spool(stack), _Spool(stack), _Spool(stack)
             for part in self.parts.toLocalIterator(prefetchPartitions=True):
                 if len(part.users):
                     rows, _, events, *_ = part.profiles(whole.has_events)
@@ -87,13 +92,19 @@ class Partitions(Shards):
                     matrix.add(lengths=rows.lengths, indices=rows.indices, values=rows.values)
                     if events is not None:
                         log.add(lengths=events.lengths, **events.columns())
+                    if part.impressions is not None:
+                        shown.add(lengths=part.impressions.lengths, **part.impressions.columns())
             arrays, events = matrix.arrays(), None
             rows = Rows(starts_of(arrays["lengths"]), arrays["indices"], arrays["values"], self.n_items)
             if whole.has_events:
                 arrays = log.arrays()
                 indptr = starts_of(arrays.pop("lengths"))
                 events = Events(indptr, width=self.n_items, vocabulary=whole.shape.vocabulary, **arrays)
-        return Ids(pl.concat(users, rechunk=True)), Feedback(rows, self.scale, events, shape=whole.shape)
+            impressions = None
+            if arrays := shown.arrays():
+                impressions = Events(starts_of(arrays.pop("lengths")), width=self.n_items, **arrays)
+        feedback = Feedback(rows, self.scale, events, shape=whole.shape, impressions=impressions)
+        return Ids(pl.concat(users, rechunk=True)), feedback
 
 
 class _Spool:
@@ -115,7 +126,10 @@ class _Spool:
             raise CorateError(f"Cannot keep the histories: {error.strerror}. {advice}") from error
 
     def arrays(self) -> dict[str, Any]:
-        return {name: np.frombuffer(mmap.mmap(file.fileno(), 0), dtype) for name, (file, dtype) in self._files.items()}
+        return {
+            name: np.frombuffer(mmap.mmap(file.fileno(), 0) if file.tell() else b"", dtype)
+            for name, (file, dtype) in self._files.items()
+        }
 
 
 def _take(chosen: Longs, first_users: Longs, index: int, parts: Iterator[Feedback]) -> Iterator[Profiles]:

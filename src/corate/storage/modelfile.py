@@ -44,10 +44,12 @@ class _Data(NamedTuple):
         users, items = users.alias("id"), ratings.items.values.alias("id")
         return _Data(users, items, data.by_user, data.events, data.scale, data.shape, data.has_histories, data.merged)
 
-    def feedback(self) -> Feedback:
+    def feedback(self, impressions: Events | None) -> Feedback:
         size = len(self.users), len(self.items)
         require_shape(self.histories, size, "data/histories")
         require(self.events is None or (self.events.height, self.events.width) == size, "data/events")
+        if impressions is not None:
+            require((impressions.height, impressions.width) == size and impressions.values is not None, "impressions")
         return Feedback(
             self.histories,
             self.scale,
@@ -55,6 +57,7 @@ class _Data(NamedTuple):
             shape=self.shape,
             has_histories=self.has_histories,
             merged=self.merged,
+            impressions=impressions,
         )
 
 
@@ -80,6 +83,8 @@ class _Later(NamedTuple):
         if self.run is not None:
             require(len(self.run.users) == self.run.events.height > 0, "later/run")
             require(self.run.events.items.max(initial=0) < self.width, "later/run")
+            if (impressions := self.run.impressions) is not None:
+                require(impressions.height == len(self.run.users) and impressions.width <= self.width, "later/run")
         runs = () if self.run is None else (self.run,)
         return LaterLog(users, items, runs, self.width, self.vocabulary, self.clock)
 
@@ -98,6 +103,7 @@ def save(path: Location, ratings: Ratings, models: Models, notes: dict[str, Any]
         "notes": notes,
         "read_as": encode(ratings.read_as, ReadAs, "read_as", arrays),
         "later": encode(ratings.later and _Later.of(ratings.later), _Later | None, "later", arrays),
+        "impressions": encode(ratings.feedback.impressions, Events | None, "impressions", arrays),
     }
     container.write(path, description, arrays, ratings.readers if ratings.feedback.has_histories else ANYONE)
 
@@ -108,7 +114,8 @@ def _decode(
     decoder = Decoder(arrays, migrated)
     data = decoder.decode(description["data"], _Data, "data")
     about = decoder.parts(description["about"], Ratings, _ABOUT, "about")
-    ratings = Ratings(Ids(data.users), Ids(data.items), data.feedback(), readers=readers, **about)
+    impressions = decoder.decode(description.get("impressions"), Events | None, "impressions")
+    ratings = Ratings(Ids(data.users), Ids(data.items), data.feedback(impressions), readers=readers, **about)
     require(ratings.catalog is None or len(ratings.catalog) >= len(data.items), "about/catalog")
     if read_as := description.get("read_as"):
         ratings = replace(ratings, read_as=decoder.decode(read_as, ReadAs, "read_as"))

@@ -20,6 +20,12 @@ from corate.reading.options import ROLES, Options
 from corate.reading.parse.dates import DAY
 from corate.reading.table import Table
 
+# What says where an impression was shown, the surest name first.
+_OF_LISTS = {
+    "list": "list listid impressionid slate slateid recommendationid requestid itemlistid",
+    "position": "position listposition itemposition itemlistindex pos rank slot",
+}
+
 
 def _event(choice: Choice) -> None:
     """Kinds of event are told by a name such as event or status, or by cells such as view and buy."""
@@ -103,6 +109,15 @@ def _clock(choice: Choice) -> Column | None:
     return clocks[0] if len(clocks) == 1 else None
 
 
+def _lists(choice: Choice) -> None:
+    """Impressions may start far down a file, so these columns are taken beside any kinds of event."""
+    if choice["event"] is None:
+        return
+    for role, usual_names in _OF_LISTS.items():
+        by_name = {names.simplified(column.name): column for column in choice.free()}
+        choice.found.setdefault(role, next((by_name[name] for name in usual_names.split() if name in by_name), None))
+
+
 def _title(choice: Choice) -> None:
     """A title differs between items and stays the same for each. That of a review does not."""
     item, user = choice["item"], choice["user"]
@@ -148,6 +163,7 @@ def find_columns(
     if "time" in roles and "time" not in options.columns:
         choice.found["clock"] = _clock(choice)
         roles = (*roles, "clock")
+    _lists(choice)
     find_orders_and_visits(choice)
     if "user" not in options.columns and "visitor" not in choice.found:
         prefer_unnamed_visitors(choice)

@@ -8,8 +8,9 @@ import polars as pl
 from corate.arrays import Doubles, Ints, Mask
 from corate.data.events import Events
 from corate.data.ids import Ids
+from corate.data.impressions import impressions_of
 from corate.data.log import Log
-from corate.data.ratings import Ratings, ReadAs
+from corate.data.ratings import Ratings, ReadAs, people_frame
 from corate.data.scale import Kind
 from corate.errors import CorateError
 from corate.reading.infer.names import roles_of, says_verb
@@ -42,6 +43,7 @@ class Assembly:
         self.rules = CleaningRules.of(Tally.of(self.entries), table, columns, options)
         self.findings = table.findings + self.rules.findings
         self._kept: Ints | None = None  # the table's row for each that is left, once some are left out
+        self.impressions: Events | None = None  # once the rows are sorted
 
     def _place(self, row: int, count: int) -> str:
         table_row = row if self._kept is None else int(self._kept[row])
@@ -60,6 +62,7 @@ class Assembly:
         if not len(log):
             raise NoEvents(f"{self.table.name} has no ratings. {' '.join(self.findings)}")
         users = Ids(entries.users.values, log.number_guests(len(entries.users)))
+        self._set_impressions_apart(len(users))
         events, rows = log.into_events(len(users), len(entries.items), rules.vocabulary)
         if rules.finds_checkouts:
             events = with_checkouts(events)
@@ -71,13 +74,27 @@ class Assembly:
             self.findings.append(f"{ambiguity}. The {first} is taken first; --dates {other} overrides.")
         return users, events, rows, rules.kind
 
+    def _set_impressions_apart(self, n_users: int) -> None:
+        if self.rules.shown and (taken := self.entries.log.take_impressions()):
+            shown, is_shown = taken
+            self.impressions = impressions_of(shown, n_users, len(self.entries.items))
+            self._kept = np.flatnonzero(~is_shown).astype(np.int32) if self._kept is None else self._kept[~is_shown]
+
+    def frame(self) -> tuple[pl.DataFrame, Events]:
+        """Sort the rows. Return them as `people_frame` does, and the events among them."""
+        users, events, _, kind = self.sort()
+        shown_as = next(iter(self.rules.shown), "")
+        return people_frame(users, self.entries.items, events, kind, self.impressions, shown_as), events
+
     def build(self, like: float | None, times_unread: bool = False) -> Ratings | None:
         """Return the data set, or None if times that were not read have to decide between repeats."""
         self.findings += check_named_kinds(self.table.name, self.entries.kind_names, self.rules, self.options)
         cancelled = cancelled_rows(self.table, self.columns, self.entries, self.rules)
         entries = self.entries
         users, events, rows, kind = self.sort()
-        ratings = Ratings.of(users, entries.items, events, kind, like)
+        if not events.size:
+            raise NoEvents(f"{self.table.name} has only impressions. Add the clicks or purchases that they led to.")
+        ratings = Ratings.of(users, entries.items, events, kind, like, self.impressions)
         if len(ratings) < events.size:
             rivals = kind == "ratings" and events.has_rival_ratings()
             if times_unread and (rivals or events.kinds is not None):
@@ -90,7 +107,7 @@ class Assembly:
             blanks = max(int(events.baskets.max()) + 1 - len(entries.baskets), 0)
             ratings.feedback.basket_ids = entries.baskets.values.cast(pl.String).extend_constant(None, blanks)
         if self._kept is not None or not events.lengths.all():
-            ratings = ratings.without_unused()
+            ratings = ratings.without_unused(keep_shown=True)
         if entries.titles is not None:
             ratings = ratings.with_catalog(titles_of(ratings.items, entries.titles))
         ratings = replace(ratings, cancelled=cancelled, zoned_times=has_zoned_times(self.table, self.columns))

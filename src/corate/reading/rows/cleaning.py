@@ -9,7 +9,7 @@ import numpy as np
 from corate.arrays import Floats, Longs, Mask
 from corate.data.ids import Ids
 from corate.data.kinds import MOST_KINDS, EventKind, Treatment, find_kind, kind_key, role_of
-from corate.data.log import Log
+from corate.data.log import SHOWN, Log
 from corate.data.scale import Kind, as_written
 from corate.errors import CorateError, unknown
 from corate.kernels import ingest
@@ -93,6 +93,7 @@ def _orders(entries: Entries) -> tuple[int, int, int]:
 class CleaningRules(NamedTuple):
     meaning: Meaning
     vocabulary: tuple[EventKind, ...]
+    shown: tuple[str, ...]  # the kinds that are impressions
     returns: int | None  # the kind of a row with a negative count, or -1 to leave it out
     earliest: float
     guest_ids: tuple[int, ...]
@@ -122,15 +123,24 @@ class CleaningRules(NamedTuple):
         if finds_checkouts:
             findings.append("Took a visit's purchases at one time as a basket; --columns basket=none overrides.")
         drops_guests = options.blank_ids == "drop"
+        impressions = tuple(name for name, role in roles.items() if role == "shown")
         return CleaningRules(
-            meaning, vocabulary, returns, tally.earliest, guest_ids, drops_guests, finds_checkouts, findings
+            meaning,
+            vocabulary,
+            impressions,
+            returns,
+            tally.earliest,
+            guest_ids,
+            drops_guests,
+            finds_checkouts,
+            findings,
         )
 
 
 def _vocabulary(roles: dict[str, Treatment], table: Table) -> tuple[EventKind, ...]:
     vocabulary: list[EventKind] = []
     for name, role in roles.items():
-        if role != "ignore" and find_kind(vocabulary, name) < 0:
+        if role != "ignore" and role != "shown" and find_kind(vocabulary, name) < 0:
             vocabulary.append(EventKind(name, role))
     if len(vocabulary) >= MOST_KINDS:
         raise CorateError(f"{table.name} has over {MOST_KINDS - 1} kinds of event. Give --columns event=none.")
@@ -180,7 +190,7 @@ def _roles(found: list[str], options: Options, otherwise: Treatment, findings: l
     if strange := [name for name, role in roles.items() if role is None]:
         taken = "a goal, like a purchase" if otherwise == "goal" else "interest, like a view"
         listed = ", ".join(map(shown, strange[:8])) + (", ..." if len(strange) > 8 else "")
-        advice = f"--events {shown(strange[0] + '=goal')} (or interest, against, ignore) says what it means"
+        advice = f"--events {shown(strange[0] + '=goal')} (or interest, against, shown, ignore) says what it means"
         findings.append(f"Took each unknown kind of event as {taken}: {listed}. {advice}.")
     return {name: role or otherwise for name, role in roles.items()}
 
@@ -195,16 +205,14 @@ def check_named_kinds(table_name: str, found: list[str], rules: CleaningRules, o
 
 
 def clean(log: Log, users: Ids, kind_names: list[str], rules: CleaningRules, note: Note) -> Mask | None:
-    """Apply the rules to a log, in place. Return the rows that are kept, unless all are."""
+    """Apply the rules to a log, in place. Return the rows that are kept, unless all are.
+
+    Impressions are kept, with the kind `SHOWN`.
+    """
     work = _Cleaning(log, rules, note)
     work.settle_kinds(kind_names)
     work.settle_ids(users)
-    if rules.kind == "events":
-        log.values = None
-    elif log.values is not None and rules.kind == "counts":
-        work.settle_counts(log.values)
-    elif log.values is not None:
-        work.settle_ratings(log.values)
+    work.settle_values()
     work.settle_times()
     if work.kept is not None:
         log.keep(work.kept)
@@ -215,21 +223,26 @@ class _Cleaning:
     def __init__(self, log: Log, rules: CleaningRules, note: Note) -> None:
         self.log, self.rules, self._note = log, rules, note
         self.kept: Mask | None = None
+        self._spared: Mask | None = None  # the rows that the rules at work are not about
 
     def note(self, sentence: str, rows: Mask) -> bool:
         rows = rows if self.kept is None else rows & self.kept
+        rows = rows if self._spared is None else rows & ~self._spared
         if found := bool(rows.any()):
             self._note(sentence, rows)
         return found
 
     def leave_out(self, rows: Mask, why: str, advice: str = "") -> None:
+        rows = rows if self._spared is None else rows & ~self._spared
         if self.note(f"Left out {{rows}} {why}{{where}}{advice}.", rows):
             self.kept = ~rows if self.kept is None else self.kept & ~rows
 
     def has_role(self, role: str) -> Mask:
         if self.log.kinds is None:
             return np.full(len(self.log), role == "goal")
-        return np.array([kind.role == role for kind in self.rules.vocabulary] + [False])[self.log.kinds]
+        has_role = np.zeros(SHOWN + 1, bool)
+        has_role[: len(self.rules.vocabulary)] = [kind.role == role for kind in self.rules.vocabulary]
+        return has_role[self.log.kinds]
 
     def settle_kinds(self, kind_names: list[str]) -> None:
         """Renumber the kinds as in the vocabulary. One that is ignored takes the number after its last."""
@@ -238,6 +251,7 @@ class _Cleaning:
             log.kinds = np.zeros(len(log), np.uint8) if vocabulary else None
             return
         places = np.array([find_kind(vocabulary, name or _BLANK) for name in kind_names])
+        places[[(name or _BLANK) in self.rules.shown for name in kind_names]] = SHOWN
         for ignored in np.flatnonzero(places < 0):
             name = kind_names[ignored] or _BLANK
             advice = f"; --events {shown(name + '=goal')} keeps them"
@@ -257,6 +271,21 @@ class _Cleaning:
                 "Kept {rows} with no user{where}: each order or visit is a guest; --blank-ids drop leaves them out."
             )
             self.note(sentence, log.users < 0)
+
+    def settle_values(self) -> None:
+        """An impression has no value, whatever its cell says."""
+        log = self.log
+        if self.rules.kind == "events" or log.values is None:
+            log.values = None
+            return
+        if self.rules.shown and log.kinds is not None:
+            self._spared = log.kinds == SHOWN
+            log.values[self._spared] = np.nan
+        if self.rules.kind == "counts":
+            self.settle_counts(log.values)
+        else:
+            self.settle_ratings(log.values)
+        self._spared = None
 
     def settle_counts(self, values: Floats) -> None:
         log, returns = self.log, self.rules.returns

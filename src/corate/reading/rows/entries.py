@@ -19,6 +19,7 @@ from corate.reading.infer import names
 from corate.reading.options import Options
 from corate.reading.parse.dates import with_clock
 from corate.reading.parse.ids import IdColumn
+from corate.reading.parse.lists import list_numbers, positions
 from corate.reading.parse.numbers import check_points, read_values
 from corate.reading.parse.times import TimeColumn, Times
 from corate.reading.rows.accounts import join_visitors
@@ -52,7 +53,7 @@ def _number_types(table: Table, columns: dict[str, int], options: Options) -> di
     types: dict[int, pl.DataType] = {}
     for role, at in columns.items() if table.textual else ():
         sample = table.sample[at].drop_nulls()
-        if sample.dtype != pl.String:
+        if sample.dtype != pl.String or role in ("list", "position"):
             continue
         if role == "rating":
             if options.decimal != "comma" and not sample.cast(pl.Float32, strict=False).has_nulls():
@@ -132,6 +133,8 @@ class _Collector:
             if (role in columns and role not in self._like_user) or (role == "event" and self._has_reversals)
         }
         self._values: list[np.ndarray] = []
+        self._lists: list[np.ndarray] = []
+        self._positions: list[np.ndarray] = []
         self._times = TimeColumn(table, columns["time"], options) if "time" in columns else None
         self._titles: list[pl.DataFrame] = []
         self._lines = Lines()
@@ -148,7 +151,7 @@ class _Collector:
             cells["event"] = with_reversals(cells, self._options)
         if "clock" in cells:
             cells["time"] = with_clock(cells["time"], cells["clock"])
-        roles = [role for role in (*self._ids, "rating", "time", "title") if role in cells]
+        roles = [role for role in (*self._ids, "rating", "time", "list", "position", "title") if role in cells]
         has_text = any(column.dtype == pl.String for column in batch.columns)
         _do_all([partial(self._add_column, role, batch, cells) for role in roles], has_text and size > _FEW_ROWS)
 
@@ -183,6 +186,10 @@ class _Collector:
             self._values.append(read_values(self._table, batch, cells[role], self._options, advice))
         elif role == "time" and self._times is not None:
             self._times.add(batch, cells[role])
+        elif role == "list":
+            self._lists.append(list_numbers(cells[role]))
+        elif role == "position":
+            self._positions.append(positions(cells[role]))
         else:
             self._titles.append(count_titles(cells["item"], cells[role]))
 
@@ -195,6 +202,8 @@ class _Collector:
         self._times = None  # and with it, its parts
         values = joined(self._values, np.float32) if "rating" in self._columns else None
         log = Log(user_of_row, item_of_row, values, times.seconds)
+        log.lists = joined(self._lists, np.int32) if self._lists else None
+        log.positions = joined(self._positions, np.float32) if self._positions else None
         entries = Entries(lines, log, users, items, [], times._replace(seconds=None))
         if not lines.rows:
             return entries

@@ -1,7 +1,5 @@
 """What the service needs of an export, beyond its events, to recognise the posted events in it."""
 
-import re
-
 import numpy as np
 import polars as pl
 
@@ -38,9 +36,9 @@ def cancelled_rows(
     has_statuses = "event" in columns and bool(table.names) and names.is_status(table.names[columns["event"]])
 
     def is_cancelled(name: str) -> bool:
-        if not name or find_kind(rules.vocabulary, name) >= 0:
+        if not name or name in rules.shown or find_kind(rules.vocabulary, name) >= 0:
             return False
-        return has_statuses or (role_of(name) == "ignore" and not re.search("impression", name, re.I))
+        return has_statuses or role_of(name) == "ignore"
 
     cancelled = np.array([is_cancelled(name) for name in entries.kind_names])
     if log.kinds is None or not cancelled.any():

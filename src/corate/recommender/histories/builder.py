@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from corate.arrays import Doubles, Ints, Longs
+from corate.arrays import Doubles, Ints, Longs, Mask
 from corate.data.events import Events
 from corate.data.feedback import Moment, Profiles
 from corate.data.ids import id_text
-from corate.data.kinds import EventKind, given_role, place_kind
+from corate.data.impressions import impressions_of
+from corate.data.kinds import EventKind, Treatment, given_role, place_kind
+from corate.data.log import Log
 from corate.data.ratings import Ratings
 from corate.kernels.rows import Rows, starts_of
+from corate.reading.parse.lists import list_numbers, positions
 from corate.recommender.catalog.lookup import Catalog
 from corate.recommender.histories.given import Row, in_steps, rows_of
 from corate.recommender.histories.history import History
@@ -56,7 +59,10 @@ class HistoryBuilder:
         width = self._width(items)
         logs = [each.events for each in histories if each.events is not None]
         events = Events.stack(logs)._replace(width=width) if logs else None
-        return Profiles(Rows(indptr, items, values, width), users, events, cart=histories[0].cart)
+        shown = [each.impressions for each in histories if each.impressions is not None]
+        impressions = Events.stack(shown) if shown else None
+        rows = Rows(indptr, items, values, width)
+        return Profiles(rows, users, events, cart=histories[0].cart, impressions=impressions)
 
     def of_rated(self, rated: Any, strict: bool) -> History:
         """Build a visitor's set of ratings. If `strict`, an unknown item is an error."""
@@ -75,7 +81,10 @@ class HistoryBuilder:
     def extended(self, base: History, history: Any, cart: Any, moment: Moment) -> History:
         """Add recent events, and then an open basket, to a history."""
         skipped = list(base.skipped)
-        steps = in_steps(self._by_time(self._known_rows(history, skipped)))
+        rows = self._by_time(self._known_rows(history, skipped))
+        is_shown = {name: self._role(name) == "shown" for name in {row.event for row in rows}}
+        impressions = self._with_shown(base.impressions, [row for row in rows if is_shown[row.event]], moment)
+        steps = in_steps([row for row in rows if not is_shown[row.event]])
         in_cart = [row._replace(event=None) for row in self._known_rows(cart, skipped)]
         if in_cart:
             steps.append(in_cart)
@@ -84,12 +93,46 @@ class HistoryBuilder:
         new = self._conformed(given, old.vocabulary)
         if new.size:
             base = History.of_events(base.user, self.joined(old, new), self._data.scale, bool(in_cart))
-        return base._replace(skipped=tuple(skipped))
+        return base._replace(skipped=tuple(skipped), impressions=impressions)
+
+    def _with_shown(self, earlier: Events | None, rows: list[Row], moment: Moment) -> Events | None:
+        """Add the impressions of a history to one person's earlier ones. Each counts as a list of its own."""
+        if not rows:
+            return earlier
+        items = np.array([row.item for row in rows], np.int32)
+        times = self._times(rows, earlier or Events.empty(1, 0), moment)
+        no_positions = np.full(len(rows), np.nan, np.float32)
+        lists = np.arange(len(rows), dtype=np.int32)
+        shown = Events(np.array([0, len(rows)]), items, self._n_items, no_positions, times, baskets=lists)
+        return shown if earlier is None else earlier.followed_by(shown)
+
+    def impressions_of_table(self, table: pl.DataFrame, indptr: Longs, items: Ints, moment: Moment) -> Events | None:
+        """Return the impressions among the rows that `of_table` takes."""
+        is_shown = self._shown_rows(table)
+        if is_shown is None:
+            return None
+        height = len(indptr) - 1
+        times = table["time"].to_numpy() if "time" in table else self._all_at(moment, len(table))
+        log = Log(np.arange(height, dtype=np.int32).repeat(np.diff(indptr)), items)
+        log.seconds = None if times is None else times.astype(np.float64)
+        log.lists = list_numbers(table["list"]) if "list" in table else None
+        log.positions = positions(table["position"]) if "position" in table else None
+        log.keep(is_shown & (items >= 0))
+        return impressions_of(log, height, self._n_items)
+
+    def _shown_rows(self, table: pl.DataFrame) -> Mask | None:
+        """Mark the rows that are impressions, if any is."""
+        kinds = table["event"].unique().to_list() if "event" in table else []
+        shown = [name for name in kinds if self._role(name) == "shown"]
+        return table["event"].is_in(shown).fill_null(False).to_numpy() if shown else None
 
     def of_table(
         self, table: pl.DataFrame, indptr: Longs, items: Ints, moment: Moment, vocabulary: tuple[EventKind, ...] = ()
     ) -> Events:
         """Return the rows of `read_events` as events. `items` has their numbers, and `indptr` each user's rows."""
+        if (is_shown := self._shown_rows(table)) is not None:
+            kept = np.flatnonzero(~is_shown)
+            table, indptr, items = table[kept], kept.searchsorted(indptr), items[kept]
         values = np.full(len(table), _UNSTATED)
         if "rating" in table and self._data.scale.kind != "events":
             values = table["rating"].to_numpy()
@@ -100,7 +143,7 @@ class HistoryBuilder:
         times = table["time"].to_numpy() if "time" in table else self._all_at(moment, len(table))
         kind_names: list[Any] = [None]
         kinds = np.zeros(len(table), np.int32)
-        if "event" in table:
+        if "event" in table and table["event"].count():
             kind_names = table["event"].unique(maintain_order=True).to_list()
             kinds = table["event"].cast(pl.Enum(kind_names)).to_physical().to_numpy()
         baskets = table["basket"].to_numpy().astype(np.int32) if "basket" in table else None
@@ -180,7 +223,7 @@ class HistoryBuilder:
     def _conformed(self, given: _Given, vocabulary: tuple[EventKind, ...] = ()) -> Events:
         """Give events the columns of the data's own. Unknown items, and kinds that are ignored, are left out."""
         shape, scale = self._data.shape, self._data.scale
-        places, vocabulary = self._placed(given.kind_names, vocabulary or shape.vocabulary)
+        places, vocabulary = self._placed(given.kind_names if len(given.items) else [], vocabulary or shape.vocabulary)
         kinds = places[given.kinds]
         events = Events(given.indptr, given.items, self._width(given.items), baskets=given.baskets)
         if scale.kind != "events":
@@ -197,11 +240,19 @@ class HistoryBuilder:
         usable = (given.items >= 0) & (kinds >= 0)
         return events if usable.all() else events.keep(usable)
 
+    def _role(self, name: Any, vocabulary: tuple[EventKind, ...] = ()) -> Treatment:
+        later = self._ratings.later
+        vocabulary = vocabulary or (later.vocabulary if later else self._data.shape.vocabulary)
+        return "goal" if name is None else given_role(str(name), vocabulary, self._ratings.event_roles)
+
     def _placed(self, names: list[Any], vocabulary: tuple[EventKind, ...]) -> tuple[Ints, tuple[EventKind, ...]]:
         """Number some kinds of event, with -1 for those to ignore. Also return the vocabulary, which may have grown."""
         kinds, places = list(vocabulary or [_PURCHASE]), []
         for name in names:
-            role = "goal" if name is None else given_role(str(name), vocabulary, self._ratings.event_roles)
-            places.append(-1 if role == "ignore" else place_kind(kinds, None if name is None else str(name), role))
+            role = self._role(name, vocabulary)
+            if role == "ignore" or role == "shown":
+                places.append(-1)
+            else:
+                places.append(place_kind(kinds, None if name is None else str(name), role))
         has_kinds = bool(vocabulary) or len(kinds) > 1
         return np.array(places, np.int32), tuple(kinds) if has_kinds else ()

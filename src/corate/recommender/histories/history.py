@@ -17,6 +17,7 @@ class History(NamedTuple):
     events: Events | None = None  # what they were merged from; None for a set of ratings with no order
     cart: bool = False  # the last basket is open
     skipped: tuple[str, ...] = ()  # the given items that are unknown
+    impressions: Events | None = None
 
     @staticmethod
     def of_events(user: Any, events: Events, scale: Scale, cart: bool = False) -> "History":
@@ -26,7 +27,8 @@ class History(NamedTuple):
     @property
     def form(self) -> Hashable:
         """Histories of one form can be answered together."""
+        shown = None if self.impressions is None else ("impressions", self.impressions.times is None)
         if (events := self.events) is None:
-            return None
+            return shown
         lacking = tuple(column is None for column in (events.values, events.times, events.kinds, events.baskets))
-        return lacking, events.vocabulary, self.cart
+        return lacking, events.vocabulary, self.cart, shown

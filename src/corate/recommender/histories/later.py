@@ -30,7 +30,7 @@ def _basket_numbers(table: pl.DataFrame) -> Ints:
     """A basket with an id can go on in a later table. Any other step has only its number in this one."""
     ids = table["basket_id"]
     named = {name: named_basket(name) for name in ids.drop_nulls().unique().to_list()}
-    steps = zip(ids.to_list(), table["basket"].to_list(), strict=True)
+    steps = zip(ids.to_list(), table["basket"].fill_null(0).to_list(), strict=True)
     return np.array([named.get(name, step) for name, step in steps], np.int32)
 
 
@@ -56,7 +56,9 @@ def numbered_run(
         table = table.with_columns(basket=_basket_numbers(table))
     users, starts = np.unique(table["owner"].to_numpy(), return_index=True)
     indptr = np.append(starts, len(table))
-    events = histories.of_table(table, indptr, table["number"].to_numpy(writable=True), None, later.vocabulary)
+    numbers = table["number"].to_numpy(writable=True)
+    events = histories.of_table(table, indptr, numbers, None, later.vocabulary)
+    impressions = histories.impressions_of_table(table, indptr, numbers, None)
     if data.shape.clock == "order":
         events = events._replace(times=None)
-    return later._replace(users=new_users, items=new_items), Run(users, events)
+    return later._replace(users=new_users, items=new_items), Run(users, events, impressions)

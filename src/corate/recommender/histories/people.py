@@ -185,7 +185,9 @@ class PeopleFinder:
         if lost := table["item"].filter(items < 0).unique(maintain_order=True).to_list():
             log.warning("Skipped %s of the visitors' histories: %s.", counted(len(lost), "unknown item"), some_of(lost))
         events = self._histories.of_table(table, indptr, items, moment)
-        return People(ids, self._profiles(self._histories.joined(Events.empty(len(ids), 0), events)))
+        profiles = self._profiles(self._histories.joined(Events.empty(len(ids), 0), events))
+        impressions = self._histories.impressions_of_table(table, indptr, items, moment)
+        return People(ids, profiles._replace(impressions=impressions))
 
     def _profiles(self, events: Events) -> Profiles:
         rows = events.aggregate(self._ratings.feedback.scale.kind)

@@ -30,7 +30,8 @@ def taken(profiles: Profiles, numbers: Ints) -> Profiles:
     users[known] = found.users
     rows = found.rows._replace(indptr=with_gaps(found.rows.lengths))
     events = None if found.events is None else found.events._replace(indptr=with_gaps(found.events.lengths))
-    return Profiles(rows, users, events)
+    shown = found.impressions and found.impressions._replace(indptr=with_gaps(found.impressions.lengths))
+    return Profiles(rows, users, events, impressions=shown)
 
 
 def profile_width(data: Feedback, n_items: int, items: Ints) -> int:
@@ -73,21 +74,25 @@ class StoredUsers:
         events = events._replace(width=profile_width(data, self._n_items, events.items))
         fitted_numbers = np.where(numbers < data.n_users, numbers, np.int32(-1))
         has_no_order = data.events is None and events.is_bare
-        return Profiles(events.aggregate(data.scale.kind), fitted_numbers, None if has_no_order else events)
+        rows, impressions = events.aggregate(data.scale.kind), self._later.impressions(data, numbers)
+        return Profiles(rows, fitted_numbers, None if has_no_order else events, impressions=impressions)
 
     def history(self, user: Any) -> History:
         """Return what a user has done; it is empty for an unknown user."""
         data, number = self._data, self.find(user)
         if self._later is not None and self._later.has_any_of(numbers := np.array([number], np.int32)):
             profile = self.profiles(numbers)
-            return History(user, profile.rows.indices, profile.rows.values, profile.events)
+            return History(
+                user, profile.rows.indices, profile.rows.values, profile.events, impressions=profile.impressions
+            )
         start, stop = (number, number + 1) if number >= 0 else (0, 0)
         span = slice(data.by_user.indptr[start], data.by_user.indptr[stop])
         events = data.events
         if events is not None:
             first, last = events.indptr[start], events.indptr[stop]
             events = events.at(np.array([0, last - first]), slice(first, last))
-        return History(user, data.by_user.indices[span], data.by_user.values[span], events)
+        impressions = data.impressions.slice(start, stop) if data.impressions is not None and number >= 0 else None
+        return History(user, data.by_user.indices[span], data.by_user.values[span], events, impressions=impressions)
 
     def named(self) -> tuple[pl.Series, Ints]:
         """Return the users who have an id, and their numbers: those of the fit by id, then the others as they came."""

@@ -118,7 +118,7 @@ def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | 
             when = int((row.time if row.time.tzinfo else row.time.replace(tzinfo=UTC)).timestamp())
             if when > latest:
                 raise CorateError(f"Its time, {row.time:%Y-%m-%d}, is in the future.")
-        if role == "ignore":
+        if role == "ignore" or role == "shown":
             return None
         if row.user.lower() in GUESTS and view.recommender.ratings.users.find(row.user) < 0:
             raise CorateError(
