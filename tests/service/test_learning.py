@@ -121,3 +121,52 @@ def test_a_model_that_cannot_learn_a_post_goes_on_serving(connect_to, news, monk
     post(client, "events", {"user": "ann", "item": "p1"})
     assert history(settled(client), "ann") == {"p1": 1}
     assert "could not take in" in caplog.text
+
+
+def test_a_model_files_later_events_are_not_taken_for_a_posts_own(connect_to, tmp_path):
+    def orders(*rows):
+        return pl.DataFrame(rows, ["user", "item", "quantity", "time"], orient="row")
+
+    old = orders(*((f"u{n % 9}", f"p{n % 7}", 1 + n % 3, NOW - 9 * 86_400 - 61 * n) for n in range(40)))
+    model = corate.fit(old, "popular").with_events(orders(("ann", "p1", 5, NOW - 60)))
+    model.save(tmp_path / "shop.corate")
+    client = connect_to(tmp_path / "shop.corate", model=None)
+    post(client, "events", {"user": "ann", "item": "p1", "count": 2})
+    assert history(client, "ann") == {"p1": 7}
+    assert client.refit()["state"] == "idle"
+    assert history(client, "ann") == {"p1": 7}
+
+
+def shown_to(client, user):
+    view = client.portal.call(client.live.current)
+    [found] = client.portal.call(view.histories, [user])
+    if found.impressions is None:
+        return []
+    items = map(view.recommender.items.id_text, found.impressions.items.tolist())
+    return list(zip(items, found.impressions.values.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("model", ["popular", "auto"])
+def test_impressions_reach_the_model_count_once_after_an_export_and_are_erased(connect_to, news, model):
+    def export(*rows):
+        more = pl.DataFrame(rows, ["user", "item", "event", "time", "list", "position"], orient="row")
+        pl.concat([old, more], how="diagonal").write_csv(news)
+
+    old, client = pl.read_csv(news), connect_to(news, model=model)
+    for user in ("ann", "u1"):
+        common = {"user": user, "event": "impression", "list": "a1", "time": NOW}
+        rows = [common | {"item": item, "position": position} for position, item in enumerate(["p1", "fresh"], 1)]
+        assert post(client, "events", *rows)["stored"] == 2
+    client.delete("/api/ratings?user=ann&item=p1")
+    expected = [("p1", 1), ("fresh", 2)]
+    assert (shown_to(settled(client), "ann"), history(client, "ann")) == (expected, {})
+    assert len(listed(client, "ann", n=99)) == 9
+    for exported in ([], [("ann", "p1", "impression", NOW, "x", 1), ("u1", "p2", "impression", NOW - 9, "y", 1)]):
+        if exported:
+            export(*exported)
+        assert client.refit()["state"] == "idle"
+        assert (sorted(shown_to(client, "ann")), history(client, "ann")) == (sorted(expected), {})
+    client.delete("/api/ratings?user=u1")
+    assert shown_to(client, "u1") == []
+    client.refit()
+    assert set(client.versions.load_newest()[1].ratings.to_impressions()["user"]) == {"ann"}

@@ -83,9 +83,10 @@ class Names:
 
 
 def _added(view: View, change: Change, dated: bool = False) -> Change:
+    if change.role == "shown":
+        return change
     kind = view.editor.kind(change.event, change.role)
-    item = view.cached(Names).number(change.item)
-    known = known_amount(view.recommender.ratings, view.timing, change.user, item, kind, change.time, dated)
+    known = known_amount(view.fitted_ratings, view.timing, change.user, change.item, kind, change.time, dated)
     return change._replace(known=known) if known else change
 
 
@@ -97,7 +98,7 @@ def ratings(view: View, rows: Sequence[Rating]) -> list[Change]:
         item = names.item(row.item)
         if row.rating is not None:
             value = checked_value(recommender.ratings.feedback, row.rating, row.item)
-            return Change("set", row.user, item, replaces_until(recommender.ratings, view.timing, row.user), value)
+            return Change("set", row.user, item, replaces_until(view.fitted_ratings, view.timing, row.user), value)
         if recommender.has_ratings:
             raise CorateError("It has no rating.")
         return _added(view, Change("add", row.user, item, now, 1.0))
@@ -118,7 +119,7 @@ def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | 
             when = int((row.time if row.time.tzinfo else row.time.replace(tzinfo=UTC)).timestamp())
             if when > latest:
                 raise CorateError(f"Its time, {row.time:%Y-%m-%d}, is in the future.")
-        if role == "ignore" or role == "shown":
+        if role == "ignore":
             return None
         if row.user.lower() in GUESTS and view.recommender.ratings.users.find(row.user) < 0:
             raise CorateError(
@@ -146,7 +147,7 @@ def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | 
 
 
 def new_items(view: View, changes: Sequence[Change]) -> int:
-    """Count the items that wait for a refit."""
+    """Count the items that could not be listed before."""
     number, listable = view.cached(Names).number, view.recommender.n_items
     return sum(not 0 <= number(item) < listable for item in {each.item for each in changes})
 

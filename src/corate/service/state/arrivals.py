@@ -36,7 +36,7 @@ def _families(vocabulary: Sequence[EventKind]) -> np.ndarray:
 
 
 def known_amount(
-    ratings: Ratings, timing: Timing, user: str, item: int, kind: EventKind, time: int, dated: bool
+    ratings: Ratings, timing: Timing, user: str, item: str, kind: EventKind, time: int, dated: bool
 ) -> float:
     """Return how much of an item the model has for a user around a time, in events of one kind's family.
 
@@ -45,11 +45,11 @@ def known_amount(
     """
     if timing.window is not None and timing.latest is not None and time - timing.window > timing.latest:
         return 0.0
-    if item < 0 or not ratings.feedback.has_histories or (row := ratings.users.find(user)) < 0:
+    if not ratings.feedback.has_histories or (row := ratings.users.find(user)) < 0:
         return 0.0
     log = ratings.feedback.log
     start, stop = log.indptr[row : row + 2].tolist()
-    places = start + np.flatnonzero(log.items[start:stop] == item)
+    places = start + np.flatnonzero(log.items[start:stop] == ratings.items.find(item))
     if not len(places):
         return 0.0
     if log.kinds is not None:

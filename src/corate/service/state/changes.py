@@ -25,7 +25,7 @@ class Change(NamedTuple):
     time: int
     value: float | None = None
     event: str | None = None  # None is the data's own goal
-    role: Role | None = None
+    role: Role | Literal["shown"] | None = None
     basket: str | None = None
     # How much of this item the model already had for this user around this time; see `arrivals`.
     known: float = 0.0

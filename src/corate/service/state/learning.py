@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from corate.data.ratings import Ratings
 from corate.reading.checked import CheckedEvents
 from corate.recommender import Recommender
 from corate.service.log import service_log
-from corate.service.state.merge import in_source_terms, standing, vocabulary_of
+from corate.service.state.impressions import COLUMNS as IMPRESSION_COLUMNS
+from corate.service.state.impressions import split_impressions
+from corate.service.state.merge import in_source_terms, spelled_as_source, standing, vocabulary_of
 from corate.service.state.store import Facts, Store, StoreState
 from corate.service.state.timing import Timing
 
@@ -26,7 +29,8 @@ class Learned(NamedTuple):
     logged: int
     items: int
     erased: int
-    pairs: pl.Series  # for each row that it has taken in, a hash of the user and the item
+    size: int  # how many posts it has taken in
+    pairs: pl.Series  # for each of those but impressions, a hash of the user and the item
     is_stale: bool = False  # it holds rows that no longer count, or has skipped some
 
 
@@ -44,7 +48,7 @@ class Learner:
     def __init__(self, fitted: Recommender, merged: int, timing: Timing, store: Store) -> None:
         """The model holds the store up to `merged`."""
         self._timing, self._store = timing, store
-        self.start = Learned(fitted, merged, merged, merged, pl.Series(dtype=pl.UInt64))
+        self.start = Learned(fitted, merged, merged, merged, 0, pl.Series(dtype=pl.UInt64))
 
     def afresh(self, state: StoreState, most: int) -> Learned:
         """Return the fitted model with the latest `most` posts that still count."""
@@ -61,7 +65,7 @@ class Learner:
         """An erased user's rows are blank, so there is no telling whether any were taken in."""
         if state.erased <= learned.erased:
             return learned
-        return learned._replace(erased=state.erased, is_stale=learned.is_stale or len(learned.pairs) > 0)
+        return learned._replace(erased=state.erased, is_stale=learned.is_stale or learned.size > 0)
 
     def with_posts(self, learned: Learned, state: StoreState, most: int) -> Learned:
         if state.logged <= learned.logged:
@@ -72,17 +76,25 @@ class Learner:
             return learned
         ratings = learned.recommender.ratings
         vocabulary = vocabulary_of(ratings)
+        has_skipped_rows = len(changes) >= most
+        changes, shown = split_impressions(spelled_as_source(changes, ratings))
         posts, replaced = standing(in_source_terms(changes, ratings, vocabulary))
         posts = posts.with_columns(event=pl.Series([kind.name for kind in vocabulary]).gather(posts["event"]))
 
         has_replaced_rows = len(replaced) > 0 and learned.pairs.is_in(_pairs(replaced).implode()).any()
-        has_skipped_rows = len(changes) >= most
-        pairs = pl.concat([learned.pairs, _pairs(posts)], rechunk=True)
-        is_stale = learned.is_stale or has_replaced_rows or has_skipped_rows or len(pairs) > 2 * MOST
-        return learned._replace(recommender=self.taught(learned.recommender, posts), pairs=pairs, is_stale=is_stale)
+        size = learned.size + len(posts) + len(shown)
+        return learned._replace(
+            recommender=self.taught(learned.recommender, posts, shown),
+            size=size,
+            pairs=pl.concat([learned.pairs, _pairs(posts)], rechunk=True),
+            is_stale=learned.is_stale or has_replaced_rows or has_skipped_rows or size > 2 * MOST,
+        )
 
-    def taught(self, recommender: Recommender, posts: pl.DataFrame) -> Recommender:
-        """`posts` has index, user, item, event (a name), amount, time and basket."""
+    def taught(self, recommender: Recommender, posts: pl.DataFrame, shown: pl.DataFrame | None = None) -> Recommender:
+        """`posts` has index, user, item, event (a name), amount, time and basket. `shown` are impressions."""
+        if shown is not None and len(shown):
+            shown = shown.select(*IMPRESSION_COLUMNS, event=pl.col("event").cast(pl.String))
+            posts = pl.concat([posts, shown], how="diagonal")
         try:
             return recommender.with_events(self._as_events(posts, recommender.ratings))
         except Exception:  # a worker that cannot follow the store could answer nobody
@@ -97,6 +109,7 @@ class Learner:
             "user",
             "item",
             "event",
+            cs.by_name("list", "position", require_all=False),
             person=pl.col("user").rank("dense"),
             rating=amounts,
             time=self._timing.placed(posts["time"].to_numpy()),

@@ -16,6 +16,7 @@ from corate.fitting import fit
 from corate.models.base import Model
 from corate.progress import log
 from corate.recommender import Recommender
+from corate.service.state import impressions
 from corate.service.state.arrivals import SourceRows, not_arrived
 from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, user_keys
 from corate.service.state.store import Erasure, Facts, Store
@@ -58,18 +59,19 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
         return ratings
     log.info("Applying %s from the store %s.", counted(len(changes) + len(erasures), "change"), store.name)
     timing, vocabulary = Timing.of(ratings), vocabulary_of(ratings)
+    changes, shown = impressions.split_impressions(spelled_as_source(changes, ratings))
     posted, replaced = standing(in_source_terms(changes, ratings, vocabulary))
     del changes
     source = _source_rows(ratings)
-    id_types: Any = {name: _common_type(posted[name], source[name].dtype) for name in _PAIR}
+    id_types: Any = {name: _common_type(pl.concat([posted[name], shown[name]]), source[name].dtype) for name in _PAIR}
     source, posted = source.cast(id_types), posted.cast(id_types)
 
     # A write hides the source's rows, unless their dates show that they came after it.
     is_later = pl.lit(False)
     if timing.has_dates and not after:
         is_later = timing.is_after(pl.col("time"), pl.col("until"))
-    erased = _erased_users(ratings.users, store.identity, erasures)
-    source, erased_rows = _split_hidden(source, _with_id_types(erased, id_types), is_later)
+    erased = _with_id_types(_erased_users(ratings.users, store.identity, erasures), id_types)
+    source, erased_rows = _split_hidden(source, erased, is_later)
     source, replaced_rows = _split_hidden(source, _with_id_types(replaced, id_types), is_later)
 
     if ratings.feedback.scale.kind != "ratings" and not after:
@@ -79,10 +81,19 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
         waiting = not_arrived(posted.filter(is_event), SourceRows(source, hidden, cancelled), vocabulary, timing)
         posted = pl.concat([posted.filter(~is_event), waiting]).sort("index")
     posted = posted.with_columns(time=timing.placed(posted["time"].to_numpy()))
-    return _with_rows(ratings, _together(source, posted, ratings), vocabulary)
+
+    shown = shown.select(impressions.COLUMNS).cast(id_types)
+    if (source_shown := ratings.to_impressions()) is not None:
+        source_shown, _ = _split_hidden(source_shown.cast(id_types), erased, is_later)
+        if not after:
+            shown = impressions.not_exported(shown, source_shown, timing)
+    all_shown = impressions.joined(source_shown, shown, timing)
+    return _with_rows(ratings, _together(source, posted, ratings), vocabulary, all_shown)
 
 
-def _with_rows(ratings: Ratings, rows: pl.DataFrame, vocabulary: list[EventKind]) -> Ratings:
+def _with_rows(
+    ratings: Ratings, rows: pl.DataFrame, vocabulary: list[EventKind], shown: pl.DataFrame | None
+) -> Ratings:
     if rows.is_empty():
         raise CorateError("Every rating has been deleted, so there is nothing to learn from.")
     if "event" in rows:
@@ -93,6 +104,7 @@ def _with_rows(ratings: Ratings, rows: pl.DataFrame, vocabulary: list[EventKind]
         catalog=ratings.catalog,
         like=ratings.like,
         vocabulary=tuple(vocabulary) if "event" in rows else (),
+        impressions=shown,
     )
     # A finding may quote a deleted user, and only its owner may read a store.
     ratings = replace(ratings, findings=(), cancelled=None, readers=Readers())
@@ -162,13 +174,18 @@ def _cancelled_rows(ratings: Ratings) -> pl.DataFrame:
     return rows.with_columns(amount=amount, is_guest=pl.col("user").is_null())
 
 
-def in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[EventKind]) -> pl.DataFrame:
-    """Spell ids as the source does, number the kinds, and give each change its amount."""
+def spelled_as_source(changes: pl.DataFrame, ratings: Ratings) -> pl.DataFrame:
+    """Where the source's ids are integers, 7.0 is 7."""
 
     def spelled(name: str, ids: Ids) -> pl.Expr:
         integers = ids.values.dtype.is_integer()
         return pl.col(name).str.replace(SPREADSHEET_NUMBER.pattern, "${1}") if integers else pl.col(name)
 
+    return changes.with_columns(spelled("user", ratings.users), spelled("item", ratings.items))
+
+
+def in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[EventKind]) -> pl.DataFrame:
+    """Number the kinds, and give each change its amount."""
     kinds = changes.select("event", "role").unique(maintain_order=True)
     places = [place_kind(vocabulary, name, role or "goal") for name, role in kinds.rows()]
     kinds = kinds.with_columns(kind=pl.Series(places, dtype=pl.UInt8))
@@ -181,8 +198,8 @@ def in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[Ev
     return changes.with_row_index().select(
         "index",
         "action",
-        spelled("user", ratings.users),
-        spelled("item", ratings.items),
+        "user",
+        "item",
         "time",
         "basket",
         "known",

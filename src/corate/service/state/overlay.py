@@ -75,7 +75,7 @@ class View:
     def caught_up(self, state: StoreState) -> "View":
         """Return a view with the items and erasures up to a state. It reads the store."""
         learner = self.learner
-        if state.erased > self.learned.erased and 0 < len(self.learned.pairs) <= learning.FEW:
+        if state.erased > self.learned.erased and 0 < self.learned.size <= learning.FEW:
             view = self.having(learner.afresh(state, learning.STEP), is_afresh=True)
         else:
             view = self.having(learner.with_erasures(learner.with_items(self.learned, state), state))
@@ -105,4 +105,15 @@ class View:
 
     async def histories(self, users: list[str]) -> list[History]:
         """Return what some users have done, as of now."""
-        return await self._histories.histories(users, self._fitted.people.history, self.state.logged)
+        histories = await self._histories.histories(users, self._fitted.people.history, self.state.logged)
+        return [self._with_impressions(history) for history in histories]
+
+    def _with_impressions(self, history: History) -> History:
+        """They are many, so they come from what the model has taken in, and not from the store."""
+        ratings = self.recommender.ratings
+        if history.user in self.erased:
+            return history._replace(impressions=None)
+        if ratings.later is None or all(run.impressions is None for run in ratings.later.runs):
+            return history
+        number = np.array([self.pipeline.stored.find(history.user)], np.int32)
+        return history._replace(impressions=ratings.later.impressions(ratings.feedback, number))

@@ -157,4 +157,7 @@ def _fingerprint(recommender: Recommender, model_file: Path | None) -> str:
         digest.update(b"" if table is None else table.write_csv().encode())
     for array in (events.indptr, events.items, events.values, events.times, events.kinds, events.baskets):
         digest.update(b"" if array is None else array.data)
+    if (shown := data.impressions) is not None:
+        for array in (shown.indptr, shown.items, *shown.columns().values()):
+            digest.update(array.tobytes())
     return digest.hexdigest()

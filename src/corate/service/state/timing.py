@@ -25,7 +25,7 @@ class Timing(NamedTuple):
 
     @staticmethod
     def of(ratings: Ratings) -> "Timing":
-        events = ratings.feedback.events
+        events = ratings.with_later_merged().feedback.events
         if events is None or events.times is None or not events.size:
             return Timing(None, None)
         times = events.times
