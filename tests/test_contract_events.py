@@ -17,6 +17,7 @@ from corate.recommender import Query, Request, pipeline_of
 from corate.recommender.request.request import item_rows
 
 NEED_RATINGS = ["textbook", "svd", "factor"]
+SPECS = [*(name for name in NAMES if name not in NEED_RATINGS), "knn:axis=user"]
 MODES = ["for-you", "next", "again", "trending"]
 EVENTS, PRODUCTS = demo.shop_tables()
 EVENTS = EVENTS.filter(pl.col("user") <= 80)
@@ -26,7 +27,7 @@ FACTS = {row["item"]: row for row in PRODUCTS.to_dicts()}
 ALL = len(PRODUCTS)
 
 
-@pytest.fixture(params=[*(name for name in NAMES if name not in NEED_RATINGS), "knn:axis=user"])
+@pytest.fixture(params=SPECS)
 def rec(request):
     return fitted(request.param)
 
@@ -65,7 +66,7 @@ def test_each_mode_holds_the_items_that_it_should(rec, user):
     assert items["for-you"] & had(user, "view")
     assert kept(user) <= items["again"] <= had(user, "purchase")
     assert items["next"] == items["for-you"] | items["again"]
-    assert items["trending"] == set(FACTS)
+    assert items["trending"] == items["for-you"]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -82,7 +83,7 @@ def test_an_unknown_user_gets_what_is_popular_now(rec):
     for found in (
         rec.recommend("stranger"),
         rec.recommend(history=["no such item"]),
-        rec.recommend(2, mode="trending"),
+        rec.recommend(2, mode="trending", include_seen=True),
     ):
         same(found.drop("user"), now.drop("user"))
     assert rec.recommend("stranger", mode="again").is_empty()

@@ -109,14 +109,17 @@ def rank(
     reading: ReadOptions,
     item: Annotated[list[str], text("ID|TITLE", "The candidates.")],
     user: User = None,
-    mode: Mode = "for-you",
+    mode: Annotated[
+        Literal["for-you", "next", "again", "trending"] | None,
+        Option(show_default=False, help="As for recommend. Default: next, where the data has order."),
+    ] = None,
     time: Time = None,
     context: Context = None,
     boost: Boost = None,
     model: Spec = None,
 ) -> None:
     """Order given items for one person, keeping every one."""
-    visit.require_one(mode, user=user)
+    visit.require_one(mode or "", user=user)
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=True)

@@ -26,6 +26,7 @@ def recommend(
     user: Annotated[list[str] | None, text("ID", "A known user; may be given several times.")] = None,
     everyone: Annotated[bool, Option("--all", help="List for every user.")] = False,
     visitors: Annotated[str | None, text("FILE", "List for each user of this table of histories.")] = None,
+    exclude_pairs: Annotated[str | None, text("FILE", "Users and the items to leave out of their lists.")] = None,
     n: Count = 10,
     offset: Offset = 0,
     mode: Mode = "for-you",
@@ -53,10 +54,14 @@ def recommend(
         "why": why or writing.is_table,
         "predicted": predicted or not streamed,
     }
+    if exclude_pairs is not None:
+        from corate.reading.reader import read_pairs
+
+        options["exclude_pairs"] = read_pairs(exclude_pairs, encoding=reading.encoding)
     if spark is not None:
         from corate.cli import spark as on_spark
 
-        protect(writing.output, filters.only)
+        protect(writing.output, filters.only, exclude_pairs)
         on_spark.recommend_all(spark, source, model, running.seed, reading, writing, options)
         return
 
@@ -70,7 +75,7 @@ def recommend(
             found = recommender.recommend(users=user or None, offset=offset, **visit.keywords(recommender), **options)
             yield for_reading(found) if writing.is_table else found
 
-    writing.write(lists(), inputs=(source, reading.items, filters.only, visitors))
+    writing.write(lists(), inputs=(source, reading.items, filters.only, visitors, exclude_pairs))
 
 
 def for_reading(found: "pl.DataFrame") -> "pl.DataFrame":

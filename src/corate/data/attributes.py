@@ -16,6 +16,7 @@ from corate.data.cells import ColumnType, Parser
 from corate.kernels.rows import Rows, starts_of
 
 _SAMPLE = 2000
+_DAY = 86_400
 # A value that this share of the items have keeps its mask. There can be few such values, and the rest are quick.
 _COMMON = 1 / 128
 _POINTED = r"^([+-]?[0-9]+)\.([0-9]+)$"
@@ -130,6 +131,11 @@ class Attribute:
     def numbers(self) -> Doubles:
         """Each item's number, or its date in epoch seconds. A blank or broken cell is NaN."""
         return self._cell_numbers[self.codes]
+
+    @cached_property
+    def has_whole_days(self) -> bool:
+        """Whether a column of dates has no time of day."""
+        return not (self._cell_numbers % _DAY > 0).any()
 
     @cached_property
     def _ranked(self) -> tuple[Doubles, np.ndarray]:

@@ -26,6 +26,7 @@ from corate.recommender.answers.rank import rank
 from corate.recommender.answers.search import search
 from corate.recommender.answers.similar import RelatedItems, item_vectors, similar_users
 from corate.recommender.answers.tables import frame_of, named, stacked
+from corate.recommender.catalog.exclusions import Exclusions
 from corate.recommender.histories import History
 from corate.recommender.histories.people import People
 from corate.recommender.pipeline import Pipeline
@@ -145,10 +146,12 @@ class Recommender:
     def rank(self, user: Any = None, items: Any = None, **options: Unpack[RankOptions]) -> pl.DataFrame:
         """Order some candidates for one person, as a list would, and keep every one.
 
-        Those that the model does not know come last, as given, with no score.
+        Those that the model does not know follow, as given, with no score. Those that cannot be sold come last.
         """
         if items is None:
             raise CorateError("Say which items to rank.")
+        if options.get("mode") is None:
+            options["mode"] = "next" if "next" in self.modes else "for-you"
         query = Query.of(**options)
         return rank(self._pipeline, self._person(user, options, query).profiles, items, query)
 
@@ -274,6 +277,8 @@ class Recommender:
         return self._pipeline.people.visitors(options["visitors"], self._pipeline.times.moment(query.time))
 
     def _allowed(self, options: Mapping[str, Any]) -> Mask | None:
+        if Exclusions.of(options).for_each is not None:
+            raise CorateError("Exclusions for each user go with recommend. Here, exclude takes only items.")
         return self._pipeline.catalog.allowed(options.get("exclude"), options.get("only"))
 
     def _similar_users(self, user: Any, query: Query, options: SimilarOptions) -> pl.DataFrame:

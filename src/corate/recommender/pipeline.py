@@ -73,8 +73,8 @@ class Pipeline:
         return PeopleFinder(self.ratings, self.catalog, self.histories, self.stored)
 
     @cached_property
-    def _rules(self) -> Rules:
-        return Rules(self.items, self.n_items)
+    def rules(self) -> Rules:
+        return Rules(self.items, self.n_items, self.times)
 
     @cached_property
     def user_counts(self) -> np.ndarray:
@@ -113,7 +113,7 @@ class Pipeline:
     def _selector_for(self, request: Request, spare: int = 0) -> Selector:
         query = request.query
         if request.candidates is not None:  # every one is kept, available or not
-            return Selector(query.n, None, self.models.popularity, self._rules.tiers(query.boost), None)
+            return Selector(query.n, None, self.models.popularity, self.rules.tiers(query), None)
         return self.selector(query, request.allowed, spare=spare)
 
     def at_moment(self, profiles: Profiles, query: Query) -> Profiles:
@@ -124,19 +124,19 @@ class Pipeline:
         """Work out a query's rules. The selector looks `spare` rows past the end of each list."""
         return Selector(
             n=min(query.offset + query.n + spare, self.n_items),
-            allowed=self._rules.allowed(query, allowed),
+            allowed=self.rules.allowed(query, allowed),
             popularity=self.models.popularity if top_up else None,
-            tiers=self._rules.tiers(query.boost),
-            caps=self._rules.caps(query.cap),
+            tiers=self.rules.tiers(query),
+            caps=self.rules.caps(query.cap),
             diversifier=self._diversifier,
             diversity=query.diversity,
         )
 
     def why_no_item_passes(self, query: Query, allowed: Mask | None) -> str:
         """Say why the filters leave nothing, or return "" if they leave something."""
-        if reason := unmet(self.items, query.where, self.n_items):
+        if reason := unmet(self.items, query.where, self.n_items, self.rules.now(query)):
             return reason
-        passed = self._rules.allowed(query, allowed)
+        passed = self.rules.allowed(query, allowed)
         return "no available item passes the filters" if passed is not None and not passed.any() else ""
 
     def why_empty(self, request: Request) -> str:

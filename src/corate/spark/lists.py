@@ -26,7 +26,7 @@ from corate.kernels import pool
 from corate.models.base import Model
 from corate.progress import log
 from corate.reading.items.catalog import report
-from corate.reading.reader import read_catalog
+from corate.reading.reader import read_catalog, read_pairs
 from corate.recommender import Query, Recommender, load, pipeline_of
 from corate.recommender.histories.people import People
 from corate.recommender.ranking.diversity import RANK as DIVERSITY_RANK
@@ -153,6 +153,8 @@ def batches(
         ratings, model = model, ratings
     model = model or "auto"
     check(model, ratings is not None, options, reading)
+    if isinstance(pairs := options.get("exclude_pairs"), str | os.PathLike):  # executors may not see the file
+        options = options | {"exclude_pairs": read_pairs(pairs)}
     if isinstance(model, Recommender):
         if reading.get("items") is not None:
             table = read_catalog(

@@ -8,8 +8,10 @@ import polars as pl
 from corate.limits import ensure_memory
 from corate.progress import log
 from corate.recommender.answers.tables import lists_table, stacked
+from corate.recommender.catalog.exclusions import Exclusions
 from corate.recommender.histories.people import People
 from corate.recommender.pipeline import Pipeline
+from corate.recommender.ranking.modes import union
 from corate.recommender.ranking.ranked import RankedList
 from corate.recommender.request.query import Query
 from corate.recommender.request.request import Request, item_rows
@@ -25,15 +27,23 @@ def ensure_table_fits(lists: int, n: int, advice: str) -> None:
     ensure_memory(_ROW_BYTES * lists * n, f"A table of {lists * n:,} rows", f"Lower n, or stream it with {advice}.")
 
 
+def request_for(pipeline: Pipeline, who: People, query: Query, options: Mapping[str, Any]) -> Request:
+    """Look up the items that the options name."""
+    catalog, exclusions = pipeline.catalog, Exclusions.of(options)
+    excluded = exclusions.rows(who.ids, catalog, pipeline.n_items)
+    if exclusions.for_all is None or len(who.ids) != 1:
+        return Request(who.profiles, query, catalog.allowed(exclusions.for_all, options.get("only")), excluded)
+    # For one list, a few exclusions are cheaper than a mask of the catalogue.
+    numbers = catalog.find_listed(exclusions.for_all, "the exclusions")
+    if (named := item_rows([numbers.tolist()], pipeline.n_items)) is not None:
+        excluded = named if excluded is None else union(excluded, named)
+    return Request(who.profiles, query, catalog.allowed(only=options.get("only")), excluded)
+
+
 def recommend(pipeline: Pipeline, who: People, query: Query, options: Mapping[str, Any]) -> pl.DataFrame:
     if len(who.ids) != 1:
         return stacked(batches(pipeline, who, query, options))
-    catalog = pipeline.catalog
-    excluded = None
-    if options.get("exclude") is not None:  # for one list, a few exclusions are cheaper than a mask of the catalogue
-        numbers = catalog.find_listed(options["exclude"], "the exclusions")
-        excluded = item_rows([numbers.tolist()], pipeline.n_items)
-    request = Request(who.profiles, query, catalog.allowed(only=options.get("only")), excluded)
+    request = request_for(pipeline, who, query, options)
     ranked = pipeline.ranked(request)
     if not len(ranked.items):
         say_why_empty(pipeline.why_empty(request))
@@ -41,7 +51,7 @@ def recommend(pipeline: Pipeline, who: People, query: Query, options: Mapping[st
 
 
 def batches(pipeline: Pipeline, who: People, query: Query, options: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
-    request = Request(who.profiles, query, pipeline.catalog.allowed(options.get("exclude"), options.get("only")))
+    request = request_for(pipeline, who, query, options)
 
     def table_of(first: int, ranked: RankedList) -> pl.DataFrame:
         return lists_table(pipeline, who.ids.slice(first, ranked.height), ranked)

@@ -37,10 +37,15 @@ def rank(pipeline: Pipeline, profile: Profiles, items: Any, query: Query) -> pl.
     unscored = _titles_by_id(pipeline, [item for item, number in zip(given, numbers, strict=True) if number < 0])
     ids, *titles = named(pipeline, ranked.items)
     unscored_ids = typed_like(text_ids(list(unscored)), ids).alias("item")
-    columns = [ranks(len(ids) + len(unscored)), pl.concat([ids.cast(unscored_ids.dtype), unscored_ids])]
+    columns = [pl.concat([ids.cast(unscored_ids.dtype), unscored_ids])]
     if titles:
         columns.append(pl.concat([titles[0], pl.Series("title", list(unscored.values()), pl.String)]))
     columns.append(with_nulls(pl.Series("score", ranked.scores), len(unscored)))
     unknown = pl.Series("source", ["unknown"] * len(unscored), pl.String)
     columns.append(pl.concat([at(SOURCE_NAMES, ranked.sources), unknown]))
-    return frame_of(columns)
+    if (available := pipeline.items.available) is not None:
+        listed = [*ranked.items.tolist(), *map(pipeline.items.find, unscored)]
+        is_sold_out = [item >= 0 and not available[item] for item in listed]
+        order = np.argsort(is_sold_out, kind="stable")
+        columns = [at(column, order) for column in columns]
+    return frame_of([ranks(len(columns[0])), *columns])

@@ -7,7 +7,7 @@ from corate.arrays import Mask
 from corate.data.ids import valid_text
 from corate.progress import log
 from corate.recommender.answers.tables import frame_of, named, ranks
-from corate.recommender.catalog.filters import both, passing
+from corate.recommender.catalog.filters import both
 from corate.recommender.catalog.search import Matches
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.request.query import Query
@@ -22,7 +22,7 @@ def matching_items(pipeline: Pipeline, text: str, query: Query, allowed: Mask | 
     else:
         matches = Matches(np.argsort(-pipeline.user_counts, kind="stable").astype(np.int32))
     numbers = matches.items[matches.items < pipeline.n_items]
-    allowed = both(allowed, passing(pipeline.items, query.where, pipeline.n_items))
+    allowed = both(allowed, pipeline.rules.passing(query))
     return matches._replace(items=numbers if allowed is None else numbers[allowed[numbers]])
 
 

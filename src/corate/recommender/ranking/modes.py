@@ -246,7 +246,7 @@ class Models:
     def scope(self, profiles: Profiles, mode: Mode, include_seen: bool, excluded: Rows | None) -> Scope:
         """An open basket's items and the `excluded` ones are hidden in every mode."""
         rows = profiles.rows
-        if include_seen or mode in ("again", "trending"):
+        if include_seen or mode == "again":
             hidden = Rows.empty(rows.height, self.n_items)
         elif (mode == "next" or profiles.cart) and self._people_repeat:
             hidden = rows.keep(self._against(rows))

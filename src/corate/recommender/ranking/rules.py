@@ -1,5 +1,6 @@
 """A query's conditions, caps and boosts, worked out on the items."""
 
+import time
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from corate.data.attributes import Groups
 from corate.data.items import Items
 from corate.kernels.rows import Rows
 from corate.recommender.catalog.filters import both, matching, passing
-from corate.recommender.request.conditions import Boost, Cap
+from corate.recommender.histories.times import LogTimes
+from corate.recommender.request.conditions import Cap
+from corate.recommender.request.moment import Time
 from corate.recommender.request.query import Query
 
 _REMEMBERED_CAPS = 16
@@ -46,15 +49,27 @@ class CapGroups(NamedTuple):
 class Rules:
     """Applies rules to the first `n_items` items, which are those that can be listed."""
 
-    def __init__(self, items: Items, n_items: int) -> None:
-        self._items, self._n_items = items, n_items
+    def __init__(self, items: Items, n_items: int, times: LogTimes) -> None:
+        self._items, self._n_items, self._times = items, n_items, times
         self.caps = lru_cache(_REMEMBERED_CAPS)(self._cap_groups)
+
+    def now(self, query: Query) -> float:
+        """Return the date that `now` means in a condition: the question's moment, or the clock's if it has no date."""
+        has_dates = self._times.kind == "dates"
+        if isinstance(query.time, Time) and (has_dates or query.time.is_date):
+            return self._times.number(query.time)
+        present = self._times.present if has_dates else None
+        return time.time() if present is None else present
+
+    def passing(self, query: Query) -> Mask | None:
+        """Mark the items that meet the conditions, available or not."""
+        return passing(self._items, query.where, self._n_items, self.now(query)) if query.where else None
 
     def allowed(self, query: Query, allowed: Mask | None) -> Mask | None:
         """Mark the items that are `allowed`, are available and meet the conditions."""
         if (available := self._items.available) is not None:
             allowed = both(allowed, available[: self._n_items])
-        return both(allowed, passing(self._items, query.where, self._n_items)) if query.where else allowed
+        return both(allowed, self.passing(query))
 
     def _cap_groups(self, caps: tuple[Cap, ...]) -> CapGroups | None:
         if not caps:
@@ -63,13 +78,13 @@ class Rules:
         limits = np.array([cap.most for cap in caps], np.int32).repeat([each.rows.width for each in columns])
         return CapGroups(Rows.side_by_side([each.rows for each in columns]), limits, columns, self._n_items)
 
-    def tiers(self, boosts: tuple[Boost, ...]) -> list[Tier]:
+    def tiers(self, query: Query) -> list[Tier]:
         """Share the items out by the product of their boosts. With one tier whose factor is 1, return none."""
-        if not boosts:
+        if not query.boost:
             return []
         tiers = {1.0: np.ones(self._n_items, bool)}
-        for condition, factor in boosts:
-            favoured = matching(self._items, condition)[: self._n_items]
+        for condition, factor in query.boost:
+            favoured = matching(self._items, condition, self.now(query))[: self._n_items]
             split: dict[float, Mask] = {}
             for before, items in tiers.items():
                 for after, part in ((before * factor, items & favoured), (before, items & ~favoured)):

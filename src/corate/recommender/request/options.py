@@ -49,7 +49,7 @@ class _Mode(_Occasion, total=False):
         Mode,
         Help(
             '"for-you" lists new items, "next" the very next event or basket, "again" the user\'s own items, '
-            'and "trending" what is popular now, for anyone.',
+            'and "trending" what is popular now.',
             "for-you",
         ),
     ]
@@ -113,6 +113,13 @@ class _Rules(_Filters, _Boost, total=False):
 class ListOptions(_Mode, _Rules, _Seen, total=False):
     """What shapes a list, whoever it is for."""
 
+    exclude_pairs: Annotated[
+        Any,
+        Help(
+            "Items to leave out of one user's list: {user: items}, or a table or a file of users and items, "
+            "such as the last lists. `exclude` takes such a dict or table too."
+        ),
+    ]
     why: Annotated[bool, Help("Whether to add the reasons.", False)]
     predicted: Annotated[bool, Help("Whether to add predicted ratings, where the data has ratings.", False)]
 
@@ -125,8 +132,8 @@ class RecommendOptions(_Visit, BatchOptions, _Offset, total=False):
     users: Annotated[Any, Help("Several users' ids.")]
 
 
-class RankOptions(_Visit, _Mode, _Boost, total=False):
-    pass
+class RankOptions(_Visit, _Occasion, _Boost, total=False):
+    mode: Annotated[Mode | None, Help('As in `recommend`. The default is "next" where the data has order.')]
 
 
 class ExplainOptions(_Visit, _Mode, _Seen, total=False):
