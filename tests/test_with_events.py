@@ -85,7 +85,7 @@ def test_a_stored_user_is_answered_as_a_visitor_with_the_same_events(spec):
 def test_every_question_takes_a_new_user_and_a_new_item(spec):
     rec = stepped(spec)
     assert sorted(rec.rank(35, [44, 1, 2])["item"]) == [1, 2, 44]
-    score = rec.rank(35, [44])["score"][0]
+    score = rec.rank(35, [44], mode="for-you")["score"][0]
     assert rec.explain(35, 44)["contribution"].sum() == pytest.approx(score, abs=1e-4)
     buyers = set(LATER.filter(item=44, event="purchase")["user"])
     assert set(rec.audience(44, 100, exclude_users=[36])["user"]) == set(range(40)) - buyers - {36}

@@ -59,7 +59,8 @@ def answer(rec, question):
             return rec.explain(user="u3", item=30).select("id", "contribution").sort("id")
         case "user":
             return rec.recommend(user="u3", n=ITEMS).drop("user", "rank", "title").sort("item")
-    return rec.recommend(user="u3", n=ITEMS, mode=question).select("item", "score").sort("item")
+    include_seen = question == "trending"  # as 0.2 had it
+    return rec.recommend("u3", ITEMS, mode=question, include_seen=include_seen).select("item", "score").sort("item")
 
 
 def models():

@@ -113,7 +113,7 @@ def test_terms_add_up_to_the_scores(shop, timed):
     for history in (IDS[:3], [rare], [IDS[3], IDS[-1]], [IDS[-2], IDS[-5]]):
         listed = model.recommend(history=history, n=len(IDS)).filter(pl.col("source") != "popular")
         assert listed["item"].is_in(IDS[-NEW // 2 :]).any()
-        ranked = model.rank(history=history, items=listed["item"]).sort("item")
+        ranked = model.rank(history=history, items=listed["item"], mode="for-you").sort("item")
         np.testing.assert_allclose(ranked["score"], listed.sort("item")["score"], rtol=1e-3, atol=1e-6)
         for item, score in listed["item", "score"].gather_every(12).rows():
             assert model.explain(history=history, item=item)["contribution"].sum() == pytest.approx(score, rel=1e-3)
@@ -131,7 +131,7 @@ def test_new_items_with_no_link_to_the_history_still_go_by_their_attributes(monk
     model = corate.fit(LOG, items=TITLES)
     lists = model.recommend_all(8, only=IDS[KNOWN:])
     assert on_theme(lists) > 0.95
-    ranked = model.rank("u0", IDS[KNOWN:])
+    ranked = model.rank("u0", IDS[KNOWN:], mode="for-you")
     assert ranked["score"].head(8).to_list() == pytest.approx(lists.filter(user="u0")["score"].to_list(), rel=1e-4)
     last = lists.row(7, named=True)
     assert model.explain(last["user"], last["item"])["contribution"].sum() == pytest.approx(last["score"], rel=1e-4)

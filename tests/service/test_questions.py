@@ -169,7 +169,7 @@ def test_a_mistake_is_named(connect, path, status, cause):
 
 def test_metrics_count_requests_by_route(connect):
     client = connect()
-    for path in ("/api/recommend?user=1", "/api/recommend?user=2&why=1", "/api/recommend", "/made-up"):
+    for path in ("/api/recommend?user=1", "/api/recommend?user=2&why=1", "/api/recommend?n=0", "/made-up"):
         client.get(path)
     text = client.get("/metrics").text
     assert 'corate_requests_total{method="GET",route="/api/recommend",status="200"} 2.0' in text
