@@ -323,6 +323,15 @@ class Fitted(ABC, Generic[Settings, Learned]):
         """
         return self
 
+    @property
+    def ranks_newcomers(self) -> bool:
+        """Whether the model has learned what to list for an empty history. Otherwise that gets what is popular."""
+        return False
+
+    def fatigue(self, profiles: Profiles) -> Rows | None:
+        """Return profiles × items: factors below 1 for the items that each has been shown too often, if any."""
+        return None
+
     def has_no_events(self, items: Ints) -> Mask:
         return items >= self.data.n_items
 

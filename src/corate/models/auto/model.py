@@ -31,6 +31,7 @@ from corate.models.content.matches import Matcher
 from corate.models.content.ratings import estimates
 from corate.models.content.state import ContentState
 from corate.models.factor.model import FittedFactor
+from corate.models.ignored import FREE_SHOWINGS, fatigue_factors
 from corate.models.state import Lazy
 from corate.wording import counted
 
@@ -81,8 +82,10 @@ class _Lasting:
 
 
 def _up_to(profiles: Profiles, time: int, data: Feedback) -> Profiles:
-    """Leave out the events after a moment."""
-    events = profiles.events
+    """Leave out the events and impressions after a moment."""
+    events, impressions = profiles.events, profiles.impressions
+    if impressions is not None and impressions.times is not None:
+        profiles = profiles._replace(impressions=impressions.keep(impressions.times <= time))
     if events is None or events.times is None or events.times.max(initial=time) <= time:
         return profiles
     events = events.keep(events.times <= time)
@@ -247,6 +250,17 @@ class FittedAuto(Fitted[Auto, AutoState]):
         if scorer is not None and len(rows):
             return explain.pair_scores(scorer, profiles, rows, items)
         return self.terms(profiles, rows, items).totals()
+
+    # Impressions.
+
+    def fatigue(self, profiles: Profiles) -> Rows | None:
+        if profiles.impressions is None:
+            return None
+        signals = self.state.signals.get()
+        now, unit = (signals.now, signals.encoding.unit) if signals else (None, None)
+        if isinstance(profiles.time, int):
+            now, profiles = profiles.time, _up_to(profiles, profiles.time, self.data)
+        return fatigue_factors(profiles, None if profiles.time == "last" else now, unit, FREE_SHOWINGS)
 
     # Ratings.
 

@@ -68,9 +68,10 @@ def _best_items(models: Models, selector: Selector, query: Query, profiles: Prof
     scorer = models.scorer(query.mode, query.include_seen)
     rows = scorer.known_entries(profiles.rows)
     all_have_histories = rows.size > 0 and (rows.height == 1 or rows.lengths.all())
-    if not all_have_histories:
+    if not all_have_histories and not models.fitted.ranks_newcomers:
         scorer = models.for_anyone
-    picked = selector.pick(scorer, profiles, scope)
+    fatigue = None if query.mode == "trending" else models.fitted.fatigue(profiles)
+    picked = selector.pick(scorer, profiles, scope, fatigue)
     items, scores = picked.top
     if not all_have_histories or query.mode == "trending":
         evidence = np.zeros_like(scores)

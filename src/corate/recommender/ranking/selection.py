@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Mask
-from corate.data.feedback import Profiles
+from corate.data.feedback import Profiles, values_at
 from corate.kernels.listing import keep_within_caps
 from corate.kernels.products import products_at
 from corate.kernels.rows import Rows
@@ -72,6 +72,17 @@ def _walk(order: Ints, values: Floats, allowed: Mask | None) -> Ints:
     return few[np.argsort(-values[few], kind="stable")].astype(np.int32)
 
 
+def _given_way(top: Top, factors: Rows, depth: int) -> Top:
+    """Lower some rows' scores, and keep the best `depth`. Among equal scores, a factor divides the rank."""
+    height, length = top.items.shape
+    places = Rows(np.arange(height + 1) * length, top.items.ravel(), top.scores.ravel(), factors.width)
+    found = values_at(factors, places).reshape(height, length)
+    found[found == 0] = 1
+    scores = np.where(top.scores > 0, top.scores * found, top.scores / found)
+    order = np.lexsort((np.arange(1, length + 1) / found, -scores, top.items < 0))[:, :depth]
+    return Top(np.take_along_axis(top.items, order, 1), np.take_along_axis(scores, order, 1))
+
+
 class Selector:
     """Picks `n` rows for each profile. Whatever `n` is, the order is the same, so that pages never overlap."""
 
@@ -100,8 +111,9 @@ class Selector:
         """Whether a row can overtake one with a higher score."""
         return bool(self._tiers or self._diversifier)
 
-    def pick(self, source: ScoreSource, profiles: Profiles, scope: Scope) -> Picked:
-        top, scores = self._best(source, profiles, scope, self._allowed, self.depth, None)
+    def pick(self, source: ScoreSource, profiles: Profiles, scope: Scope, fatigue: Rows | None = None) -> Picked:
+        """`fatigue` has factors below 1 for some of each profile's items."""
+        top, scores = self._best(source, profiles, scope, fatigue, self._allowed, self.depth, None)
         if self._diversifier:
             top = self._diversifier.rerank(top, self.depth if self._caps else self.n, self._diversity)
         if self._caps:
@@ -110,7 +122,8 @@ class Selector:
             for row in np.flatnonzero(is_short & may_have_more).tolist():
                 own = Top(kept.items[row : row + 1], kept.scores[row : row + 1])
                 reused = None if source.cuts_candidates else _row_of(scores, row)
-                self._fill(source, profiles.slice(row, row + 1), scope.row(row), own, reused)
+                own_fatigue = fatigue and fatigue.slice(row, row + 1)
+                self._fill(source, profiles.slice(row, row + 1), scope.row(row), own_fatigue, own, reused)
             top = kept
         return Picked(top, scores.offset, scores.common is not None, scores.from_attributes)
 
@@ -121,7 +134,15 @@ class Selector:
         keep_within_caps(top.items, top.scores, groups, limits, np.zeros(len(limits), np.int32), *kept)
         return kept
 
-    def _fill(self, source: ScoreSource, profile: Profiles, scope: Scope, kept: Top, scores: Scores | None) -> None:
+    def _fill(
+        self,
+        source: ScoreSource,
+        profile: Profiles,
+        scope: Scope,
+        fatigue: Rows | None,
+        kept: Top,
+        scores: Scores | None,
+    ) -> None:
         """Complete one capped list in place, asking again without the values that have reached their cap."""
         assert self._caps is not None
         while (count := int(np.count_nonzero(kept.items >= 0))) < self.n:
@@ -133,7 +154,7 @@ class Selector:
             if not allowed.any():
                 return
             # The depth follows from the rows so far and not from n, so that every page sees the same rounds.
-            more, _ = self._best(source, profile, scope, allowed, max(_CAP_DEPTH, count), scores)
+            more, _ = self._best(source, profile, scope, fatigue, allowed, max(_CAP_DEPTH, count), scores)
             if self._diversifier and count:
                 np.minimum(more.scores, kept.scores[0, count - 1], out=more.scores)
             joined = Top(
@@ -144,6 +165,23 @@ class Selector:
                 return
 
     def _best(
+        self,
+        source: ScoreSource,
+        profiles: Profiles,
+        scope: Scope,
+        fatigue: Rows | None,
+        allowed: Mask | None,
+        depth: int,
+        scores: Scores | None,
+    ) -> tuple[Top, Scores]:
+        """Return the best `depth` rows, and the scores that they came from."""
+        if fatigue is None:
+            return self._boosted(source, profiles, scope, allowed, depth, scores)
+        deeper = min(depth + int(fatigue.lengths.max()), max(scope.hidden.width, depth))
+        top, scores = self._boosted(source, profiles, scope, allowed, deeper, scores)
+        return _given_way(top, fatigue, depth), scores
+
+    def _boosted(
         self,
         source: ScoreSource,
         profiles: Profiles,
