@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import corate
-from corate.cli import compile, demo, evaluate, fit, info, questions, recommend, serve
+from corate.cli import compile, demo, evaluate, fit, info, questions, recommend, results, serve
 from corate.cli.command import register
 
 app = typer.Typer(
@@ -46,6 +46,7 @@ for _command in (
     evaluate.evaluate,
     evaluate.study,
     serve.serve,
+    results.results,
     compile.compile,
 ):
     register(app, _command)

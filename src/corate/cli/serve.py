@@ -49,6 +49,9 @@ def serve(
             "Default: ask for CORATE_API_KEY, or for a key that is made and kept beside the store.",
         ),
     ] = False,
+    made_up_traffic: Annotated[
+        bool, Option("--made-up-traffic", help="Fill a demo's Results with simulated traffic, marked as such.")
+    ] = False,
     model: Spec = None,
     same_data: SameData = False,
 ) -> None:
@@ -59,6 +62,7 @@ def serve(
     from corate.demo import SOURCES as DEMOS
     from corate.service import server
     from corate.service.access import Access
+    from corate.service.results import made_up
     from corate.service.state.building import install
     from corate.service.state.default_store import default_store
     from corate.service.state.model_versions import models_folder
@@ -67,6 +71,8 @@ def serve(
     from corate.service.state.store import StoreError
 
     is_demo = source in DEMOS and not os.path.exists(source)
+    if made_up_traffic and not is_demo:
+        raise CorateError("--made-up-traffic is only for a demo, such as: corate serve demo-shop --made-up-traffic")
     access = Access.choose(host, no_key, is_demo)
     store = store or os.environ.get("CORATE_STORE")
     if source == "-" and not store:
@@ -84,6 +90,8 @@ def serve(
         log.info("What is posted is kept in %s.", kept.name)
         try:
             key = access.key_for(kept)
+            if made_up_traffic:
+                made_up.fill(kept)
             versions = install(described, snapshot, kept, models_folder(kept.path))
             refitter = Refitter(described, snapshot.stamp, kept, versions, every)
             del snapshot

@@ -15,6 +15,8 @@ from corate.service.http.guard import Guard
 from corate.service.http.metrics import Telemetry
 from corate.service.http.middleware import Middleware
 from corate.service.http.problems import Problems
+from corate.service.http.results import routes as results
+from corate.service.results.recorder import Recorder
 from corate.service.state.live import Live
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -47,11 +49,14 @@ def _describe_key(description: dict[str, Any]) -> None:
 
 
 def build(live: Live, key: str | None, access_log: bool = False) -> Middleware:
+    recorder = Recorder(live.store)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         gc.freeze()  # a full collection of all that was imported would stall requests for a tenth of a second
         watching = asyncio.create_task(live.watch())
-        yield
+        async with recorder.at_work():
+            yield
         watching.cancel()
         live.store.close()
 
@@ -70,7 +75,8 @@ def build(live: Live, key: str | None, access_log: bool = False) -> Middleware:
         app.add_exception_handler(kind, problems.answer)
 
     metrics = Telemetry()
-    app.include_router(routes.questions(live))
+    app.include_router(routes.questions(live, recorder))
+    app.include_router(results.routes(live, recorder))
     app.include_router(writes.routes(live, metrics))
     app.include_router(routes.operations(live, metrics))
     page_paths = _add_page(app)

@@ -9,7 +9,10 @@ from corate.recommender.request.options import Relation
 
 EMPTY_REASON, SKIPPED, TOTAL = "Corate-Empty-Reason", "Corate-Skipped-Items", "X-Total-Count"
 SEARCHED_FOR = "Corate-Searched-For"
+LIST, ARM = "Corate-List", "Corate-Arm"
 HEADERS = {
+    LIST: "With a placement, the id of the list. An empty one has none.",
+    ARM: "Under an experiment, the user's arm, percent-encoded.",
     EMPTY_REASON: "Why the list is empty. Characters outside ASCII, and %, are percent-encoded.",
     SKIPPED: "The first unknown items of `rated`, `history` or `cart`, each percent-encoded, between commas.",
     SEARCHED_FOR: "The words that were searched for, percent-encoded, if nothing matched `q` as typed.",
@@ -17,7 +20,12 @@ HEADERS = {
 }
 
 
-class Recommendation(BaseModel):
+class _Recorded(BaseModel):
+    list: str | None = Field(default=None, description="With a placement, the id of the list.")
+    arm: str | None = Field(default=None, description="Under an experiment, the user's arm.")
+
+
+class Recommendation(_Recorded):
     user: str | None
     rank: int
     item: str
@@ -31,7 +39,7 @@ class Recommendation(BaseModel):
     because_item2: str | None = None
 
 
-class Ranked(BaseModel):
+class Ranked(_Recorded):
     rank: int
     item: str
     title: str | None = None
@@ -52,7 +60,7 @@ class Prediction(BaseModel):
     source: str
 
 
-class Similar(BaseModel):
+class Similar(_Recorded):
     rank: int
     item: str | None = None
     user: str | None = None

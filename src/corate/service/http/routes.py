@@ -15,7 +15,9 @@ from corate.service.http.batching import Batcher
 from corate.service.http.metrics import Telemetry
 from corate.service.http.parsing import QuestionRoute
 from corate.service.http.problems import PROBLEMS
-from corate.service.http.responses import EMPTY_REASON, SEARCHED_FOR, SKIPPED, TOTAL
+from corate.service.http.responses import ARM, EMPTY_REASON, LIST, SEARCHED_FOR, SKIPPED, TOTAL
+from corate.service.http.results.placements import Placements
+from corate.service.results.recorder import Recorder
 from corate.service.state.live import Live
 from corate.service.state.overlay import View
 from corate.service.state.refit_status import refit_status
@@ -36,7 +38,7 @@ async def _in_thread(work: Callable[..., Answer], *arguments: Any) -> Response:
     return _response(await asyncio.to_thread(work, *arguments))
 
 
-def questions(live: Live) -> APIRouter:
+def questions(live: Live, recorder: Recorder) -> APIRouter:
     router, batcher = APIRouter(prefix="/api", responses=PROBLEMS, route_class=QuestionRoute), Batcher(live)
 
     async def about(user: str | None) -> tuple[View, History | None]:
@@ -46,41 +48,53 @@ def questions(live: Live) -> APIRouter:
         view = await live.current()
         return view, (await view.histories([user]))[0]
 
-    @router.get("/recommend", **_gives(responses.Recommendation, EMPTY_REASON, SKIPPED))
+    async def ranked(asked: schemas.RankQuery | schemas.RankBody) -> Answer:
+        return await asyncio.to_thread(answers.rank, *await about(asked.user), asked)
+
+    async def related(asked: schemas.SimilarQuery) -> Answer:
+        return await asyncio.to_thread(answers.similar_items, *await about(asked.user), asked)
+
+    placements = Placements(live, recorder, about, batcher.ask)
+
+    @router.get("/recommend", **_gives(responses.Recommendation, EMPTY_REASON, SKIPPED, LIST, ARM))
     async def recommend(asked: Annotated[schemas.ListQuery, Query()]) -> Response:
         """List the best items for a user, a history or a cart. An unknown user gets what is popular."""
-        return _response(await batcher.ask(asked))
+        return _response(await placements.answer(asked, batcher.ask))
 
-    @router.post("/recommend", **_gives(responses.Recommendation, EMPTY_REASON, SKIPPED))
+    @router.post("/recommend", **_gives(responses.Recommendation, EMPTY_REASON, SKIPPED, LIST, ARM))
     async def recommend_for_a_visitor(asked: schemas.ListBody) -> Response:
-        """The same, also for ratings, rows of events or several visitors in the request. Nothing is stored."""
+        """The same, also for ratings, rows of events or several visitors in the request, which are not stored."""
         if asked.visitors is not None:
+            if asked.placement is not None:
+                raise CorateError(
+                    "A placement records one list, so it cannot go with visitors. Ask for each by itself."
+                )
             return await _in_thread(lists.for_visitors, await live.model(), asked)
-        return _response(await batcher.ask(asked))
+        return _response(await placements.answer(asked, batcher.ask))
 
-    @router.get("/rank", **_gives(responses.Ranked, SKIPPED))
+    @router.get("/rank", **_gives(responses.Ranked, SKIPPED, LIST, ARM))
     async def rank(asked: Annotated[schemas.RankQuery, Query()]) -> Response:
         """Order some candidates, and keep every one."""
-        return await _in_thread(answers.rank, *await about(asked.user), asked)
+        return _response(await placements.answer(asked, ranked))
 
-    @router.post("/rank", **_gives(responses.Ranked, SKIPPED))
+    @router.post("/rank", **_gives(responses.Ranked, SKIPPED, LIST, ARM))
     async def rank_many(asked: schemas.RankBody) -> Response:
-        """The same, for many candidates or a visitor. Nothing is stored."""
-        return await _in_thread(answers.rank, *await about(asked.user), asked)
+        """The same, for many candidates or a visitor."""
+        return _response(await placements.answer(asked, ranked))
 
     @router.get("/predict", **_gives(responses.Prediction))
     async def predict(asked: Annotated[schemas.PairQuery, Query()]) -> Response:
         """Predict one rating."""
         return await _in_thread(answers.predict, *await about(asked.user), asked)
 
-    @router.get("/similar", **_gives(responses.Similar, EMPTY_REASON))
+    @router.get("/similar", **_gives(responses.Similar, EMPTY_REASON, LIST, ARM))
     async def similar(asked: Annotated[schemas.SimilarQuery, Query()]) -> Response:
         """List the items related to an item, or the users most like a user."""
         if not asked.item and not asked.user:
             raise CorateError("Give either an item or a user.")
-        return await _in_thread(
-            answers.similar_items if asked.item else answers.similar_users, *await about(asked.user), asked
-        )
+        if asked.item:
+            return _response(await placements.answer(asked, related))
+        return await _in_thread(answers.similar_users, *await about(asked.user), asked)
 
     @router.get("/audience", **_gives(responses.Prospect))
     async def audience(asked: Annotated[schemas.AudienceQuery, Query()]) -> Response:

@@ -41,6 +41,11 @@ Id = Annotated[
 ]
 _Text = Annotated[str, Field(max_length=4096)]
 Text = Annotated[_Text, BeforeValidator(_as_text, json_schema_input_type=_Text | int)]
+Placement = Annotated[
+    str,
+    Field(min_length=1, max_length=100, description="Where the site shows the list, which is then recorded as shown."),
+    AfterValidator(_trimmed),
+]
 Value = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=MOST_LISTED, description="How many to list.")]
 Offset = Annotated[int, Field(ge=0, le=MOST_SKIPPED, description="How many rows to skip.")]
@@ -139,11 +144,15 @@ class _Ranking(Filters):
     cap: _Rules = Field(default_factory=list, description=_CAP)
     boost: _Rules = Field(default_factory=list, description=_BOOST)
     diversity: float = Field(default=0, ge=0, le=1)
+    placement: Placement | None = None
 
 
 class _Listing(_Ranking):
     why: bool = Field(default=False, description="Add the column `because`, with its kind and items.")
     include_seen: bool = Field(default=False, description="Allow the user's own items.")
+    explore: float = Field(
+        default=1, ge=0, le=1, description="With a placement, how much to try new items. 0 is never."
+    )
 
 
 class ListQuery(_Listing, WhoQuery):
@@ -172,12 +181,14 @@ Who = WhoQuery | WhoBody
 
 
 class RankQuery(WhoQuery):
+    placement: Placement | None = None
     item: _Items = Field(default_factory=list, description="A candidate.")
     items: _Items = Field(default_factory=list, description="The same as `item`.")
     boost: _Rules = Field(default_factory=list, description=_BOOST)
 
 
 class RankBody(WhoBody):
+    placement: Placement | None = None
     items: Annotated[list[Id], Field(max_length=MOST_ROWS, description="The candidates.")]
     boost: _Rules | Text | _Boosts = Field(default_factory=list, description=_BOOST)
 

@@ -49,6 +49,15 @@ def default_store(source: str, sheet: str | None, query: str | None, ratings: Ra
     return wanted
 
 
+def store_for(source: str) -> str:
+    """Find the store of a source that was served with no sheet or query. Failing that, it is a store itself."""
+    beside = Path(os.path.expanduser(source) + _SUFFIX)
+    for store in (beside, user_data_path("corate") / beside.name):
+        if os.path.isfile(store):
+            return str(store)
+    return source
+
+
 def _named(path: Path, parts: list[str | None]) -> Path:
     digest = f".{hashlib.sha256(repr(parts).encode()).hexdigest()[:8]}" if any(parts) else ""
     return Path(f"{path}{digest}{_SUFFIX}")

@@ -49,6 +49,11 @@ class Live:
         self._catching_up = asyncio.Lock()
         self._store_is_lost = False
 
+    @property
+    def view(self) -> View:
+        """The view as it is, with no look at the store."""
+        return self._view
+
     def wait_for_the_swap(self) -> None:
         """A worker that has just started must not serve a new model before the others do."""
         time.sleep(max(0.0, due_time(self.versions, self._view.generation) - time.time()))

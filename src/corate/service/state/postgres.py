@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from corate.errors import CorateError, require
+from corate.service.results.tables import OF_USERS
 from corate.service.state.database import POOLING, Database, Session, StoreError
 
 _SLOWER_MIGRATION = 12  # times the usual patience, since it converts many rows between its statements
@@ -79,5 +80,5 @@ class PostgreSQL(Database):
         """PostgreSQL looks after itself."""
 
     def purge(self) -> bool:
-        self.run("VACUUM corate_log")
+        self.run(f"VACUUM corate_log, {', '.join(OF_USERS)}")
         return True

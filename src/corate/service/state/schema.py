@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 
 from corate.errors import CorateError
+from corate.service.results import tables as results
 from corate.service.state.changes import user_key
 from corate.service.state.database import Database, Session
 
@@ -70,11 +71,13 @@ def _to_schema_2(session: Session) -> None:
 
 
 def _to_schema_3(session: Session) -> None:
-    """Events gain columns, SQLite's journal notes its checkpoints, and PostgreSQL keeps no personal samples."""
+    """Results get tables, events gain columns, SQLite notes checkpoints, and PostgreSQL keeps no personal samples."""
     for column in ("list_id TEXT", "position INTEGER", "revenue DOUBLE PRECISION", "context TEXT"):
         session.run(f"ALTER TABLE corate_log ADD COLUMN {column}")
     session.run("ALTER TABLE corate_state RENAME COLUMN run TO checkpointed")
     session.run("UPDATE corate_state SET checkpointed = 0")
+    for statement in results.STATEMENTS:
+        session.run(statement)
     if not session.is_sqlite:
         for column in ("user_id", "basket", "list_id", "context"):
             # Naming the type again drops the samples that there are, and rewrites no row.

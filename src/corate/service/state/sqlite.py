@@ -17,8 +17,9 @@ from corate.service.state.database import POOLING, Database, Session, StoreError
 _CHECKPOINT_EVERY = 1.0  # seconds; people back up a store by copying its one file
 _LONG_JOURNAL = 32 << 20  # bytes; writers wait during a checkpoint, so none should have much more to copy
 _JOURNAL_HEADER = 32  # bytes, which change whenever the journal starts again
-_PROGRESS = "SELECT sequence, schema_version FROM corate_state, pragma_schema_version"
-_NOTE = "SELECT sequence, checkpointed, user_version FROM corate_state, pragma_user_version"
+# Results are written with no sequence, so their count of writes is added to it.
+_PROGRESS = "SELECT sequence + recorded, schema_version FROM corate_state, pragma_schema_version"
+_NOTE = "SELECT sequence + recorded, checkpointed, user_version FROM corate_state, pragma_user_version"
 
 
 def _configure(connection: Any, _: Any) -> None:
@@ -88,7 +89,7 @@ class SQLite(Database):
         now = time.monotonic()
         if now - self._maintained_at >= _CHECKPOINT_EVERY or self._journal_size() > _LONG_JOURNAL:
             self._maintained_at = now
-            if self.run("SELECT 1 FROM corate_state WHERE sequence > checkpointed"):
+            if self.run("SELECT 1 FROM corate_state WHERE sequence + recorded > checkpointed"):
                 self.checkpoint()
 
     def purge(self) -> bool:

@@ -12,6 +12,7 @@ import polars as pl
 
 from corate.errors import CorateError
 from corate.reading.formats.database import database_url
+from corate.service.results.tables import erase_user
 from corate.service.state import schema
 from corate.service.state.changes import Change, event_key, user_key
 from corate.service.state.database import Database, Row, Session, StoreError, placeholders
@@ -243,6 +244,7 @@ class Store:
             rows = []
             for place, (key, until) in enumerate(until_by_key.items()):
                 session.run(f"UPDATE corate_log SET {blanks} WHERE user_key = ? AND action <> 'erase'", key)
+                erase_user(session, key)
                 rows.append((sequence, place, key, "erase", until))
             session.insert("corate_log", ("sequence", "place", "user_key", "action", "time"), rows)
 

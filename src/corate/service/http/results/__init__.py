@@ -1,0 +1,1 @@
+"""Results over HTTP: lists with a placement, and the routes that report on them."""

@@ -1,0 +1,78 @@
+"""Write the lists that a worker has shown, and the users whom they brought into experiments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from corate.service.results import experiments
+from corate.service.results.lists import ShownList
+from corate.service.results.sums import Sums
+from corate.service.results.tables import SECOND, select_for, writing
+from corate.service.results.trials import TrialCounts
+from corate.service.state.database import Database, Session
+from corate.service.state.store import Store
+
+_CLOCK_DRIFT = 60 * SECOND  # between servers
+
+_PAST_REVENUE = """SELECT column1, column2, sum(revenue) FROM {wanted} CROSS JOIN corate_log
+    WHERE user_key = column1 AND sequence < column2 AND coalesce(role, 'goal') = 'goal' AND revenue IS NOT NULL
+    GROUP BY column1, column2"""
+
+
+class Member(NamedTuple):
+    user_key: int
+    experiment: str
+    arm: str
+    joined: int
+    past_events: int
+
+
+@dataclass
+class Batch:
+    lists: list[ShownList] = field(default_factory=list)
+    members: list[Member] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lists) + len(self.members)
+
+
+def record(store: Store, batch: Batch) -> None:
+    """Write all or none. To write a batch again is harmless, as when a commit's answer was lost."""
+    earliest = min([each.time for each in batch.lists[:1]] + [each.joined for each in batch.members[:1]])
+    past_revenue = _past_revenue(store.database, batch.members)
+    with writing(store) as (session, progress):
+        if not progress.credited:
+            session.run("UPDATE corate_state SET credited = ?", earliest - _CLOCK_DRIFT)
+        erased = _erasures_after(session, earliest) if progress.erased > earliest else {}
+        lists = [each for each in batch.lists if each.time > erased.get(each.user_key, 0)]
+        if session.insert("corate_lists", ShownList._fields, lists):
+            _count(session, lists, progress.recorded)
+        if batch.members:
+            running = {each.name for each in experiments.running(session).values()}
+            members = [
+                (*each, past_revenue.get((each.user_key, each.joined), 0.0))
+                for each in batch.members
+                if each.experiment in running and each.joined > erased.get(each.user_key, 0)
+            ]
+            session.insert("corate_members", (*Member._fields, "past_revenue"), members)
+
+
+def _past_revenue(database: Database, members: Sequence[Member]) -> dict[tuple[int, int], float]:
+    rows = select_for(database, _PAST_REVENUE, [(each.user_key, each.joined) for each in members])
+    return {(user_key, joined): revenue for user_key, joined, revenue in rows}
+
+
+def _erasures_after(session: Session, moment: int) -> dict[int | None, int]:
+    """A user may have been erased while their list waited to be written."""
+    statement = "SELECT user_key, sequence FROM corate_log WHERE action = 'erase' AND sequence > ?"
+    return dict(sorted(session.run(statement, moment)))
+
+
+def _count(session: Session, lists: Sequence[ShownList], recorded: int) -> None:
+    sums, trials = Sums(), TrialCounts()
+    for shown in lists:
+        sums.add(shown.id, shown.placement, "lists")
+        if shown.trial is not None:
+            trials.add(shown.placement, shown.trial, "shown")
+    sums.write(session)
+    trials.write(session, recorded)

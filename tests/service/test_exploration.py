@@ -1,0 +1,84 @@
+"""Trials of new items: in simulations with known click rates, and over HTTP."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+from service.running import eventually, get, post
+
+from corate.service.results.exploration import Explorer
+from corate.service.results.tables import DAY
+from corate.service.results.trials import USUAL, Trial
+
+TENTH = 0.05  # the click rate of the tenth row
+
+
+def simulate(rates_at, lists, seed):
+    """Return what each list had in its tenth row. The counts reach the explorer after every 50 lists."""
+    random, shown, clicks, tenth_rows = Random(seed), Counter(), Counter(), []
+    for number in range(lists):
+        if number % 50 == 0:
+            rates = rates_at(number)
+            trials = {item: Trial(shown[item], clicks[item]) for item in shown}
+            explorer = Explorer(reversed(rates), trials, 0, random, rates.__contains__)
+        candidates = explorer.candidates(10)
+        item = explorer.choose(candidates) if candidates else USUAL
+        shown[item] += 1
+        clicks[item] += random.random() < rates.get(item, TENTH)
+        tenth_rows.append(item)
+    return tenth_rows
+
+
+def test_a_good_new_item_is_soon_in_most_lists():
+    rates = {"good": 2 * TENTH} | {f"poor {number}": TENTH / 5 for number in range(4)}
+    shares = [simulate(lambda _: rates, 2000, seed)[-200:].count("good") / 200 for seed in range(100)]
+    assert sum(share > 0.5 for share in shares) >= 85
+
+
+def test_a_stream_of_worthless_items_costs_under_3_percent_of_clicks():
+    """At worst, all ten rows are as good as each other."""
+    rows = simulate(lambda lists: dict.fromkeys(map(str, range(lists // 50 + 1)), 0), 20_000, seed=0)
+    assert 0.01 < (1 - rows.count(USUAL) / len(rows)) / 10 < 0.03
+
+
+def test_trials_end():
+    assert set(simulate(lambda _: {"a": 0, "b": 0}, 3000, seed=0)[-1000:]) == {USUAL}
+    trials = {USUAL: Trial(1000, 50, 1), "won": Trial(100, 30, 1)}
+    assert Explorer([], trials, 13 * DAY, Random(0), bool).winners == ["won"]
+    assert Explorer(["won"], trials, 15 * DAY, Random(0), bool).winners == []
+
+
+@pytest.fixture
+def site(connect, shop, monkeypatch):
+    monkeypatch.setattr("corate.service.http.results.exploring.Random", lambda: Random(0))
+    monkeypatch.setattr("corate.service.results.recorder._SETTLING", 0)
+    site = connect(recommender=shop)
+    site.category = get(site, "items", item=get(site, "recommend", user="new")[0]["item"])[0]["facts"]["category"]
+    post(site, "items", {"item": "fresh", "title": "Zzz", "price": 999, "category": site.category})
+    return site
+
+
+def explored(site, times=30, **query):
+    lists = [get(site, "recommend", user="new", **query) for _ in range(times)]
+    return [(rows, row) for rows in lists for row in rows if row["source"] == "explore"]
+
+
+def test_only_recorded_lists_explore_and_their_rules_hold(site):
+    plain = [row["item"] for row in get(site, "recommend", user="new")]
+    found = explored(site, 60, placement="home", why=True)
+    assert "fresh" in {row["item"] for _, row in found} and len(found) < 30
+    for rows, row in found:
+        assert [each["item"] for each in rows] == [*plain[:9], row["item"]]
+        assert (row["rank"], row["because_kind"]) == (10, "new")
+    assert explored(site) == explored(site, placement="home", explore=0) == []
+    for rule in ({"where": "price<900"}, {"exclude": "fresh"}, {"cap": "category=1", "n": 5}, {"only": plain}):
+        assert "fresh" not in {row["item"] for _, row in explored(site, placement="home", **rule)}
+
+
+def test_clicks_win_a_new_item_its_place(site):
+    tried = [row for _, row in explored(site, 100, placement="home") if row["item"] == "fresh"][:4]
+    assert len(tried) == 4
+    post(site, "events", *({"user": "ann", "item": "fresh", "event": "click", "list": row["list"]} for row in tried))
+    get(site, "results")
+    eventually(lambda: site.store.database.run("SELECT 1 FROM corate_trials WHERE item_id = 'fresh' AND clicks = 4"))
+    eventually(lambda: sum(row["item"] == "fresh" for _, row in explored(site, 20, placement="home")) > 12)
