@@ -10,6 +10,8 @@ import sqlalchemy
 from service.running import put, rate
 from service.test_schemas import SCHEMA_2
 
+from corate.service.results.lists import ListIds, ShownList
+from corate.service.results.recording import Batch, record
 from corate.service.state.database import Session
 from corate.service.state.opening import open_store
 from corate.service.state.refit import Refitter
@@ -85,6 +87,21 @@ def test_the_journal_of_a_crash_is_replayed_into_its_own_file_and_no_other(tmp_p
         add_users(store, "d", 1)
         files = (None, backup, plain_copy, tmp_path / "compact")
         assert [rows_after_a_crash(store, file) for file in files] == [1001, 5, 10, 10]
+
+
+def test_a_copy_that_lacks_only_recorded_lists_takes_no_later_journal(tmp_path, rows_after_a_crash):
+    def add_lists(count):
+        record(store, Batch([ShownList(*ids.next(), user, "home", "[]", 1, 0) for user in range(count)]))
+
+    with opened(tmp_path / "store.db") as store:
+        ids = ListIds()
+        add_users(store, "a", 5)
+        store.database.checkpoint()
+        plain_copy = copied(store.path, tmp_path / "copy")
+        add_lists(1000)
+        store.database.checkpoint()
+        add_lists(1)
+        assert [rows_after_a_crash(store, file) for file in (None, plain_copy)] == [5, 5]
 
 
 def test_a_restored_store_keeps_its_own_journal_and_takes_a_newer_backup(tmp_path, rows_after_a_crash):

@@ -19,6 +19,8 @@ _LONG_JOURNAL = 32 << 20  # bytes; writers wait during a checkpoint, so none sho
 _JOURNAL_HEADER = 32  # bytes, which change whenever the journal starts again
 # Results are written with no sequence, so their count of writes is added to it.
 _PROGRESS = "SELECT sequence + recorded, schema_version FROM corate_state, pragma_schema_version"
+_OLD_PROGRESS = "SELECT sequence, schema_version FROM corate_state, pragma_schema_version"  # before schema 3
+_HAS_RESULTS = "SELECT 1 FROM pragma_table_info('corate_state') WHERE name = 'recorded'"
 _NOTE = "SELECT sequence + recorded, checkpointed, user_version FROM corate_state, pragma_user_version"
 
 
@@ -154,7 +156,20 @@ def _has_foreign_journal(file: Path) -> bool:
         ):
             with_journal.execute("BEGIN")  # so no running server's checkpoint can take the file past what is read
             [(latest, noted_sequence, noted_counter)] = with_journal.execute(_NOTE).fetchall()
-            [(sequence, schema_counter)] = alone.execute(_PROGRESS).fetchall()
-    except sqlite3.Error:  # an older schema, a checkpoint that was cut short, or damage that opening it will name
-        return False
+            has_results = alone.execute(_HAS_RESULTS).fetchall()
+            [(sequence, schema_counter)] = alone.execute(_PROGRESS if has_results else _OLD_PROGRESS).fetchall()
+    except sqlite3.Error:  # an older schema, a checkpoint that was cut short, or damage
+        return _is_whole_only_alone(file)
     return sequence < noted_sequence or schema_counter < noted_counter or sequence > latest
+
+
+def _is_whole_only_alone(file: Path) -> bool:
+    """The schema fills several pages, so a foreign journal can garble it before its note is read."""
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as with_journal:
+            with_journal.execute("SELECT * FROM corate_state").fetchall()
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+            with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as alone:
+                return alone.execute("PRAGMA quick_check").fetchall() == [("ok",)]
+    return False
