@@ -36,3 +36,16 @@ def long(ratings):
 def every_pair(ratings):
     users, items = np.indices(ratings.shape).reshape(2, -1)
     return pl.DataFrame({"user": users, "item": items})
+
+
+def news(hours, visits, seed=0):
+    """A new article comes every 20 minutes and is read for about three hours, often just after the one before it."""
+    rng, rows = np.random.default_rng(seed), []
+    for time in np.sort(rng.integers(hours * 3600, size=visits)).tolist():
+        user, newest = int(rng.integers(visits // 4)), time // 1200
+        article = max(newest - int(rng.exponential(6)), 0)
+        for click in range(rng.integers(1, 5)):
+            rows.append((user, article, 1_700_000_000 + time + 40 * click))
+            goes_on = article < newest and rng.random() < 0.5
+            article = article + 1 if goes_on else max(newest - int(rng.exponential(6)), 0)
+    return pl.DataFrame(rows, ["user", "item", "time"], orient="row").sort("time", maintain_order=True)

@@ -45,6 +45,8 @@ class Evaluation:
             entries = [] if given else line_up(usual_models(ratings, plan))
         if not entries and not given:
             raise CorateError("Give at least one model, or None for the usual line-up.")
+        if given and plan.split == "replay":
+            raise CorateError("split=replay asks each model again and again, so it cannot judge finished lists.")
         if given and plan.test is None:
             if plan.hides_times or plan.folds:
                 raise CorateError(
@@ -66,7 +68,7 @@ class Evaluation:
             )
         if not table["ndcg"].count():
             log.warning("No user has both a training row and a relevant test row, so lists cannot be judged.")
-        dated = plan.split == "time" and ratings.feedback.shape.clock == "dates"
+        dated = plan.split in ("time", "replay") and ratings.feedback.shape.clock == "dates"
         return Evaluation(ratings, entries, table, method(trials, table, dated))
 
     @cached_property
@@ -94,6 +96,8 @@ class Evaluation:
             if lists["ndcg_new"].count() and lists["ndcg_repeat"].count():
                 parts = ["ndcg_new", "recall_new", "ndcg_repeat", "recall_repeat"]
                 grids.append(_grid(lists, "New items and repeats", "The same lists, judged on each apart.", parts))
+            if "auc" in lists.columns:
+                grids.append(_grid(lists, "Lists that were shown", "Each is put in order by rank.", ["auc"]))
         if "rmse" in self._rankings:
             grids.append(
                 _grid(self._rankings["rmse"], "Predicted ratings", note, ["rmse", "rmse_gap", "mae", "fallback"])
@@ -168,8 +172,9 @@ def evaluate(
         folds: Test on each of this many parts in turn.
         holdout: The share to test on; 0.2 if neither `test` nor `folds` is given.
         split: The latest rows by "time", each user's "last" step, "random" rows, a random share of each "user",
-            or whole items ("cold"). None is by time where the data allows.
-        mode: The mode of `recommend` to judge. None is "for-you", or "next" with split="last".
+            or whole items ("cold"). "replay" plays the latest rows step by step, and the models learn as it goes.
+            None is by time where the data allows.
+        mode: The mode of `recommend` to judge. None is "for-you", or "next" with split="last" or "replay".
         lists: Lists made elsewhere, with the columns user, rank and item: one source, several files, or a dict
             from labels to sources. Without `models`, only they are judged.
         sample: Test only this many users, chosen at random. Training is unchanged.

@@ -27,6 +27,7 @@ COLUMNS = {
     "recall_new": Metric("Recall, new", HIGHER, "The share of the user's first purchases that the list holds."),
     "ndcg_repeat": Metric("nDCG, repeats", HIGHER, "nDCG where only items that the user had before count."),
     "recall_repeat": Metric("Recall, repeats", HIGHER, "The share of the user's repeat purchases that the list holds."),
+    "auc": Metric("AUC", HIGHER, "How often a clicked item is ranked above another that was shown with it."),
     "rmse": Metric("RMSE", LOWER, "The typical error of a predicted rating, where large errors count for more."),
     "rmse_gap": Metric("Behind", LOWER, _BEHIND),
     "mae": Metric("MAE", LOWER, "The average error of a predicted rating, in the ratings' own unit."),
@@ -36,7 +37,7 @@ COLUMNS = {
 }
 
 MODELS = {
-    "auto": "The default. It blends several methods and tunes itself to the data.",
+    "auto": "The default. It ranks by many signals, and tunes itself to the data.",
     "knn": "Nearest neighbours: items like those the user liked, or what similar users liked.",
     "textbook": "The classic neighbour method, which ranks by predicted rating.",
     "ease": "Learns how much having each item says about wanting each other item.",

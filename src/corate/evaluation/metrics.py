@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Doubles, Ints, Longs, Mask
-from corate.data.feedback import Mode, Profiles, only_rated
+from corate.data.feedback import Mode, Moment, Profiles, only_rated
 from corate.evaluation.given import GivenLists
 from corate.evaluation.splits import Split, item_numbers
 from corate.evaluation.wanted import Relevant, already_had, wanted_in
@@ -76,7 +76,7 @@ class _Hits(NamedTuple):
     listed: Ints
 
 
-def _per_user(users: Ints, ranks: Ints, wanted: Longs, n: int) -> dict[str, Doubles]:
+def list_metrics(users: Ints, ranks: Ints, wanted: Longs, n: int) -> dict[str, Doubles]:
     """With R wanted items and hits at ranks r₁ < r₂ < … < r_h, return these for each user who wants any:
 
     nDCG = Σ 1/log₂(1 + rᵢ) over the same for ranks 1 to min(R, n); precision = h/n; recall = h/R;
@@ -106,8 +106,17 @@ class ListTest:
     Users with no training row are judged too if some `given` lists answer for them.
     """
 
-    def __init__(self, split: Split, n: int, mode: Mode, relevant: Relevant, given: Iterable[GivenLists] = ()) -> None:
-        self._split, self._data, self._n, self._mode = split, split.train.feedback, n, mode
+    def __init__(
+        self,
+        split: Split,
+        n: int,
+        mode: Mode,
+        relevant: Relevant,
+        given: Iterable[GivenLists] = (),
+        time: Moment = None,
+    ) -> None:
+        self._split, self._data = split, split.train.feedback
+        self._n, self._mode, self._time = n, mode, time
         self.wanted = wanted_in(split, mode, relevant)
         wanting = self.wanted.items.lengths > 0
         newcomers = wanting & (split.users < 0)
@@ -141,7 +150,7 @@ class ListTest:
     def measure(self, recommender: Recommender) -> Metrics:
         """Judge the lists that `recommend` would print."""
         allowed = None if self._allowed is None else self._allowed[: recommender.n_items]
-        request = Request(self._profiles, Query.of(n=self._n, mode=self._mode), allowed)
+        request = Request(self._profiles, Query.of(n=self._n, mode=self._mode, time=self._time), allowed)
 
         def hits(first: int, lists: RankedList) -> _Hits:
             return self._hits(lists.rows + np.int32(first), lists.ranks, self._test_items[lists.items], lists.items)
@@ -173,12 +182,12 @@ class ListTest:
             found.append((hits.users, hits.ranks, hits.repeats))
         users, ranks, repeats = map(np.concatenate, zip(*found, strict=True))
         wanted, wanted_again = self.wanted.items.lengths[self.users], self.wanted.repeats.lengths[self.users]
-        each = _per_user(users, ranks, wanted, self._n)
+        each = list_metrics(users, ranks, wanted, self._n)
         figures = {name: float(values.mean()) for name, values in each.items()}
         parts = {"new": (~repeats, wanted - wanted_again), "repeat": (repeats, wanted_again)}
         for part, (among, sizes) in parts.items():
             if self._mode != "for-you" and sizes.any():
-                own = _per_user(users[among], ranks[among], sizes, self._n)
+                own = list_metrics(users[among], ranks[among], sizes, self._n)
                 figures |= {f"{name}_{part}": float(own[name].mean()) for name in ("ndcg", "recall")}
         choices = shown[: self._data.n_items] if self._allowed is None else shown[self._allowed]
         figures["coverage"] = np.count_nonzero(choices) / len(choices)

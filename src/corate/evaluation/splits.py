@@ -12,7 +12,7 @@ import polars as pl
 from corate.arrays import Ints, Mask
 from corate.data import splits
 from corate.data.events import Events
-from corate.data.feedback import Feedback, Mode
+from corate.data.feedback import Feedback, Mode, Moment
 from corate.data.ratings import Ratings
 from corate.data.scale import Kind
 from corate.data.splits import Cuts, TooLittleData
@@ -21,7 +21,7 @@ from corate.evaluation.given import read_test, warn_of_mismatches
 from corate.models.base import checked_seed
 from corate.wording import counted
 
-SPLITS = ("time", "last", "random", "user", "cold")
+SPLITS = ("time", "replay", "last", "random", "user", "cold")
 NEXT_STEP_MODES = ("next", "again")
 MOST_FOLDS = 1000
 USUAL_HOLDOUT = 0.2
@@ -78,6 +78,8 @@ class SplitPlan:
             raise CorateError(f"A test file is already a split, so split={self.split} does not apply.")
         if self.split == "last" and given:
             raise CorateError(f"split=last tests each user's last step, so {given[0]} does not apply.")
+        if self.split == "replay" and self.folds is not None:
+            raise CorateError("split=replay plays the latest share of the log once, so folds does not apply.")
         if self.mode in ("next", "trending") and self.hides_times:
             raise CorateError(f"split={self.split} hides the times that mode={self.mode} needs. Use time or last.")
         if self.split == "cold" and self.mode in ("again", "trending"):
@@ -100,7 +102,11 @@ class SplitPlan:
 
     @property
     def judged_mode(self) -> Any:
-        return self.mode or ("next" if self.split == "last" else "for-you")
+        return self.mode or ("next" if self.split in ("last", "replay") else "for-you")
+
+    @property
+    def judged_moment(self) -> Moment:
+        return "last" if self.split == "last" else None
 
     @property
     def about_next_step(self) -> bool:
@@ -121,6 +127,7 @@ class SplitPlan:
         share = f"{100 * self.share:g}%"
         once, in_folds = {
             "time": (f"the latest {share}", "successive periods"),
+            "replay": (f"a replay of the latest {share}", ""),
             "last": ("each user's last step", ""),
             "random": (f"a random {share}", "random folds"),
             "user": (f"a random {share} of each user's rows", "folds of each user's rows"),
@@ -208,7 +215,9 @@ class SplitPlan:
             raise TooLittleData(f"{folds:,} folds are more than the data's {counted(events.size, 'rating')}.")
         if folds and folds > MOST_FOLDS:
             raise CorateError(f"{folds:,} folds are too many; the limit is {MOST_FOLDS:,}.")
-        if self.split == "time":
+        if self.split == "replay" and ratings.feedback.clock is None:
+            raise CorateError(f"split=replay needs times that all users share. {_NAME_THE_TIMES}")
+        if self.split in ("time", "replay"):
             if events.times is None:
                 raise CorateError(f"A time split needs times, and this data has none. {_NAME_THE_TIMES}")
             return splits.by_time(events.times, self.share, folds)

@@ -14,6 +14,7 @@ from corate.data.splits import TooLittleData
 from corate.evaluation.given import GivenLists
 from corate.evaluation.lineup import same_lists
 from corate.evaluation.metrics import ListTest, Metrics, RatingTest
+from corate.evaluation.replay import ReplayTest
 from corate.evaluation.splits import Split, SplitPlan
 from corate.evaluation.wanted import Relevant
 from corate.kernels import pool
@@ -66,6 +67,7 @@ class Trials:
         self.test_rows = self.newcomers = self.relevant_pairs = self.owned_pairs = self.ratings_seen = 0
         self.candidates = 0  # the most items that a cold split's lists choose among
         self.last_training_time: int | None = None  # of a single time split
+        self.replay: ReplayTest | None = None
         self.levels: set[float] = set()  # the lowest relevant rating of each split
         self.judged: dict[str, Mask] = {}  # the test users behind each metric that has influence
         for number, split in enumerate(plan.splits(ratings), 1):
@@ -83,13 +85,13 @@ class Trials:
         self._train = split.train
         self._fallbacks: dict[str, Fitted[Any]] = {"popular": Popular().fit(data)}
         self._ratings = RatingTest(split, baseline) if data.scale.kind == split.test_kind == "ratings" else None
-        self._lists = ListTest(split, self.n, self.plan.judged_mode, self._relevant, self._given) if self.n else None
+        self._lists = self._list_test(split)
         self._count(split)
-        if self._lists and self._lists.strangers and fitted:
+        if isinstance(self._lists, ListTest) and self._lists.strangers and fitted:
             said = "The given lists answer for users with no training row (%s). The models know nothing of them."
             log.warning(said, f"{self._lists.strangers:,}")
         for lists in self._given:
-            if self._lists:
+            if isinstance(self._lists, ListTest):
                 self._record(self.given_records[lists.label], self._lists.measure_given(lists))
         for record in self.records.values():
             for name in _TIMES:
@@ -112,24 +114,38 @@ class Trials:
         for model, group in alike.items():
             self._test(fitted.pop(model), group)
 
+    def _list_test(self, split: Split) -> ListTest | ReplayTest | None:
+        plan = self.plan
+        if not self.n:
+            return None
+        if plan.split == "replay":
+            self.replay = ReplayTest(split, self.n, plan.judged_mode, self._relevant)
+            return self.replay
+        return ListTest(split, self.n, plan.judged_mode, self._relevant, self._given, plan.judged_moment)
+
     def _count(self, split: Split) -> None:
         self.test_rows += split.test.size
         if split.candidates is not None:
             self.candidates = max(self.candidates, len(split.candidates))
-        if self.plan.split == "time" and not self.plan.folds and (times := split.train.feedback.log.times) is not None:
+        if (
+            self.plan.split in ("time", "replay")
+            and not self.plan.folds
+            and (times := split.train.feedback.log.times) is not None
+        ):
             self.last_training_time = int(times.max())
         if self._ratings:
             self.ratings_seen += self._ratings.seen
             for name in ("rmse", "mae"):
                 self.judged[name] = self.judged.get(name, False) | (self._ratings.counts > 0)
             self._ratings = self._ratings if self._ratings.size else None
-        if self._lists:
+        if isinstance(self._lists, ListTest):
             wanted = self._lists.wanted
             self.newcomers += self._lists.left_out
             self.relevant_pairs += wanted.relevant_pairs
             self.owned_pairs += wanted.owned_pairs
             if wanted.level is not None:
                 self.levels.add(wanted.level)
+        if self._lists:
             self.judged.setdefault("ndcg", np.zeros(split.test.height, bool))[self._lists.users] = True
             self._lists = self._lists if len(self._lists.users) else None
 

@@ -1,5 +1,6 @@
 """A comparison in plain words."""
 
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ def method(trials: Trials, table: pl.DataFrame, dated: bool) -> list[str]:
     lines = [f"Tested on {plan}{cut}: {counted(trials.test_rows, 'row')}. {plan.reason}".strip()]
     users = counted(table["ranked_users"][0], "user")
     lines.append(f"Lists of {trials.n} in mode {mode} are judged for {users}, on {MODES[mode]}.")
+    if replay := trials.replay:
+        step = str(timedelta(seconds=replay.step)) if dated else replay.step
+        asked = counted(replay.n_questions, "list")
+        lines.append(f"{asked} are asked for, and the models take in everyone's events in steps of {step}.")
     if trials.candidates and trials.n:
         among, chance = counted(trials.candidates, "held-out item"), min(trials.n / trials.candidates, 1)
         lines.append(f"They choose among {among}, where a random order would have a recall of {chance:.4f}.")

@@ -1,14 +1,15 @@
 """`repeat`: each user's own items, the most bought lately first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
 from corate.data.events import Events
 from corate.data.feedback import Feedback, Mode, Profiles
+from corate.data.later import LaterEvents
 from corate.kernels import pool
 from corate.kernels.rows import Rows
 from corate.kernels.topn import sparse_terms
@@ -79,10 +80,17 @@ def _rates(successes: Longs, trials: Longs) -> tuple[float, Doubles]:
 
 @dataclass(frozen=True, eq=False)
 class RepeatState(State):
+    version: ClassVar[int] = 2
+
     dated: bool
     weights: Floats  # what a goal weighs for each item, and below that what interest weighs
     half_life_days: float = _HALF_LIFE_DAYS
     half_life_steps: float = _HALF_LIFE_STEPS
+    later_items: int = 0  # those that have had events only since the fit; they have the mean weights
+
+    @classmethod
+    def upgraded(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        return saved | {"later_items": 0}
 
     def check(self, n_items: int) -> None:
         require_shape(self.weights, (2, n_items), "weights")
@@ -98,9 +106,24 @@ class FittedRepeat(Fitted[Repeat, RepeatState]):
         weights = np.array([overall * (repeat_rates / overall) ** 0.25, conversion_rates], np.float32)
         return RepeatState(clock_sample(self.shards).shape.clock == "dates", weights)
 
+    def with_events(self, later: LaterEvents) -> "FittedRepeat":
+        """Scores come from each user's own history, so all that is new here is items."""
+        later_items = later.histories.width - self.data.n_items
+        if later_items <= self.state.later_items:
+            return self
+        return self.with_state(replace(self.state, later_items=later_items))
+
+    @property
+    def n_items(self) -> int:
+        return self.data.n_items + (self.state.later_items if self.is_learned else 0)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.pad(self.state.weights, ((0, 0), (0, self.state.later_items)), mode="mean")
+
     @cached_property
     def _identity(self) -> Rows:
-        width = self.data.n_items
+        width = self.n_items
         return Rows.of(np.arange(width + 1), np.arange(width), np.ones(width), width)
 
     @property
@@ -122,7 +145,7 @@ class FittedRepeat(Fitted[Repeat, RepeatState]):
         """Score each profile's own items. Those that it disliked or returned are left out."""
         rows, events, scale = profiles.rows, profiles.events, self.data.scale
         liking = scale.preference(rows.values)
-        goal_weights, interest_weights = self.state.weights
+        goal_weights, interest_weights = self._weights
         if events is None or not events.size:
             return rows.with_values(liking * goal_weights[rows.indices]).keep(liking > 0)
         order, starts, _ = events.pairs()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corate.arrays import Floats, Mask
+from corate.arrays import Floats, Longs, Mask
 from corate.kernels import candidates as kernels
 from corate.kernels.candidates import LINEAR, LINKED, MIXED_PARTS, OWN, PARTS, POPULAR, PROPOSED
 from corate.kernels.rows import Rows
@@ -13,21 +13,22 @@ from corate.models.auto.signals.audience import Audience
 from corate.models.auto.signals.links import Links
 
 _CANDIDATES, _SMALL_CATALOGUE = 128, 384
-_FEW_USERS = 150
+_FEW_EVENTS, _MOST_EVENTS_A_USER = 8000, 30
 _LEAST_FIRST_SCORE = np.float32(1e-3)
 _EVERY_ITEM = np.empty(0, np.bool_)
 _NO_PROPOSALS = Rows.empty(0, 0)
 
 
-def first_score_mix(linking_users: int, has_habits: bool, in_present: bool) -> Floats:
-    """Return the weight of each part. Among few users, most links are chance, so popularity counts for more."""
-    trust = 1 / (1 + _FEW_USERS / max(linking_users, 1))
+def first_score_mix(history_lengths: Longs, has_habits: bool, in_present: bool) -> Floats:
+    """Return the weight of each part. In a small log most links are chance, so popularity counts for more."""
+    linking_events = np.minimum(history_lengths[history_lengths > 1], _MOST_EVENTS_A_USER).sum()
+    trust = (linking_events + 1) / (linking_events + _FEW_EVENTS)
     mix = np.zeros(MIXED_PARTS, np.float32)
     mix[LINEAR] = 0.7 * trust
     mix[LINKED] = 1.3 * trust
     mix[OWN] = 2 if has_habits else 0
-    mix[POPULAR] = 0.4 if in_present else 0.25
-    mix[PROPOSED] = 1.2 if in_present else 0.1
+    mix[POPULAR] = 0.6 if in_present else 0.25
+    mix[PROPOSED] = 1.5 if in_present else 0.1
     return mix
 
 

@@ -265,7 +265,7 @@ class Stages:
             return None
         past = self._hold_out_last_steps() if question == "past" else self._present.get()
         log.info("Learning the ranker for %s, from a split by %s.", question, past.split)
-        linking_users = int(np.count_nonzero(self._training_log.get().lengths > 1))
-        mix = first_score_mix(linking_users, self._encoding.get().has_habits, in_present=past.split == "time")
+        lengths = self._training_log.get().lengths
+        mix = first_score_mix(lengths, self._encoding.get().has_habits, in_present=past.split == "time")
         repeats = self._shape.repeats >= FEW_REPEATS
         return train_ranker(question, past, mix, self._features, self._priors.get, repeats, self._seed)

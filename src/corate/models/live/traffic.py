@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Longs, Mask
-from corate.data.clock import Clock
+from corate.data.clock import Clock, bounded_size, start_of_latest
 from corate.data.events import Events
 from corate.data.feedback import Feedback
 from corate.data.later import EARLIER_EVENTS, LaterEvents
@@ -19,7 +19,7 @@ _BURST_UNITS = 0.05
 _USUAL_BURST = 30  # events
 # Accounts with no past count in full where they bring this share of the latest traffic.
 _TRUSTED_SHARE, _LEAST_TRUST = 0.15, 0.02
-_FEWEST_TO_JUDGE = 200  # events
+_FEWEST_TO_JUDGE, _MOST_TO_JUDGE = 200, 2000  # events
 _NEVER = 1e6  # units
 
 
@@ -103,11 +103,12 @@ def _gaps(events: Events, times: Longs, unit: float) -> Floats:
 class TrafficMeter(State):
     """An event weighs trust · min(1, 30 / n), where its user has had n events in the last twentieth of a unit.
 
-    Past 1,000 such events it weighs nothing. Trust is 1, except in a user's first twentieth of a unit.
+    Past 1,000 such events it weighs nothing. Trust is 1, except in a user's first twentieth of a unit. There it is
+    (such newcomers' share of the latest traffic / 15%)², from 0.02 to 1, since little is lost where they are few.
     """
 
     clock: Clock
-    newcomer_trust: float = 1.0
+    newcomer_share: float = 1.0  # of the latest traffic
     weight_a_unit: float = 1.0  # of the users whom it measured
     sampled_share: float = 1.0  # of all users
 
@@ -116,21 +117,25 @@ class TrafficMeter(State):
 
     @staticmethod
     def of(events: Events, sampled_share: float = 1.0) -> "TrafficMeter":
-        """Measure a log, or the users who make up `sampled_share` of one.
-
-        Newcomers are trusted by (their share of the latest unit / 15%)². Where that share is small, little is lost.
-        """
+        """Measure a log, or the users who make up `sampled_share` of one."""
         assert events.times is not None
-        meter = TrafficMeter(Clock.of(events))
-        is_recent = events.times >= meter.clock.now - meter.clock.unit
-        weights = meter.weights(events)[is_recent]
-        total = float(weights.sum())
-        newcomers = float(weights[_is_first_visit(events, meter.window)[is_recent]].sum())
-        trust = 1.0
+        meter = TrafficMeter(Clock.of(events), sampled_share=sampled_share)
+        judged_share = min(_MOST_TO_JUDGE / bounded_size(events), 0.1)
+        total, newcomers = meter._all_and_newcomers(events, events.times >= start_of_latest(events, judged_share))
         if total >= _FEWEST_TO_JUDGE:
-            trust = float(np.clip((newcomers / total / _TRUSTED_SHARE) ** 2, _LEAST_TRUST, 1))
-        trusted = max(total - (1 - trust) * newcomers, 1)
-        return TrafficMeter(meter.clock, trust, trusted, sampled_share)
+            meter = replace(meter, newcomer_share=newcomers / total)
+        in_last_unit = events.times >= meter.clock.now - meter.clock.unit
+        return replace(meter, weight_a_unit=max(float(meter.weights(events)[in_last_unit].sum()), 1.0))
+
+    def _all_and_newcomers(self, events: Events, counted: Mask) -> tuple[float, float]:
+        """Return the weight of some events if all were trusted, and the part of it that newcomers bring."""
+        weights = replace(self, newcomer_share=1.0).weights(events)
+        is_newcomers = counted & _is_first_visit(events, self.window)
+        return float(weights[counted].sum()), float(weights[is_newcomers].sum())
+
+    @property
+    def newcomer_trust(self) -> float:
+        return min(max((self.newcomer_share / _TRUSTED_SHARE) ** 2, _LEAST_TRUST), 1.0)
 
     @property
     def window(self) -> int:
@@ -174,6 +179,9 @@ class TrafficMeter(State):
         events = later.histories
         if events.times is None:
             events = events._replace(times=np.full(events.size, self.clock.now))
+        total, newcomers = meter._all_and_newcomers(events, later.is_later)
+        earlier = min(max(self.weight_a_unit, _FEWEST_TO_JUDGE), _MOST_TO_JUDGE)
+        meter = replace(meter, newcomer_share=(self.newcomer_share * earlier + newcomers) / (earlier + total))
         traffic = meter.traffic(events, later.is_later, since=self.clock.now, share=self.sampled_share)
         return meter, traffic
 

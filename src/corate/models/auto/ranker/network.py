@@ -15,6 +15,7 @@ _HIDDEN = 31  # with the linear unit, two vectors
 _MOST_STEPS, _LEAST_STEPS, _PASSES, _RATE = 700, 60, 12, 0.005
 # The precision of the prior on each weight. A few weights may move freely, so that little data can set them.
 _PRECISION, _LOOSE_PRECISION = 25.0, 1.0
+_FEW_LISTS = 2000  # fewer are mostly of the same users and items, and say less than their number suggests
 # Pulls each list's scores towards a sum of 1, so that they can be compared between users.
 _NORMALISING = 0.1
 _LOG_RANGE = (-40, 20)
@@ -147,8 +148,9 @@ def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, first: int, seed: 
     inner[:, :-1] = random.standard_normal((width, _HIDDEN)) * 0.5 / np.sqrt(width)
     outer[:-1] = random.standard_normal(_HIDDEN) * 0.05
     n_lists = sum(batch.height for batch in batches)
-    precisions = np.full(inner.shape, _PRECISION / n_lists, np.float32)
-    precisions[is_loose, -1] = _LOOSE_PRECISION / n_lists
+    caution = (1 + (_FEW_LISTS / n_lists) ** 2) / n_lists
+    precisions = np.full(inner.shape, _PRECISION * caution, np.float32)
+    precisions[is_loose, -1] = _LOOSE_PRECISION * caution
 
     steps = int(np.clip(_PASSES * len(batches), _LEAST_STEPS, _MOST_STEPS))
     per_gain = len(batches) / sum(batch.gains.sum() for batch in batches)
@@ -158,7 +160,7 @@ def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, first: int, seed: 
         batch = batches[number]
         hidden = _rectified(batch.features @ inner, biases)
         by_logs = _by_logs(batch, hidden @ outer + batch.offsets) * per_gain
-        by_outer = by_logs @ hidden[:, :-1] + _PRECISION / n_lists * outer[:-1]
+        by_outer = by_logs @ hidden[:, :-1] + _PRECISION * caution * outer[:-1]
         by_sums = (hidden > 0).astype(np.float32)
         by_sums[:, -1] = 1
         by_sums *= by_logs[:, None]

@@ -29,6 +29,7 @@ _PERIODS, _MOMENTS_A_PERIOD = 8, 6
 _REFITTED_EVENTS, _MOST_FOLDS = 3_000_000, 3
 _HELD_STEPS, _MOST_HELD_STEPS = 8, 24_000
 _WORK = 6_400_000  # events in the histories of one question's examples
+_TURNS = 6  # a returning user is an example at one in so many moments
 _MOST_STEPS_A_USER = 8  # at one moment
 
 
@@ -134,23 +135,21 @@ class Replay:
 
         def all_later(number: int, random: np.random.Generator) -> Examples:
             cuts = random.permutation(self._returning(moments[number]))
-            return log.all_later(log.within(cuts, _WORK / _PERIODS))
+            return log.all_later(log.within(cuts[: len(cuts) // _TURNS + 1], _WORK / len(moments)))
 
         def following_steps(number: int, random: np.random.Generator) -> Examples:
             following = self._traffic.positions[self._counts[number] : self._counts[number + 1]]
             cuts = _few_of_each_user(log, following[log.is_step_start[following]])
             return _steps(log, question, cuts, _WORK / len(moments), random)
 
-        if question == "for-you" and self._n_returning >= _FEWEST_RETURNING:
-            numbers, cut = range(0, len(moments), _MOMENTS_A_PERIOD), all_later
-        else:
-            numbers, cut = range(len(moments)), following_steps
+        is_long_term = question == "for-you" and self._n_returning >= _FEWEST_RETURNING
+        cut = all_later if is_long_term else following_steps
 
         def lesson(number: int) -> Lesson:
             now = moments[number]
             return Lesson(self._snapshots.get()[number], now, lambda random: usable(cut(number, random), now, random))
 
-        return [lesson(number) for number in numbers]
+        return [lesson(number) for number in range(len(moments))]
 
 
 class LastSteps:

@@ -17,7 +17,8 @@ from corate.models.state import require_indices, require_shape
 
 _HOT_ITEMS, _HOT_EVENTS = 96, 2000
 _CHANCE_COUNT = 2.0
-_HALF_HOT = 0.01  # an item with this share of all traffic is half proposed
+# An item is half proposed with so many more events than that, plus this share of all traffic.
+_HALF_HOT_COUNT, _HALF_HOT_SHARE = 30, 0.005
 _LOOSE = (3, 5)
 
 
@@ -37,11 +38,12 @@ class Popularity(Signal):
 
     @classmethod
     def fit(cls, known: Known) -> Self | None:
-        if known.traffic is None:
+        if known.traffic is None or known.meter is None:
             return None
         lifetimes = known.encoding.lifetimes
-        events_a_lifetime = lifetimes / lifetimes[0] * 100
-        hot_lifetime = int(np.abs(np.log(events_a_lifetime / _HOT_EVENTS)).argmin())
+        events_a_lifetime = lifetimes * known.meter.weight_a_unit
+        hot_events = min(_HOT_EVENTS, known.meter.weight_a_unit)
+        hot_lifetime = int(np.abs(np.log(events_a_lifetime / hot_events)).argmin())
         nothing = np.zeros(len(lifetimes), np.float32)
         empty = cls(FadingCounts(lifetimes), nothing, hot_lifetime, np.empty(0, np.int32))
         return empty.update(known.traffic, known.encoding.in_counts(known.events, known.scale))
@@ -66,9 +68,10 @@ class Popularity(Signal):
     @cached_property
     def _proposal(self) -> tuple[Ints, Floats]:
         heat = self.counts.at(self.hot)[:, self.hot_lifetime]
-        shares = (heat - _CHANCE_COUNT) / (self.totals[self.hot_lifetime] + 1)
-        is_hot = shares > 0
-        return self.hot[is_hot], shares[is_hot] / (shares[is_hot] + _HALF_HOT)
+        is_hot = heat > _CHANCE_COUNT
+        excess = heat[is_hot] - _CHANCE_COUNT
+        half_hot = _HALF_HOT_COUNT + _HALF_HOT_SHARE * self.totals[self.hot_lifetime]
+        return self.hot[is_hot], excess / (excess + half_hot)
 
     def propose(self, batch: Batch) -> list[Rows]:
         items, values = self._proposal
