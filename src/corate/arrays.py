@@ -11,6 +11,7 @@ Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
+Codes = NDArray[np.uint16]
 
 # A kernel is compiled ahead for its annotations, so there an array with more than one axis says how many it has.
 FloatMatrix = Annotated[Floats, 2]

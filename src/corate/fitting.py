@@ -17,6 +17,7 @@ def fit(
     seed: int = 0,
     lazy: bool = False,
     items: Any = None,
+    users: Any = None,
     columns: Columns = None,
     events: str | Mapping[str, str] | None = None,
     kind: str | None = None,
@@ -49,6 +50,7 @@ def fit(
     data = read(
         ratings,
         items=items,
+        users=users,
         columns=columns,
         events=events,
         kind=kind,

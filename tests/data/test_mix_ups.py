@@ -22,8 +22,8 @@ def test_an_order_number_is_not_the_item(rows):
 
 def test_a_value_column_of_unknown_name_is_noted(read):
     text = "customer,product,{}\na,x,2\nb,x,1\n"
-    assert "--columns rating=none" in read(text.format("store")).findings[0]
-    assert not read(text.format("store"), kind="ratings").findings
+    assert "--columns rating=none" in read(text.format("shelf")).findings[0]
+    assert not read(text.format("shelf"), kind="ratings").findings
     assert not read(text.format("value")).findings and not read(text.format("preference")).findings
 
 

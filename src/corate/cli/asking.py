@@ -118,11 +118,11 @@ class Visit:
     history: History = None
     cart: Annotated[list[str] | None, text("ITEM", "The items of an open basket, to be completed.")] = None
 
-    def require_one(self, mode: str = "", **others: object) -> None:
+    def require_one(self, mode: str = "", context: object = None, **others: object) -> None:
         """Require one way to say who a question is about. A history or cart may go with --user or --rated."""
         ways = [name for name, value in (others | {"rated": self.rated}).items() if value not in (None, False, [])]
         has_visit = bool(self.history or self.cart)
-        if len(ways) > 1 or not (ways or has_visit or mode == "trending"):
+        if len(ways) > 1 or not (ways or has_visit or context or mode == "trending"):
             names = [*others, "rated", "history", "cart"]
             raise CorateError(f"Give one of {', '.join('--' + name for name in names)}.")
         if has_visit and ways and ways[0] not in ("user", "rated"):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 Outcome = TypeVar("Outcome", "Evaluation", "Study")
 # These describe the training source alone.
-_NOT_FOR_TESTS = ("items", "like", "query", "sheet")
+_NOT_FOR_TESTS = ("items", "users", "like", "query", "sheet")
 _SPARE = ("precision", "recall", "coverage", "seconds")
 _SHOWN = ("rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", "recall_new", "recall_repeat", *_SPARE)
 
@@ -90,7 +90,7 @@ class _Job:
         """Open every output, then work: a bad path should not wait for a long run."""
         from corate.evaluation.report import exporting
 
-        inputs = (self.source, self.testing.test, self.reading.items, *self.lists)
+        inputs = (self.source, self.testing.test, self.reading.items, self.reading.users, *self.lists)
         done: Callable[[], Outcome] = cache(work)
 
         def tables() -> "Iterator[pl.DataFrame]":

@@ -35,7 +35,7 @@ def fit(
         raise CorateError("--no-histories goes with --spark.")
     if store is not None and spark is not None:
         raise CorateError("--store does not go with --spark. Add the stored ratings to the table that Spark reads.")
-    protect(output, reading.items)
+    protect(output, reading.items, reading.users)
     if not is_model_file(source):  # a model may be fitted again in place
         protect(output, source)
     require_writable(output)

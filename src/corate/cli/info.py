@@ -23,7 +23,7 @@ def info(source: Source, writing: WriteOptions, running: RunOptions, reading: Re
     from corate.recommender import load
     from corate.storage.container import is_model_file
 
-    protect(writing.output, source, reading.items)
+    protect(writing.output, source, reading.items, reading.users)
     saved = load(source) if is_model_file(source) else None
     summary = summarise(read(saved.ratings, **reading.given()) if saved else reading.read(source))
     if saved:

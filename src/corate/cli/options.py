@@ -41,18 +41,19 @@ class ReadOptions:
     """The keywords of `corate.read`."""
 
     items: Annotated[str | None, text("FILE", "A file of titles and other facts about the items.")] = None
+    users: Annotated[str | None, text("FILE", "A file of facts about the users, such as a country.")] = None
     columns: Annotated[
         str | None,
         text(
             "ROLES",
             "Which column is which, by name or number: user=A,item=B,rating=C,time=D,event=E,basket=F,session=G,"
-            "visitor=H. In --items: id=I,title=J,available=K,features=L|M.",
+            "visitor=H,context=X|Y. In --items: id=I,title=J,available=K,features=L|M.",
         ),
     ] = None
     events: Annotated[
         str | None, text("NAME=ROLE,...", "What a kind of event means: goal, interest, against, shown or ignore.")
     ] = None
-    kind: Annotated[str | None, text("ratings|counts|events", "What the values are.")] = None
+    kind: Annotated[str | None, text("ratings|counts|strengths|events", "What the values are.")] = None
     like: Annotated[float | None, text("RATING", "The lowest rating that counts as liked.")] = None
     zero: Annotated[str | None, text("rating|unrated", "What 0 means.")] = None
     strays: Annotated[str | None, text("drop|keep", "What to do with ratings far off the scale.")] = None
@@ -99,7 +100,7 @@ class ReadOptions:
             uses_times = expand(spec or "auto")[0].uses_times
             return fit(self.read(source, times or uses_times), spec or "auto", seed=seed, lazy=True)
         roles = {role.partition("=")[0].strip() for role in (self.columns or "").split(",")}
-        about_other_files = {"items", "encoding"}
+        about_other_files = {"items", "users", "encoding"}
         if self.items and roles <= {"id", "title", "available"}:
             about_other_files.add("columns")
         fixed = [key.replace("_", "-") for key in self.given() if key not in about_other_files]
@@ -107,6 +108,8 @@ class ReadOptions:
             flag = "model" if spec is not None else fixed[0]
             raise CorateError(f"--{flag} applies to ratings, and {source} is a fitted model. Use corate fit.")
         saved = load(source)
+        if self.users is not None:
+            saved = saved.with_users(self.users, encoding=self.encoding)
         if self.items is None:
             return saved
         return saved.with_items(self.items, columns=self.columns, encoding=self.encoding)

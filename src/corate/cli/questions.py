@@ -69,7 +69,7 @@ def predict(
             user, announce(item, recommender), rated=ratings, history=recent, time=time, context=context
         )
 
-    writing.write(rows(), inputs=(source, reading.items, pairs))
+    writing.write(rows(), inputs=(source, reading.users, reading.items, pairs))
 
 
 def explain(
@@ -87,7 +87,7 @@ def explain(
     model: Spec = None,
 ) -> None:
     """Split an item's score into what each item of the history adds."""
-    visit.require_one(mode, user=user)
+    visit.require_one(mode, context, user=user)
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=True)
@@ -98,7 +98,7 @@ def explain(
         log.info("The score is %.4f, the sum of these contributions.", terms["contribution"].sum())
         yield terms
 
-    writing.write(rows(), inputs=(source, reading.items))
+    writing.write(rows(), inputs=(source, reading.users, reading.items))
 
 
 def rank(
@@ -119,7 +119,7 @@ def rank(
     model: Spec = None,
 ) -> None:
     """Order given items for one person, keeping every one."""
-    visit.require_one(mode or "", user=user)
+    visit.require_one(mode or "", context, user=user)
 
     def rows() -> "Iterator[pl.DataFrame]":
         recommender = reading.recommender(source, model, running.seed, times=True)
@@ -128,7 +128,7 @@ def rank(
             user, items, mode=mode, time=time, context=context, boost=boost, **visit.keywords(recommender)
         )
 
-    writing.write(rows(), inputs=(source, reading.items))
+    writing.write(rows(), inputs=(source, reading.users, reading.items))
 
 
 def audience(
@@ -159,7 +159,7 @@ def audience(
             include_seen=include_seen,
         )
 
-    writing.write(rows(), inputs=(source, reading.items))
+    writing.write(rows(), inputs=(source, reading.users, reading.items))
 
 
 def similar(
@@ -201,7 +201,7 @@ def similar(
             log.warning("Nothing has a positive similarity to %r.", user)
         yield found
 
-    writing.write(rows(), inputs=(source, reading.items, filters.only))
+    writing.write(rows(), inputs=(source, reading.users, reading.items, filters.only))
 
 
 def vectors(
@@ -221,7 +221,7 @@ def vectors(
         else:
             yield table
 
-    writing.write(rows(), inputs=(source, reading.items))
+    writing.write(rows(), inputs=(source, reading.users, reading.items))
 
 
 def search(
@@ -244,4 +244,4 @@ def search(
             log.warning("Nothing matches %r.", " ".join(words))
         yield found
 
-    writing.write(rows(), inputs=(source, reading.items))
+    writing.write(rows(), inputs=(source, reading.users, reading.items))

@@ -40,7 +40,7 @@ def recommend(
 ) -> None:
     """List the best items for users, for visitors or for everyone."""
     everyone = everyone and visitors is None  # all of the visitors
-    visit.require_one(mode, user=user, all=everyone, visitors=visitors)
+    visit.require_one(mode, context, user=user, all=everyone, visitors=visitors)
     streamed = everyone or visitors is not None
     if spark is not None and not everyone:
         raise CorateError("--spark goes with --all. For a few users, fit with --spark and then ask the model file.")
@@ -75,7 +75,7 @@ def recommend(
             found = recommender.recommend(users=user or None, offset=offset, **visit.keywords(recommender), **options)
             yield for_reading(found) if writing.is_table else found
 
-    writing.write(lists(), inputs=(source, reading.items, filters.only, visitors, exclude_pairs))
+    writing.write(lists(), inputs=(source, reading.items, reading.users, filters.only, visitors, exclude_pairs))
 
 
 def for_reading(found: "pl.DataFrame") -> "pl.DataFrame":

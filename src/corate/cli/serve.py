@@ -113,7 +113,7 @@ def served_source(source: str, reading: ReadOptions, spec: str | None, seed: int
     from corate.service.state import source as served
     from corate.storage.container import is_model_file
 
-    addresses = [address for address in (source, reading.items) if address is not None]
+    addresses = [address for address in (source, reading.items, reading.users) if address is not None]
     paths = [Path(os.path.abspath(os.path.expanduser(address))) for address in addresses if "://" not in address]
     files = [path for path in paths if path.is_dir() or (path.is_file() and not _is_sqlite(path))]
     databases = [path for path in paths if path.is_file() and path not in files]

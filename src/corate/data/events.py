@@ -7,9 +7,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from corate.arrays import Floats, Ints, Longs, Mask
+from corate.arrays import Codes, Floats, Ints, Longs, Mask
 from corate.data.kinds import EventKind, Role
-from corate.data.scale import Kind
+from corate.data.scale import Kind, Scale
 from corate.kernels import events as kernels
 from corate.kernels import ingest, pool
 from corate.kernels.events import AGAINST, INTEREST
@@ -22,7 +22,7 @@ FEW_REPEATS = 0.01  # where a smaller share of events are repeats, people do not
 FIRST_DATE = 10**8  # 1973; smaller times have no known unit
 # Baskets that are numbered from their ids start here. Such a basket can go on in a later table or post.
 NAMED_BASKETS = 1 << 30
-_COLUMNS = ("items", "values", "times", "kinds", "baskets")
+_COLUMNS = ("items", "values", "times", "kinds", "baskets", "facts")
 _RULES = {"ratings": kernels.LATEST, "counts": kernels.TOTAL, "events": kernels.ONCE}
 _ROLES = {"goal": kernels.IS_GOAL, "interest": kernels.IS_INTEREST, "against": kernels.IS_AGAINST}
 
@@ -103,6 +103,7 @@ class Events(NamedTuple):
     kinds: NDArray[np.uint8] | None = None  # places in `vocabulary`; without them, every event is a goal
     baskets: Ints | None = None  # one basket's events are adjacent and share a number, which means nothing else
     vocabulary: tuple[EventKind, ...] = ()
+    facts: Codes | None = None  # events × columns: each one's context and its user's facts; see data/facts.py
 
     @staticmethod
     def of_rows(rows: Rows, times: Longs | None = None) -> "Events":
@@ -159,6 +160,7 @@ class Events(NamedTuple):
             None if self.kinds is None else self.kinds[positions],
             None if self.baskets is None else self.baskets[positions],
             self.vocabulary,
+            None if self.facts is None else self.facts[positions],
         )
 
     def slice(self, start: int, stop: int) -> "Events":
@@ -201,6 +203,9 @@ class Events(NamedTuple):
         baskets = None
         if self.baskets is not None or more.baskets is not None:
             baskets = np.concatenate([self._basket_numbers(0), more._basket_numbers(self.size)])
+        facts = None
+        if widths := [side.facts.shape[1] for side in (self, more) if side.facts is not None]:
+            facts = np.concatenate([side.facts_or_blanks(widths[0]) for side in (self, more)])
         events = Events(
             self.indptr + more.indptr,
             joined("items", 0, np.int32),
@@ -210,11 +215,15 @@ class Events(NamedTuple):
             joined("kinds", first_goal, np.uint8),
             baskets,
             vocabulary,
+            facts,
         )
         if self.height == 1 or not self.size:
             return events
         owners = np.concatenate([self.users(), more.users()])
         return events.at(events.indptr, np.argsort(owners, kind="stable"))
+
+    def facts_or_blanks(self, width: int) -> Codes:
+        return np.zeros((self.size, width), np.uint16) if self.facts is None else self.facts
 
     def _basket_numbers(self, after: int) -> Ints:
         """Give each step a number of its own above `after`. A named basket keeps its number."""
@@ -244,6 +253,13 @@ class Events(NamedTuple):
         if self.kinds is None:
             return np.full(self.size, role == "goal")
         return np.array([kind.role == role for kind in self.vocabulary])[self.kinds]
+
+    def liking(self, scale: Scale) -> Floats:
+        """Return how far each event speaks for its item, from 0 to 1."""
+        if scale.kind == "ratings" and self.values is not None:
+            return scale.preference(self.values).clip(0, 1)
+        goals = np.minimum(scale.strength(self.values), 1) if scale.unit and self.values is not None else 1
+        return (goals * self.has_role("goal") + INTEREST * self.has_role("interest")).astype(np.float32)
 
     def step_starts(self) -> Mask:
         """Mark the events that begin a step: a basket, or without baskets one event."""

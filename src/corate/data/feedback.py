@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from corate.arrays import Floats, Ints, Longs, Mask
+from corate.arrays import Codes, Floats, Ints, Longs, Mask
 from corate.data.clock import Clock
 from corate.data.events import Events, LogShape
 from corate.data.scale import Scale
@@ -67,6 +67,7 @@ class Profiles(NamedTuple):
     cart: bool = False  # each row's last basket is open, and is to be completed
     time: Moment = None
     impressions: Events | None = None  # what each was shown; see data/impressions.py
+    facts: Codes | None = None  # profiles × columns: the context of each; see data/facts.py
 
     def owned(self) -> Rows:
         """Return the items that a list of new things leaves out. A viewed item is not among them."""
@@ -95,14 +96,20 @@ class Profiles(NamedTuple):
         events = None if self.events is None else self.events.slice(start, stop)
         impressions = None if self.impressions is None else self.impressions.slice(start, stop)
         rows = self.rows.slice(start, stop)
-        return self._replace(rows=rows, users=self.users[start:stop], events=events, impressions=impressions)
+        facts = None if self.facts is None else self.facts[start:stop]
+        return self._replace(
+            rows=rows, users=self.users[start:stop], events=events, impressions=impressions, facts=facts
+        )
 
     def take(self, rows: np.ndarray) -> "Profiles":
         if len(rows) == 1:
             return self.slice(int(rows[0]), int(rows[0]) + 1)
         events = None if self.events is None else self.events.take(rows)
         impressions = None if self.impressions is None else self.impressions.take(rows)
-        return self._replace(rows=self.rows.take(rows), users=self.users[rows], events=events, impressions=impressions)
+        facts = None if self.facts is None else self.facts[rows]
+        return self._replace(
+            rows=self.rows.take(rows), users=self.users[rows], events=events, impressions=impressions, facts=facts
+        )
 
 
 class Feedback:

@@ -9,6 +9,7 @@ import polars as pl
 
 from corate.arrays import Mask
 from corate.data.events import Events
+from corate.data.facts import Facts, context_of, overlaid, widened
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids, as_ids, with_more_ids
 from corate.data.impressions import impressions_frame, impressions_of, known_with, renumbered
@@ -60,6 +61,8 @@ class Ratings:
     zoned_times: bool = False
     # How the source was read, so that later events are read alike: the column of each role, and other keywords.
     read_as: ReadAs = field(default_factory=ReadAs)
+    # What the numbers of the events' facts stand for, and what each user is known for.
+    facts: Facts = field(default_factory=Facts)
     # What a recommender has taken in since its fit. The other fields know nothing of it until `with_later_merged`.
     later: LaterLog | None = None
 
@@ -100,12 +103,18 @@ class Ratings:
 
     @staticmethod
     def of(
-        users: Ids, items: Ids, events: Events, kind: Kind, like: float | None, impressions: Events | None = None
+        users: Ids,
+        items: Ids,
+        events: Events,
+        kind: Kind,
+        like: float | None,
+        impressions: Events | None = None,
+        unit: float = 0,
     ) -> "Ratings":
         """Build from events, merging them and measuring the scale. They are kept if they say more than the matrix."""
         rows = events.aggregate(kind)
-        scale = Scale.measure(kind, rows.values, like, events.kinds is not None)
-        plain = rows.size == events.size and events.is_bare
+        scale = Scale.measure(kind, rows.values, like, events.kinds is not None, unit)
+        plain = rows.size == events.size and events.is_bare and events.facts is None
         return Ratings(
             users, items, Feedback(rows, scale, None if plain else events, impressions=impressions), like=like
         )
@@ -119,11 +128,14 @@ class Ratings:
         like: float | None = None,
         vocabulary: tuple[EventKind, ...] = (),
         impressions: pl.DataFrame | None = None,
+        facts: Facts | None = None,
+        unit: float = 0,
     ) -> "Ratings":
         """Build from clean columns user, item, rating (unless events) and any of time, event and basket.
 
         Times are in epoch seconds, and `event` holds names from `vocabulary`. A basket with a null user is a guest.
         `impressions` are as `to_impressions` gives them, with ids of the same types; time, list and position may lack.
+        The columns and values of any `context`, a struct of texts, are added to `facts`. `unit` is that of `Scale`.
         """
         if frame.is_empty():
             raise CorateError("There are no ratings to learn from.")
@@ -135,12 +147,18 @@ class Ratings:
         frame = frame.drop("rating", strict=False) if kind == "events" else frame
         log = Log.of(frame, users.find_all(frame["user"]), items.find_all(frame["item"]))
         users = Ids(users.values, log.number_guests(len(users)))
-        events, _ = log.into_events(len(users), len(items), vocabulary)
+        events, rows = log.into_events(len(users), len(items), vocabulary)
+        context = [cells if rows is None else cells.gather(rows) for cells in context_of(frame)]
+        facts = (facts or Facts()).with_columns(context, events.users())
+        if facts.columns:
+            own = facts.of_users(users.take(np.arange(len(users))))
+            own = None if own is None else own.repeat(events.lengths, axis=0)
+            events = events._replace(facts=overlaid(own, facts.codes(context, events.size)))
         shown = None
         if impressions is not None:
             log = Log.of(impressions, users.find_all(impressions["user"]), items.find_all(impressions["item"]))
             shown = impressions_of(log, len(users), len(items))
-        return Ratings.of(users, items, events, kind, like, shown).with_catalog(catalog)
+        return replace(Ratings.of(users, items, events, kind, like, shown, unit), facts=facts).with_catalog(catalog)
 
     def with_histories(self) -> "Ratings":
         """Return these ratings, unless they come from a model that was saved without any."""
@@ -153,7 +171,23 @@ class Ratings:
     def without_histories(self) -> "Ratings":
         later = self.later and self.later._replace(users=NewIds(0), runs=())
         nobody = Ids(self.users.values.clear())
-        return replace(self, users=nobody, feedback=self.feedback.without_histories(), later=later)
+        facts = Facts(self.facts.columns)
+        return replace(self, users=nobody, feedback=self.feedback.without_histories(), facts=facts, later=later)
+
+    def with_user_facts(self, users: pl.DataFrame) -> "Ratings":
+        """Take text columns, `user` first, as facts about users. They also fill the blanks in their events' facts."""
+        ids, *table = users.get_columns()
+        facts = self.facts.with_columns(table, ids.rank("dense").to_numpy()).with_users(ids, table)
+        of_users = facts.of_users(self._all_user_ids())
+        if of_users is None:
+            return self
+        feedback, events = copy(self.feedback), self.feedback.log
+        codes = of_users.repeat(events.lengths, axis=0)
+        logged = None if events.facts is None else widened(events.facts, len(facts.columns))
+        values = None if feedback.scale.kind == "events" else events.values
+        feedback.events = events._replace(values=values, facts=overlaid(codes, logged))
+        vars(feedback).pop("profiles", None)
+        return replace(self, feedback=feedback, facts=facts)
 
     def all_items(self) -> Items:
         """Return the items with events at the fit, then the rest of the catalog, and then those of later events."""
@@ -172,14 +206,24 @@ class Ratings:
         kind = self.feedback.scale.kind
         events = self.later.histories(self.feedback, np.arange(self.later.users.stop, dtype=np.int32))
         new = Ratings.from_frame(
-            events_frame(self._all_user_ids(), self.all_items().ids, events, kind),
+            events_frame(self._all_user_ids(), self.all_items().ids, events, kind, self.facts),
             kind=kind,
             catalog=self.catalog,
             like=self.like,
             vocabulary=events.vocabulary,
             impressions=self.to_impressions(),
+            facts=self.facts,
+            unit=self.feedback.scale.unit,
         )
-        return replace(self, users=new.users, items=new.items, feedback=new.feedback, catalog=new.catalog, later=None)
+        return replace(
+            self,
+            users=new.users,
+            items=new.items,
+            feedback=new.feedback,
+            catalog=new.catalog,
+            facts=new.facts,
+            later=None,
+        )
 
     def to_frame(self) -> pl.DataFrame:
         """Return user, item, rating (unless events; NaN is seen but not rated) and time (if any), by user."""
@@ -193,10 +237,14 @@ class Ratings:
             columns["time"] = pl.Series(times)
         return pl.DataFrame(columns)
 
-    def to_events(self) -> pl.DataFrame:
-        """Return a row for each event, by user and in order: user, item and any of rating, time, event and basket."""
+    def to_events(self, context: bool = False) -> pl.DataFrame:
+        """Return a row for each event, by user and in order: user, item and any of rating, time, event and basket.
+
+        With `context`, any facts are a struct of that name.
+        """
         whole = self.with_later_merged()
-        return events_frame(whole.users, whole.items, whole.feedback.log, whole.feedback.scale.kind)
+        facts = whole.facts if context else None
+        return events_frame(whole.users, whole.items, whole.feedback.log, whole.feedback.scale.kind, facts)
 
     def to_impressions(self) -> pl.DataFrame | None:
         """Return a row for each impression but those of guests: user, item, any time, list and position."""
@@ -212,7 +260,7 @@ class Ratings:
         events, kind = self.feedback.log.keep(marked), self.feedback.scale.kind
         rows = self.feedback.by_user.keep(marked) if self.feedback.events is None else events.aggregate(kind)
         kept = None if self.feedback.events is None else events
-        scale = Scale.measure(kind, rows.values, self.like, events.kinds is not None)
+        scale = Scale.measure(kind, rows.values, self.like, events.kinds is not None, self.feedback.scale.unit)
         impressions = self.feedback.impressions and known_with(self.feedback.impressions, self.feedback.log, marked)
         return replace(self, feedback=Feedback(rows, scale, kept, impressions=impressions)).without_unused()
 
@@ -259,7 +307,7 @@ class Ratings:
     def with_like(self, like: float) -> "Ratings":
         """Count ratings of at least `like` as liked."""
         old = self.feedback
-        scale = Scale.measure(old.scale.kind, old.by_user.values, like)
+        scale = Scale.measure(old.scale.kind, old.by_user.values, like, old.scale.graded_kinds, old.scale.unit)
         feedback = Feedback(old.by_user, scale, old.events, merged=old.merged, impressions=old.impressions)
         feedback.basket_ids = old.basket_ids
         return replace(self, feedback=feedback, like=like)
@@ -270,10 +318,18 @@ def _distinct_ids(columns: list[pl.Series]) -> Ids:
 
 
 def people_frame(
-    users: Ids, items: Ids, events: Events, kind: Kind, impressions: Events | None, shown_as: str
+    users: Ids,
+    items: Ids,
+    events: Events,
+    kind: Kind,
+    impressions: Events | None,
+    shown_as: str,
+    context: pl.Series | None = None,
 ) -> pl.DataFrame:
     """Return `events_frame` with each user's number as `person`, and their impressions as the event `shown_as`."""
     frame = events_frame(users, items, events, kind).with_columns(person=events.users())
+    if context is not None:
+        frame = frame.with_columns(context)
     if impressions is None:
         return frame
     shown = impressions_frame(users, items, impressions).with_columns(
@@ -282,7 +338,9 @@ def people_frame(
     return pl.concat([frame, shown], how="diagonal_relaxed").sort("person", maintain_order=True)
 
 
-def events_frame(users: Ids | pl.Series, items: Ids, events: Events, kind: Kind) -> pl.DataFrame:
+def events_frame(
+    users: Ids | pl.Series, items: Ids, events: Events, kind: Kind, facts: Facts | None = None
+) -> pl.DataFrame:
     """`users` are the ids of the rows of `events`, with null for a guest."""
     owners = users.take(events.users()) if isinstance(users, Ids) else users.gather(events.users())
     columns = {"user": owners, "item": items.take(events.items)}
@@ -294,4 +352,6 @@ def events_frame(users: Ids | pl.Series, items: Ids, events: Events, kind: Kind)
         columns["event"] = pl.Series([each.name for each in events.vocabulary], dtype=pl.String)[events.kinds]
     if events.baskets is not None:
         columns["basket"] = pl.Series(np.cumsum(events.step_starts()))
+    if facts is not None and events.facts is not None:
+        columns["context"] = facts.texts(events.facts)
     return pl.DataFrame(columns)

@@ -44,7 +44,7 @@ def _level(split: Split, relevant: Relevant) -> np.float32 | None:
         return None
     if relevant is None:
         scale = split.train.feedback.scale
-        relevant = scale.like if scale.kind == "ratings" else split.train.like
+        relevant = scale.like if scale.kind == "ratings" or scale.unit else split.train.like
     return None if relevant is None or relevant == "all" else np.float32(relevant)
 
 

@@ -78,7 +78,7 @@ class _Inputs:
         liked, columns = self.scale.liked(rows.values), self.places.take(rows.indices)
         if self.count == 1:
             likes = Rows(rows.indptr, columns, self.scale.approval(rows.values), rows.width)
-            return likes if liked.all() else likes.keep(likes.values != 0)
+            return likes if liked.all() or self.scale.unit else likes.keep(likes.values != 0)
         present = np.column_stack([np.ones_like(liked), liked]).ravel()
         columns = np.column_stack([2 * columns, 2 * columns + 1]).ravel()
         return Rows(2 * rows.indptr, columns, present.astype(np.float32), 2 * rows.width).keep(present)

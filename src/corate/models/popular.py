@@ -27,7 +27,7 @@ class Popular(Model):
 
 def _likes(part: Feedback) -> Longs:
     by_user, like = part.by_user, part.scale.like
-    if part.scale.has_kinds:
+    if part.scale.has_kinds or part.scale.unit:
         return np.bincount(by_user.indices, part.scale.approval(by_user.values), by_user.width)
 
     def count(start: int, stop: int) -> Longs:

@@ -24,12 +24,14 @@ _CLASSES = {
     "repeat": "repeat.Repeat",
 }
 NAMES = tuple(_CLASSES)
+_PARTS = {"facts": "context.model.FactLifts"}  # a file may hold these, and no spec names them
 
 
-def model_class(name: str) -> type[Model]:
-    if name not in _CLASSES:
+def model_class(name: str, parts_too: bool = False) -> type[Model]:
+    classes = _CLASSES | _PARTS if parts_too else _CLASSES
+    if name not in classes:
         raise unknown("model", name, NAMES)
-    module, attribute = _CLASSES[name].rsplit(".", 1)
+    module, attribute = classes[name].rsplit(".", 1)
     return getattr(import_module(f"corate.models.{module}"), attribute)
 
 

@@ -106,11 +106,6 @@ class FittedTrending(Fitted[Trending, TrendingState]):
         heat = (faded + _FLOOR * totals).astype(np.float32)
         return TrendingState(Decay(meter.clock.now, half_life, unit), heat, _hottest_first(heat), meter)
 
-    def _liking(self, events: Events) -> Floats:
-        if self.data.scale.kind == "ratings" and events.values is not None:
-            return self.data.scale.preference(events.values).clip(0, 1)
-        return (events.has_role("goal") + 0.5 * events.has_role("interest")).astype(np.float32)
-
     def with_events(self, later: LaterEvents) -> "FittedTrending":
         """With `half_life=auto`, heat fades as traffic comes, at the pace of the fit. Otherwise it fades by time."""
         state, before = self.state, self.state.meter
@@ -124,7 +119,7 @@ class FittedTrending(Fitted[Trending, TrendingState]):
             ticks = (np.minimum(traffic.times, meter.clock.now) - before.clock.now) / unit
             traffic = traffic._replace(ticks=ticks, end=(meter.clock.now - before.clock.now) / unit)
         counts = state.later or FadingCounts(np.array([state.decay.half_life / math.log(2) / unit]))
-        liking = self._liking(traffic.events)[traffic.positions]
+        liking = traffic.events.liking(self.data.scale)[traffic.positions]
         liking /= np.float32(meter.sampled_share)  # the heat is of all users
         amounts = traffic.amounts(counts.lifetimes) * liking[:, None]
         counts = counts.added(0, traffic.items, amounts, traffic.elapsed)

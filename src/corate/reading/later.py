@@ -12,6 +12,7 @@ from corate.data.ratings import Ratings, people_frame
 from corate.errors import CorateError, unknown
 from corate.reading.formats.sources import locate
 from corate.reading.infer.columns import find_columns
+from corate.reading.infer.context import known_context
 from corate.reading.infer.layout import as_sheet
 from corate.reading.items.catalog import report
 from corate.reading.options import Options
@@ -21,7 +22,7 @@ from corate.reading.rows.orders import with_checkouts
 from corate.reading.table import Table
 from corate.reading.wide.matrix import is_matrix
 
-_SETTLED = ("items", "like", "kind", "times")  # the keywords of `read` that the fit has settled
+_SETTLED = ("items", "users", "like", "kind", "times")  # the keywords of `read` that the fit has settled
 
 
 def read_later(source: Any, fitted: Ratings, keywords: Mapping[str, Any]) -> pl.DataFrame:
@@ -48,7 +49,7 @@ def _options(fitted: Ratings, keywords: Mapping[str, Any]) -> Options:
     # A rating off the fitted scale is refused later, so none is dropped for being off this table's.
     options = Options.of(**{"strays": "keep", **dict(fitted.read_as.options), **keywords})
     roles = (*options.events, *fitted.event_roles, *fitted.feedback.shape.vocabulary)
-    return replace(options, events=roles)
+    return replace(options, events=roles, unit=fitted.feedback.scale.unit)
 
 
 def _fitted_columns(table: Table, fitted: Ratings, given: dict[str, str]) -> dict[str, str]:
@@ -68,6 +69,7 @@ def _of_table(table: Table, fitted: Ratings, options: Options) -> pl.DataFrame:
         roles = {"user": 0, "item": 1} | ({} if kind == "events" else {"rating": 2})
     else:
         options = replace(options, columns=columns | options.columns, kind="events" if kind == "events" else None)
+        options = replace(options, context=known_context(table, fitted.facts))
         roles = find_columns(table, options)
     if kind == "ratings" and not roles.keys() & {"rating", "event"}:
         raise CorateError(
@@ -93,7 +95,8 @@ def _of_ratings(source: Any, fitted: Ratings, options: Options) -> pl.DataFrame:
     data = ratings.with_histories().feedback
     if data.scale.kind != kind and kind != "events":
         raise CorateError(f"The model was fitted on {kind}, and this data holds {data.scale.kind}.")
-    frame = people_frame(ratings.users, ratings.items, data.log, kind, data.impressions, "impression")
+    context = None if data.log.facts is None else ratings.facts.texts(data.log.facts)
+    frame = people_frame(ratings.users, ratings.items, data.log, kind, data.impressions, "impression", context)
     return _with_basket_ids(frame, data.log, ratings.basket_ids)
 
 

@@ -11,7 +11,7 @@ from corate.errors import CorateError, unknown
 ROLES = ("user", "item", "rating", "time", "event", "basket", "session", "visitor", "list", "position")
 _ABOUT_ITEMS = ("title", "id", "available", "features")
 _CHOICES = {
-    "kind": ("ratings", "counts", "events"),
+    "kind": ("ratings", "counts", "strengths", "events"),
     "zero": ("rating", "unrated"),
     "strays": ("drop", "keep"),
     "blank_ids": ("error", "drop"),
@@ -42,6 +42,9 @@ class Options:
     sheet: str | None = None
     query: str | None = None
     events: tuple[tuple[str, Treatment], ...] = ()
+    context: tuple[str, ...] | None = None  # the columns of context, which are given among `columns`
+    strengths: bool = False  # the counts are durations or weights
+    unit: float = 0  # the usual one of those, if a fit has settled it
     # These are about the items file, and are given among `columns`.
     title: str | None = None
     id: str | None = None
@@ -52,7 +55,7 @@ class Options:
     def of(columns: str | Mapping[str, Any] | None = None, events: Any = None, **given: Any) -> "Options":
         if isinstance(given.get("header"), bool):
             given["header"] = "yes" if given["header"] else "no"
-        texts = {key: str(value) for key, value in given.items() if value is not None}
+        texts: dict[str, Any] = {key: str(value) for key, value in given.items() if value is not None}
         for key, value in texts.items():
             if key in _CHOICES and value not in _CHOICES[key]:
                 raise unknown(key, value, _CHOICES[key])
@@ -62,16 +65,25 @@ class Options:
             texts["encoding"] = _encoding(texts["encoding"])
         roles = _columns(columns)
         title, id, available, listed = (roles.pop(key, None) for key in _ABOUT_ITEMS)
-        features = None if listed is None else tuple(name.strip() for name in listed.split("|") if name.strip())
-        features = () if features == ("none",) else features
-        return Options(
-            roles, events=_events(events), title=title, id=id, available=available, features=features, **texts
-        )
+        context = _names(roles.pop("context", None))
+        strengths = texts.get("kind") == "strengths"
+        texts |= {"kind": "counts"} if strengths else {}
+        about_items: dict[str, Any] = {"title": title, "id": id, "available": available, "features": _names(listed)}
+        return Options(roles, events=_events(events), context=context, strengths=strengths, **about_items, **texts)
 
     def about_the_table(self) -> list[str]:
         """Return the flags that were given, other than those that also apply to an items file."""
-        given = [name for name, value in asdict(self).items() if value and name not in (*_ABOUT_ITEMS, "encoding")]
+        flags = asdict(self) | {"columns": self.columns or self.context is not None}
+        others = (*_ABOUT_ITEMS, "encoding", "context", "strengths")
+        given = [name for name, value in flags.items() if value and name not in others]
         return [f"--{name.replace('_', '-')}" for name in given]
+
+
+def _names(listed: str | None) -> tuple[str, ...] | None:
+    """Read a|b, or none."""
+    if listed is None:
+        return None
+    return () if listed == "none" else tuple(name.strip() for name in listed.split("|") if name.strip())
 
 
 def _separator(given: str) -> str:
@@ -107,11 +119,11 @@ def _columns(given: str | Mapping[str, Any] | None) -> dict[str, str]:
     columns: dict[str, str] = {}
     for key, column in _pairs(given, "--columns", "user=A,item=B,rating=C,time=D"):
         role = key.lower()
-        if role not in (*ROLES, *_ABOUT_ITEMS):
-            raise unknown("--columns key", role, (*ROLES, *_ABOUT_ITEMS))
+        if role not in (*ROLES, "context", *_ABOUT_ITEMS):
+            raise unknown("--columns key", role, (*ROLES, "context", *_ABOUT_ITEMS))
         if role in columns:
             raise CorateError(f"--columns gives {role} twice.")
-        columns[role] = "none" if column == "None" and role == "features" else column
+        columns[role] = "none" if column == "None" and role in ("features", "context") else column
     return columns
 
 

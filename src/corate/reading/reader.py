@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from corate.data.ids import Ids
+from corate.data.ids import Ids, plain_integers
 from corate.data.ratings import Ratings
 from corate.errors import CorateError, unknown
 from corate.files import readers_of
@@ -19,6 +19,7 @@ from corate.reading.formats.sources import Found, locate
 from corate.reading.infer import names
 from corate.reading.infer.choice import given_column
 from corate.reading.infer.columns import find_columns
+from corate.reading.infer.context import known_context
 from corate.reading.infer.layout import as_sheet
 from corate.reading.infer.positions import NoUsers
 from corate.reading.items.catalog import catalog_of, described, open_items, report
@@ -27,6 +28,7 @@ from corate.reading.options import ROLES, Options
 from corate.reading.rows.assemble import Assembly, assemble
 from corate.reading.rows.entries import collect
 from corate.reading.table import Table
+from corate.reading.users import users_of, with_users
 from corate.reading.wide.matrix import is_matrix, read_matrix
 from corate.wording import plain, shown
 
@@ -37,6 +39,7 @@ def read(
     source: Any,
     *,
     items: Any = None,
+    users: Any = None,
     columns: Columns = None,
     events: str | Mapping[str, str] | None = None,
     kind: str | None = None,
@@ -62,14 +65,16 @@ def read(
         source: A file, folder, zip archive, "-" for standard input, MovieLens name or database URL;
             a pandas, Polars or Arrow table; a NumPy or SciPy matrix; or rows of (user, item, rating, time).
         items: Titles and other facts about the items, from any such source.
+        users: Facts about the users, such as a country or an age, from any such source.
         columns: Which column is which, by name or by number from 1: "user=A,item=B,rating=C,time=D", or a dict.
             "event" is the kind of event, "basket" the order, "session" the visit, and "visitor" the browser of a user
             who may not have logged in. "list" and "position" say where an impression was shown.
+            "context=device|store" or "context=none" says which columns are facts about the request.
             In `items`, "id" and "title" name those columns, and
             "features=a|b" or "features=none" says which a model may learn from.
         events: What kinds of event mean, where their names do not say: "wish=interest,gift=ignore", or a dict.
             The roles are "goal", "interest", "against", "shown" (an impression) and "ignore".
-        kind: "ratings", "counts" or "events".
+        kind: "ratings", "counts", "strengths" (durations or graded weights) or "events".
         like: The lowest rating that counts as liked.
         zero: Whether 0 is a "rating" or means "unrated".
         strays: Whether to "drop" or "keep" ratings far off the scale.
@@ -124,6 +129,8 @@ def read(
             items_file = open_items(companion, options) if companion and not items_file else items_file
             ratings = replace(_read_table(table, options, like, times, items_file), readers=readers_of(source))
             report(ratings.findings)
+        if users is not None:
+            ratings = with_users(ratings, users, options.encoding)
         return described(ratings, items_file, options)
 
 
@@ -156,7 +163,7 @@ def _locate_table(source: Any, options: Options) -> Found:
 def _read_table(table: Table, options: Options, like: float | None, times: bool, items: ItemsFile | None) -> Ratings:
     if sheet := as_sheet(table, options):
         roles = {"user": 0, "item": 1} | ({} if options.kind == "events" else {"rating": 2})
-        ratings = assemble(sheet, roles, replace(options, zero="rating"), like, times=False)
+        ratings = assemble(sheet, roles, replace(options, zero="rating", context=()), like, times=False)
         log.info(plain(f"Read {table.name} ({sheet.form}): {ratings}."))
         return ratings
     guessed = not (options.header or options.columns)
@@ -169,7 +176,8 @@ def _read_table(table: Table, options: Options, like: float | None, times: bool,
     if ratings.catalog is None:
         roles.pop("title", None)
     if table.form != "Polars" or set(table.names) != set(roles):  # a frame with just our own names needs no explaining
-        log.info(plain(f"Read {table.name} ({_understood(table, roles)}): {ratings}."))
+        context = [column.name for column in ratings.facts.columns]
+        log.info(plain(f"Read {table.name} ({_understood(table, roles, context)}): {ratings}."))
     return ratings
 
 
@@ -190,9 +198,11 @@ def _starts_by_counting(table: Table) -> bool:
     return first == [[str(at)] for at in range(max(len(first), 3))] and "0" not in table.sample[0][1:]
 
 
-def _understood(table: Table, roles: dict[str, int]) -> str:
+def _understood(table: Table, roles: dict[str, int], context: list[str]) -> str:
     used = ", ".join(f"{role}={table.label(at)}" for role, at in roles.items())
-    unused = [at for at, column in enumerate(table.sample) if at not in roles.values() and column.count()]
+    used += f", context={'|'.join(map(shown, context))}" if context else ""
+    taken = {*roles.values(), *(at for at, name in enumerate(table.names) if name in context)}
+    unused = [at for at, column in enumerate(table.sample) if at not in taken and column.count()]
     ignored = f"; not used: {table.labels(unused)}" if unused else ""
     return f"{table.form}{', no header' if table.header is None else ''}; {used}{ignored}"
 
@@ -215,16 +225,25 @@ def read_catalog(
     return frame
 
 
-def read_events(source: Any, *, events: str | Mapping[str, str] | None = None) -> pl.DataFrame:
+def read_events(
+    source: Any, *, events: str | Mapping[str, str] | None = None, fitted: Ratings | None = None
+) -> pl.DataFrame:
     """Read histories as the rows of `Ratings.to_events`, without guests. `events` is as in `read`.
 
     Without times, each user's rows keep their order. A table that names no user is the history of one "visitor".
-    Impressions are rows too, with a `list` and a `position`.
+    Impressions are rows too, with a `list` and a `position`. The facts that `fitted` data knows are the `context`.
+    A table of nothing but users and such facts gives rows with no item.
     """
     options = Options.of(events=events)
     with memory_errors():
         table = _locate_table(source, options).table
-        if sheet := as_sheet(table, options):
+        options = replace(options, context=())
+        if fitted is not None:
+            context = known_context(table, fitted.facts)
+            options = replace(options, context=context, unit=fitted.feedback.scale.unit)
+            if context and len(table.names) == len(context) + 1 and not _names_items(table):
+                return _without_items(users_of(table))
+        if not options.context and (sheet := as_sheet(table, options)):
             table, roles, options = sheet, {"user": 0, "item": 1, "rating": 2}, replace(options, zero="rating")
         else:
             try:
@@ -235,6 +254,16 @@ def read_events(source: Any, *, events: str | Mapping[str, str] | None = None) -
         frame, _ = work.frame()
     report([f"{table.name}: {finding}" for finding in work.findings])
     return frame.drop("person").drop_nulls("user")
+
+
+def _without_items(users: pl.DataFrame) -> pl.DataFrame:
+    numbers = plain_integers(users["user"])
+    rows = pl.DataFrame([users["user"] if numbers.has_nulls() else numbers, users.drop("user").to_struct("context")])
+    return rows.with_columns(item=pl.lit(None, pl.String)).sort("user", maintain_order=True)
+
+
+def _names_items(table: Table) -> bool:
+    return any(names.match(name, "item") for name in table.names)
 
 
 def read_pairs(

@@ -19,6 +19,7 @@ from corate.progress import log
 from corate.reading.checked import CheckedEvents
 from corate.reading.later import read_later
 from corate.reading.reader import read_catalog
+from corate.reading.users import read_users
 from corate.recommender.answers import lists, predict
 from corate.recommender.answers.audience import audience
 from corate.recommender.answers.explain import explain
@@ -28,7 +29,7 @@ from corate.recommender.answers.similar import RelatedItems, item_vectors, simil
 from corate.recommender.answers.tables import frame_of, named, stacked
 from corate.recommender.catalog.exclusions import Exclusions
 from corate.recommender.histories import History
-from corate.recommender.histories.people import People
+from corate.recommender.histories.people import People, some_of
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.ranking.modes import Models
 from corate.recommender.request.checks import checked_n
@@ -176,7 +177,7 @@ class Recommender:
             raise CorateError("Say which item to predict.")
         query = Query.of(**options)
         ids, profiles = self._person(user, options, query)
-        return predict.prediction(self._pipeline, People(ids, self._pipeline.at_moment(profiles, query)), item)
+        return predict.prediction(self._pipeline, People(ids, self._pipeline.as_asked(profiles, query)), item)
 
     def predict_pairs(self, pairs: Any) -> pl.DataFrame:
         """Predict each (user, item) row of a table or a file, in its order."""
@@ -249,6 +250,23 @@ class Recommender:
     def with_item_changes(self, changes: list[dict[str, Any]]) -> "Recommender":
         """Return `with_items` for a few dicts, each with an `item`. A key that is left out stays as it was."""
         return self._with_item_table(self.items.completed(changes))
+
+    def with_users(self, users: Any, *, encoding: str | None = None) -> "Recommender":
+        """Return the same model, with no refit, where a users file or table has added or changed users' facts.
+
+        Users and columns that it does not name stay as they are, and a blank cell clears a fact.
+        """
+        require_polars("Changing the users")
+        ids, *table = read_users(users, self.ratings, encoding).get_columns()
+        facts = self.ratings.facts
+        if unused := [cells.name for cells in table if facts.place(cells.name) < 0]:
+            log.info("The model was not fitted with %s, so it cannot use that until it is.", some_of(unused))
+        return Recommender._of(self._pipeline.with_facts(facts.with_values(table).with_users(ids, table)), self.notes)
+
+    def with_user_changes(self, changes: list[dict[str, Any]]) -> "Recommender":
+        """Return `with_users` for a few dicts, each with a `user`. A key that is left out stays as it was."""
+        require_polars("Changing the users")
+        return Recommender._of(self._pipeline.with_facts(self.ratings.facts.with_changes(changes)), self.notes)
 
     def with_events(self, events: Any, **reading: Any) -> "Recommender":
         """Return the same model, with no refit, once it has taken in later events. This one stays as it is.

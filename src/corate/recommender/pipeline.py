@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Mask
+from corate.data.facts import Facts, context_of, overlaid
 from corate.data.feedback import Profiles
 from corate.data.items import Items
 from corate.data.later_log import NewIds
@@ -87,13 +88,13 @@ class Pipeline:
         """Answer a request. With `as_if_alone`, no list's order depends on which others are made with it."""
         if request.height > 1:
             return RankedList.stack(list(self.in_batches(request, lambda _, ranked: ranked, as_if_alone)))
-        return ranked_list(self._timed(request), self.models, self._selector_for(request), self._reasoner)
+        return ranked_list(self._as_asked(request), self.models, self._selector_for(request), self._reasoner)
 
     def in_batches(
         self, request: Request, finish: Callable[[int, RankedList], Result], as_if_alone: bool = False
     ) -> Iterator[Result]:
         """Answer some profiles at a time, and yield `finish(the first one's row, their lists)` for each batch."""
-        request = self._timed(request)
+        request = self._as_asked(request)
         scorer = self.models.scorer(request.query.mode, request.query.include_seen)
         selector = self._selector_for(request, spare=int(as_if_alone))
 
@@ -105,10 +106,10 @@ class Pipeline:
         first_with_history = int(np.argmax(request.profiles.rows.lengths > 0)) if len(spans) > 1 else 0
         return in_parallel(work, spans, "Recommending", first_with_history)
 
-    def _timed(self, request: Request) -> Request:
-        if request.query.time is None:
+    def _as_asked(self, request: Request) -> Request:
+        if request.query.time is None and not request.query.context:
             return request
-        return request._replace(profiles=self.at_moment(request.profiles, request.query))
+        return request._replace(profiles=self.as_asked(request.profiles, request.query))
 
     def _selector_for(self, request: Request, spare: int = 0) -> Selector:
         query = request.query
@@ -116,8 +117,11 @@ class Pipeline:
             return Selector(query.n, None, self.models.popularity, self.rules.tiers(query), None)
         return self.selector(query, request.allowed, spare=spare)
 
-    def at_moment(self, profiles: Profiles, query: Query) -> Profiles:
-        """Return profiles that tell the model when they are asked about."""
+    def as_asked(self, profiles: Profiles, query: Query) -> Profiles:
+        """Return profiles that tell the model when they are asked about, and in what context."""
+        if query.context and self.ratings.facts.columns:
+            given = self.ratings.facts.of_request(query.context).repeat(profiles.rows.height, axis=0)
+            profiles = profiles._replace(facts=overlaid(profiles.facts, given))
         return profiles if query.time is None else profiles._replace(time=self.times.moment(query.time))
 
     def selector(self, query: Query, allowed: Mask | None, top_up: bool = True, spare: int = 0) -> Selector:
@@ -171,11 +175,15 @@ class Pipeline:
         other.catalog.search.inherit(self.catalog.search)
         return other
 
+    def with_facts(self, facts: Facts) -> "Pipeline":
+        return Pipeline(replace(self.ratings, facts=facts), self.models, self.items, self.catalog.search)
+
     def with_events(self, table: pl.DataFrame) -> "Pipeline":
         """Take in later events, given as `read_later` returns them."""
         if table.is_empty():
             return self
-        log, run = numbered_run(table, self.ratings, self.items, self.stored, self.histories)
+        ratings = replace(self.ratings, facts=self.ratings.facts.with_values(context_of(table)))
+        log, run = numbered_run(table, ratings, self.items, self.stored, self.histories)
         log, later = log.with_run(self.models.data, run)
-        ratings = replace(self.ratings, later=log)
+        ratings = replace(ratings, later=log)
         return Pipeline(ratings, self.models.with_events(later), self.items.with_later(log.items), self.catalog.search)

@@ -59,7 +59,9 @@ def options_of(reading: dict[str, Any]) -> Options:
     for key in reading.keys() - READING:
         raise unknown("option", key, READING)
     check_like(reading.get("like"))
-    options = Options.of(**{key: value for key, value in reading.items() if key not in ("items", "like")})
+    options = Options.of(**{key: value for key, value in reading.items() if key not in ("items", "users", "like")})
+    if options.context or reading.get("users") is not None:
+        raise CorateError("Spark does not learn from context or from facts about users. Fit on one machine for those.")
     if options.sheet or options.query:
         raise CorateError("Spark reads Parquet and CSV. Give corate.spark.fit a DataFrame of any other source.")
     return options
@@ -142,7 +144,7 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     def look_at_values(look: Callable[[Floats], Any]) -> list[Any]:
         return each(parts, lambda part: look(part.profiles().rows.values)).collect()
 
-    scale = Scale.over(rules.kind, look_at_values, like, bool(rules.vocabulary))
+    scale = Scale.over(rules.kind, look_at_values, like, bool(rules.vocabulary), rules.meaning.unit)
     whole = Whole(scale, sizes.tally.shape(sizes.has_baskets, rules.vocabulary), sizes.has_events)
     heights = np.array([sizes.heights.get(at, 0) for at in range(parts.getNumPartitions())])
     shards = Partitions(pieces, heights, sizes.item_counts[used], whole)

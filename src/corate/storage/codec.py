@@ -11,6 +11,7 @@ import polars as pl
 
 from corate.data.events import Events
 from corate.data.feedback import Feedback
+from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted
@@ -19,6 +20,8 @@ from corate.models.state import Lazy, Named, State, require, require_indices
 from corate.storage.container import Arrays
 
 _SCALARS = (bool, int, float, str, NoneType)
+# Fields that a file of 0.2.0 lacks, and which mean at their defaults what that file meant.
+_ADDED: dict[type, set[str]] = {Events: {"facts"}, Scale: {"unit", "graded_kinds"}}
 
 
 class Newer(Exception):
@@ -157,7 +160,7 @@ class Decoder:
 
     def parts(self, saved: dict[str, Any], kind: type, hints: dict[str, Any], name: str) -> dict[str, Any]:
         """Decode the fields of a class that `hints` names. The file must hold those and no others."""
-        absent = hints.keys() - saved.keys()
+        absent = hints.keys() - saved.keys() - _ADDED.get(kind, set())
         if self._migrated:
             defaults = signature(kind).parameters
             absent = {key for key in absent if defaults[key].default}
@@ -183,6 +186,8 @@ class Decoder:
         elif isinstance(record, Events):
             columns = [record.values, record.times, record.kinds, record.baskets]
             _check_rows(record.indptr, record.items, record.width, columns, name)
+            if record.facts is not None:
+                require(record.facts.ndim == 2 and len(record.facts) == record.size, f"{name}/facts")
             if record.kinds is not None:
                 require_indices(record.kinds, len(record.vocabulary), f"{name}/kinds")
         return record
@@ -190,7 +195,7 @@ class Decoder:
     def _fitted(self, saved: dict[str, Any], kind: type, name: str) -> Fitted[Any]:
         assert self._data is not None
         try:
-            model = self._record(saved["settings"], model_class(saved["name"]), f"{name}/settings")
+            model = self._record(saved["settings"], model_class(saved["name"], parts_too=True), f"{name}/settings")
             unlearned = model.fit(self._data, saved["seed"])
         except CorateError as error:
             raise Newer(error) from error

@@ -7,6 +7,7 @@ import polars as pl
 
 from corate.data.clock import Clock
 from corate.data.events import Events, LogShape
+from corate.data.facts import Facts
 from corate.data.feedback import Feedback
 from corate.data.ids import Ids
 from corate.data.kinds import EventKind
@@ -90,7 +91,7 @@ class _Later(NamedTuple):
 
 
 # The fields of Ratings that are saved as they are.
-_APART = ("users", "items", "feedback", "readers", "cancelled", "zoned_times", "read_as", "later")
+_APART = ("users", "items", "feedback", "readers", "cancelled", "zoned_times", "read_as", "facts", "later")
 _ABOUT = {name: hint for name, hint in hints_of(Ratings).items() if name not in _APART}
 
 
@@ -102,6 +103,7 @@ def save(path: Location, ratings: Ratings, models: Models, notes: dict[str, Any]
         "models": encode(models, Models, "models", arrays),
         "notes": notes,
         "read_as": encode(ratings.read_as, ReadAs, "read_as", arrays),
+        "facts": encode(ratings.facts, Facts, "facts", arrays),
         "later": encode(ratings.later and _Later.of(ratings.later), _Later | None, "later", arrays),
         "impressions": encode(ratings.feedback.impressions, Events | None, "impressions", arrays),
     }
@@ -119,6 +121,9 @@ def _decode(
     require(ratings.catalog is None or len(ratings.catalog) >= len(data.items), "about/catalog")
     if read_as := description.get("read_as"):
         ratings = replace(ratings, read_as=decoder.decode(read_as, ReadAs, "read_as"))
+    if facts := description.get("facts"):
+        ratings = replace(ratings, facts=decoder.decode(facts, Facts, "facts"))
+        require(all(len(layer.users) == len(layer.codes) for layer in ratings.facts.layers), "facts")
     if later := description.get("later"):
         ratings = replace(ratings, later=decoder.decode(later, _Later, "later").log(ratings))
     models = Decoder(arrays, migrated, ratings.feedback).decode(description["models"], Models, "models")

@@ -257,10 +257,19 @@ class FittedKNN(Neighbourhood[KNN | Textbook, KNNState]):
     def _everyones_preferences(self) -> Rows:
         return self._preferences(self.data.by_user)
 
+    @cached_property
+    def _neighbours_by_strength(self) -> Rows:
+        """A similarity is the same whether everyone stays or leaves at once, so each item's mean strength weighs it."""
+        if not self.data.scale.unit or not self.data.has_histories:
+            return self.neighbours
+        rows = self._everyones_preferences
+        means = np.bincount(rows.indices, rows.values.clip(0, 1), rows.width) / np.maximum(rows.column_lengths(), 1)
+        return self.neighbours.with_values(self.neighbours.values * means.astype(np.float32)[self.neighbours.indices])
+
     def _factors(self, profiles: Profiles) -> tuple[Rows, Rows]:
         """Return two matrices whose product is Σ similarity × preference."""
         if self.axis == "item":
-            return self._preferences(profiles.rows), self.neighbours
+            return self._preferences(profiles.rows), self._neighbours_by_strength
         comparison = self.comparison("user")
         nearest = comparison.comparer.nearest_to(*comparison.of_profiles(profiles), self.settings.keep)
         if self.data.scale.kind == "ratings":  # a film's many fans must not outvote the few who also hated it

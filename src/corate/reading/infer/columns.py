@@ -15,7 +15,7 @@ from corate.reading.infer.choice import Choice
 from corate.reading.infer.evidence import Column
 from corate.reading.infer.ids import find_item, find_user, prefer_unnamed_visitors
 from corate.reading.infer.orders import MARKS, find_orders_and_visits, find_reversals
-from corate.reading.infer.positions import ids_by_position, time_by_cells, values_by_position
+from corate.reading.infer.positions import ids_by_position, is_fact_about, time_by_cells, values_by_position
 from corate.reading.options import ROLES, Options
 from corate.reading.parse.dates import DAY
 from corate.reading.table import Table
@@ -61,6 +61,26 @@ def _rating(choice: Choice) -> None:
     }
     filled = {column: found for column, found in matches.items() if not column.is_empty}
     choice.take_surest("rating", filled or matches)
+
+
+def _duration(choice: Choice) -> None:
+    """How long someone stayed is the value where nothing else is, except in a shop, which goes by purchases."""
+    item, event = choice["item"], choice["event"]
+    if item is None or choice["basket"] or (event and any(map(names.is_purchase, event.roles))):
+        return
+
+    def holds_durations(column: Column) -> bool:
+        is_typed = choice.table.sample[column.at].dtype == pl.Duration
+        is_measured = is_typed or column.numbers >= 0.5 or column.holds_clocks
+        return is_measured and not column.holds_times and not is_fact_about(item, column)
+
+    def doubts(column: Column) -> tuple[bool, bool]:
+        """A share of the item is fairer to short items than a time is. A bare duration may be the item's own."""
+        name = column.name.lower()
+        return not re.search("percent|pct|ratio(?!n)|fraction|progress|completion", name), name.startswith("duration")
+
+    if found := [column for column in choice.free() if names.is_duration(column.name) and holds_durations(column)]:
+        choice.found["rating"] = min(found, key=doubts)
 
 
 def _vagueness(time: Column) -> int:
@@ -143,7 +163,7 @@ def find_columns(
 
     `described` holds the columns of an items file that could be its ids.
     """
-    choice = Choice(table, options.columns)
+    choice = Choice(table, options.columns | {f"context {name}": name for name in options.context or ()})
     if "user" not in choice.found:
         find_user(choice, joins_visitors="visitor" in roles and options.blank_ids != "error")
     if "item" not in choice.found:
@@ -167,6 +187,8 @@ def find_columns(
     find_orders_and_visits(choice)
     if "user" not in options.columns and "visitor" not in choice.found:
         prefer_unnamed_visitors(choice)
+    if "rating" not in choice.found and "rating" in roles:
+        _duration(choice)
     # A log of events or orders has many numbers, and only a name can make one of them its value.
     has_visits = choice["session"] not in (None, choice["user"])
     is_log = choice["event"] or choice["basket"] or has_visits

@@ -25,6 +25,7 @@ class Meaning(NamedTuple):
     scale: tuple[float, float] = (0, 0)  # the lowest and highest rating that is no stray, to 8 bits
     zero_is_doubtful: bool = False  # it is taken as a rating, and could as well mean none
     mostly_missing: bool = False
+    unit: float = 0  # where counts are durations or weights, the usual one
 
     def strays(self, values: Floats) -> Mask:
         low, high = self.valid or (-np.inf, np.inf)
@@ -93,7 +94,7 @@ def interpret(histogram: tuple[Floats, Longs], options: Options, named: str | No
         return Meaning(options.kind or "ratings", has_missing=has_missing)
     # A light weight is a weak liking, where a low rating is a dislike.
     are_weights = named == "weights" and levels[0] >= 0
-    are_counts = named == "counts" or are_weights or _are_counts(levels, counts, named)
+    are_counts = named in ("counts", "durations") or are_weights or _are_counts(levels, counts, named)
     kind: Kind = options.kind or ("counts" if are_counts else "ratings")
     if kind != "ratings":
         beyond_doubt = named == "counts" and len(levels) == 1  # such as quantities that are all 1

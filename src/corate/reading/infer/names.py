@@ -98,6 +98,20 @@ _TITLES = (
 _KNOWN = {*_TITLES, "id", "genres"}
 _ROW_NUMBERS = {"", "id", "index", "row", "rowid", "no", "unnamed0", "序号", "编号"}
 _FACTS = "price cost amount total revenue year month week age gender zip rank position genre genres category tag tags"
+_CONTEXT = (
+    "device platform os browser country region city province continent store shop branch channel language lang locale"
+    " market segment tier gender sex age occupation daypart weekday zip zipcode postcode"
+)
+_OF_ITEMS = "item product sku origin original seller vendor supplier movie film video track book article"
+_CONSUMED = r"(watch|play|listen|view|read|dwell|stay|engag|spent|complet)\w*"
+_MEASURES = (
+    r"time|duration|sec(ond)?s?|s|m(illi)?s(ec(ond)?s?)?|millis|min(ute)?s?|hours?|percent(age)?|pct|ratio|fraction"
+)
+_DURATION = re.compile(
+    rf"(total )?({_CONSUMED} ?({_MEASURES}|progress)|({_MEASURES}) {_CONSUMED}|time on \w+"
+    rf"|duration|seconds|secs|minutes|ms)( in)?( ({_MEASURES}))?"
+    r"|dwell|progress|completion( rate)?|播放时长|观看时长|停留时长"
+)
 _ABOUT_OTHERS = {
     "rating": {"avg", "average", "mean", "imdb", "rating", "ratings", "vote", "helpful", "word", "stock"},
     "event": set(),
@@ -248,11 +262,24 @@ def roles_of(name: str, rank: int = 3) -> set[str]:
 
 
 def says_kind(name: str) -> str | None:
-    """Return whether a value column's name promises ratings, counts or weights."""
+    """Return whether a value column's name promises ratings, counts, durations or weights."""
+    if is_duration(name):
+        return "durations"
     if _words(name)[-1] in _WEIGHTS or "implicit" in _words(name):
         return "weights"
     found = match(name, "rating")
     return None if found is None else ("ratings", "ratings", "counts", None)[found.rank]
+
+
+def is_duration(name: str) -> bool:
+    """Say whether a name is like watch_time, ms_played, percent_watched or seconds."""
+    return _DURATION.fullmatch(" ".join(_words(name))) is not None
+
+
+def is_context(name: str) -> bool:
+    """Say whether a name is like device, store_id or age_band. A device's id is that of a visitor."""
+    words = set(_words(name))
+    return bool(words & set(_CONTEXT.split())) and not words & set(_OF_ITEMS.split()) and not is_visitor(name)
 
 
 def stands_for_a_user(name: str) -> bool:

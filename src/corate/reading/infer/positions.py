@@ -140,7 +140,8 @@ def _unexplained(choice: Choice) -> list[Column]:
     free = [column for column in choice.free() if not column.is_empty]
     if not choice.table.names:
         return free
-    return [each for each in free if not names.is_other_fact(each.name) and not names.roles_of(each.name, 2)]
+    free = [each for each in free if not names.is_other_fact(each.name) and not names.is_context(each.name)]
+    return [each for each in free if not names.roles_of(each.name, 2)]
 
 
 def time_by_cells(choice: Choice) -> None:
@@ -148,7 +149,7 @@ def time_by_cells(choice: Choice) -> None:
         choice.found["time"] = times[0]
 
 
-def _is_fact_about(item: Column, column: Column) -> bool:
+def is_fact_about(item: Column, column: Column) -> bool:
     """An item keeps its price or its category, where people's ratings of it differ."""
     repeats, same = column.repeats_with(item)
     if column.is_a_scale:
@@ -166,7 +167,7 @@ def values_by_position(choice: Choice, options: Options) -> None:
         if len(column.cells) < _FEW_ROWS:
             return True
         is_text = column.numbers == 0 and (len(column.distinct) > USUAL_TOP or column.is_alias_of(item))
-        return column.fullness >= 0.5 and not (column.is_all_zero or is_text or _is_fact_about(item, column))
+        return column.fullness >= 0.5 and not (column.is_all_zero or is_text or is_fact_about(item, column))
 
     time = choice["time"]
     all_numeric = [column for column in free if column.numbers >= 0.5]

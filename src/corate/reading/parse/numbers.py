@@ -47,6 +47,8 @@ def read_values(table: Table, batch: RowBatch, column: pl.Series, options: Optio
     """Return a column as float32, with NaN where a value is missing."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         numbers = column.cast(pl.Float32)
+    elif column.dtype == pl.Duration:
+        numbers = (column.dt.total_milliseconds() / 1000).cast(pl.Float32)
     elif column.dtype in TEXT_TYPES:
         numbers = _parse(table, batch, column.cast(pl.String), options, advice)
     else:
@@ -57,6 +59,14 @@ def read_values(table: Table, batch: RowBatch, column: pl.Series, options: Optio
         raise table.error(batch.line(row), f"the rating {shown(column[row])} is not a finite number.")
     marker = marker_value(options)
     return values if marker is None else np.where(values == np.float32(marker), np.float32("nan"), values)
+
+
+def _written_durations(texts: pl.Series) -> pl.Series:
+    """Read 1:02:03 and 2:03 as seconds, and 40% as 40."""
+    parts = texts.str.extract_groups(r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)$").struct.unnest().cast(pl.Float32)
+    hours, minutes, seconds = parts.get_columns()
+    percents = texts.str.extract(r"^([\d.]+) ?%$").cast(pl.Float32, strict=False)
+    return (3600 * hours.fill_null(0) + 60 * minutes + seconds).fill_null(percents)
 
 
 def _parse(table: Table, batch: RowBatch, texts: pl.Series, options: Options, advice: str) -> pl.Series:
@@ -85,6 +95,8 @@ def _parse(table: Table, batch: RowBatch, texts: pl.Series, options: Options, ad
         spelled = plain.str.replace(",", ".")
     missing = is_missing(plain, options)
     parsed = spelled.cast(pl.Float32, strict=False).set(missing, None)
+    if options.strengths:
+        parsed = parsed.fill_null(_written_durations(spelled))
     if len(bad := odd.filter(parsed.is_null() & ~missing)):
         if parts := _NUMBER_AND_UNIT.fullmatch(bad[0].strip()[:60]):
             advice = f"Write the number alone: {parts[1]}, without {shown(parts[2])}."

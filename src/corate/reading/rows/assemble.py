@@ -7,13 +7,15 @@ import polars as pl
 
 from corate.arrays import Doubles, Ints, Mask
 from corate.data.events import Events
+from corate.data.facts import Facts
 from corate.data.ids import Ids
 from corate.data.impressions import impressions_of
 from corate.data.log import Log
 from corate.data.ratings import Ratings, ReadAs, people_frame
 from corate.data.scale import Kind
 from corate.errors import CorateError
-from corate.reading.infer.names import roles_of, says_verb
+from corate.reading.infer.context import find_context
+from corate.reading.infer.names import is_context, roles_of, says_verb
 from corate.reading.options import ROLES, Options
 from corate.reading.parse.dates import LATEST
 from corate.reading.parse.times import Times
@@ -26,6 +28,7 @@ from corate.reading.table import Table
 from corate.wording import counted
 
 _FEW_ROWS = 20
+_NEARLY_ALWAYS = 0.95
 
 
 class NoEvents(CorateError):
@@ -37,7 +40,8 @@ class Assembly:
 
     def __init__(self, table: Table, columns: dict[str, int], options: Options) -> None:
         self.table, self.columns, self.options = table, columns, options
-        self.entries: Entries = collect(table, columns, options, is_log(table, columns))
+        context = find_context(table, columns, options)
+        self.entries: Entries = collect(table, columns, options, is_log(table, columns), context)
         if not self.entries.lines.rows:
             raise NoEvents(f"{table.name} has no rows of data.")
         self.rules = CleaningRules.of(Tally.of(self.entries), table, columns, options)
@@ -80,11 +84,27 @@ class Assembly:
             self.impressions = impressions_of(shown, n_users, len(self.entries.items))
             self._kept = np.flatnonzero(~is_shown).astype(np.int32) if self._kept is None else self._kept[~is_shown]
 
+    def _context(self, rows: Ints | None) -> list[pl.Series]:
+        """Return the columns of context, with a cell for each event."""
+        if self._kept is not None and self.entries.context:
+            rows = self._kept if rows is None else self._kept[rows]
+        return [cells if rows is None else cells.gather(rows) for cells in self.entries.context]
+
+    def _facts(self, events: Events, rows: Ints | None) -> tuple[Facts, Events]:
+        """Number the events' context. A column that was only guessed to be context may prove to be about the items."""
+        context = self._context(rows)
+        if self.options.context is None:
+            context = [cells for cells in context if is_context(cells.name) or not _is_about_items(cells, events)]
+        facts = Facts().with_columns(context, events.users()) if context else Facts()
+        return facts, events._replace(facts=facts.codes(context, events.size)) if facts.columns else events
+
     def frame(self) -> tuple[pl.DataFrame, Events]:
         """Sort the rows. Return them as `people_frame` does, and the events among them."""
-        users, events, _, kind = self.sort()
+        users, events, rows, kind = self.sort()
+        columns = [cells.cast(pl.String) for cells in self._context(rows)]
+        context = pl.DataFrame(columns).to_struct("context") if columns else None
         shown_as = next(iter(self.rules.shown), "")
-        return people_frame(users, self.entries.items, events, kind, self.impressions, shown_as), events
+        return people_frame(users, self.entries.items, events, kind, self.impressions, shown_as, context), events
 
     def build(self, like: float | None, times_unread: bool = False) -> Ratings | None:
         """Return the data set, or None if times that were not read have to decide between repeats."""
@@ -94,7 +114,8 @@ class Assembly:
         users, events, rows, kind = self.sort()
         if not events.size:
             raise NoEvents(f"{self.table.name} has only impressions. Add the clicks or purchases that they led to.")
-        ratings = Ratings.of(users, entries.items, events, kind, like, self.impressions)
+        facts, events = self._facts(events, rows)
+        ratings = Ratings.of(users, entries.items, events, kind, like, self.impressions, self.rules.meaning.unit)
         if len(ratings) < events.size:
             rivals = kind == "ratings" and events.has_rival_ratings()
             if times_unread and (rivals or events.kinds is not None):
@@ -111,7 +132,7 @@ class Assembly:
         if entries.titles is not None:
             ratings = ratings.with_catalog(titles_of(ratings.items, entries.titles))
         ratings = replace(ratings, cancelled=cancelled, zoned_times=has_zoned_times(self.table, self.columns))
-        ratings = replace(ratings, read_as=self._read_as())
+        ratings = replace(ratings, read_as=self._read_as(), facts=facts)
         verb = says_verb(self.table.names, kind)
         return replace(ratings, findings=tuple(self.findings), event_roles=self.options.events, verb=verb)
 
@@ -173,6 +194,19 @@ class Assembly:
             if _other_ratings_win(events, rows, np.nan_to_num(swapped[rows], nan=-LATEST)):
                 problem = f"{self.table.name}: {times.ambiguity}, which decides between repeated ratings"
                 raise CorateError(f"{problem}. Give --dates dmy or --dates mdy.")
+
+
+def _is_about_items(cells: pl.Series, events: Events) -> bool:
+    """Say whether an item nearly always has the same value, and a user does not."""
+    codes = cells.to_physical().fill_null(0).to_numpy()
+
+    def agreement(keys: Ints) -> float:
+        one_code = np.zeros(keys.max() + 1, codes.dtype)
+        one_code[keys] = codes
+        n_keys = int(np.count_nonzero(np.bincount(keys)))
+        return (int(np.count_nonzero(one_code[keys] == codes)) - n_keys) / max(len(keys) - n_keys, 1)
+
+    return agreement(events.items) > _NEARLY_ALWAYS > agreement(events.users())
 
 
 def _other_ratings_win(events: Events, rows: Ints, seconds: Doubles) -> bool:

@@ -10,11 +10,13 @@ from corate.arrays import Floats, Longs, Mask
 from corate.data.ids import Ids
 from corate.data.kinds import MOST_KINDS, EventKind, Treatment, find_kind, kind_key, role_of
 from corate.data.log import SHOWN, Log
-from corate.data.scale import Kind, as_written
+from corate.data.scale import Kind, as_written, usual_value
 from corate.errors import CorateError, unknown
 from corate.kernels import ingest
 from corate.reading.infer import names
+from corate.reading.infer.evidence import columns_of
 from corate.reading.infer.meaning import Meaning, interpret
+from corate.reading.infer.positions import is_fact_about
 from corate.reading.options import Options
 from corate.reading.rows.entries import Entries, is_log
 from corate.reading.rows.orders import count_checkouts
@@ -24,6 +26,8 @@ from corate.wording import shown
 # Called with a sentence that holds {rows} and {where}, and with the rows that it is about.
 Note = Callable[[str, Mask], None]
 _BLANK = "unspecified"
+_LEAST_UNIT_WITH_KINDS = 2  # with kinds, values under 1 stand for roles
+_AT_ONCE = 1e-3  # a duration of 0, in units
 _GUEST_IDS = (0, -1)  # shops give all guests one of these, which then has far more orders than anyone
 
 
@@ -111,7 +115,9 @@ class CleaningRules(NamedTuple):
         meaning = _meaning(tally, table, columns, options, findings)
         is_status = "event" in columns and bool(table.names) and names.is_status(table.names[columns["event"]])
         roles = _roles(list(tally.kinds), options, "goal" if is_status else "interest", findings)
-        has_returns = meaning.kind == "counts" and tally.ends[0] < 0
+        if meaning.unit and not any(map(names.is_purchase, roles)):
+            roles |= dict.fromkeys(_measured_interests(tally, roles, options), "goal")
+        has_returns = meaning.kind == "counts" and tally.ends[0] < 0 and not meaning.unit
         if has_returns:
             roles = roles or {"purchase": role_of("purchase", options.events) or "goal"}
             roles.setdefault("return", role_of("return", options.events) or "against")
@@ -135,6 +141,13 @@ class CleaningRules(NamedTuple):
             finds_checkouts,
             findings,
         )
+
+
+def _measured_interests(tally: Tally, roles: dict[str, Treatment], options: Options) -> list[str]:
+    """Return the kinds such as `view` that have durations. Those say how much they mean, unless --events does."""
+    given = {kind_key(name) for name, _ in options.events}
+    measured = [name or _BLANK for name, (_, highest) in tally.kinds.items() if highest > 0]
+    return [name for name in measured if roles[name] == "interest" and kind_key(name) not in given]
 
 
 def _vocabulary(roles: dict[str, Treatment], table: Table) -> tuple[EventKind, ...]:
@@ -165,6 +178,8 @@ def _meaning(tally: Tally, table: Table, columns: dict[str, int], options: Optio
             raise CorateError(f"{problem}. If it has, name it with --columns rating=NAME.")
         return Meaning("events")
     label = table.label(columns["rating"])
+    if options.unit:
+        return Meaning("counts", unit=options.unit)
     if not options.kind and np.isnan(tally.ends[0]) and is_log(table, columns):
         findings.append(f"{label} is empty, so each row is one event.")
         return Meaning("events")
@@ -177,10 +192,24 @@ def _meaning(tally: Tally, table: Table, columns: dict[str, int], options: Optio
     if are_shares and table.names and (named is None or name.lower().endswith("score")):
         named = "weights"
     meaning = interpret((tally.levels, tally.counts), options, named)
+    if meaning.kind == "counts" and (options.strengths or (not options.kind and _are_graded(named, table, columns))):
+        unit = usual_value(tally.levels, tally.counts)
+        if unit >= _LEAST_UNIT_WITH_KINDS or not tally.kinds:
+            taken = f"Took {label} as how much each item was liked, where {unit:,.3g} is usual"
+            findings += [] if options.kind else [f"{taken}; --kind counts or --kind ratings overrides."]
+            return meaning._replace(unit=unit)
     if meaning.guessed_counts and (named != "counts" or not is_log(table, columns)):
         findings.append(counts_finding(tally.ends))
     blanks = tally.counts[np.isnan(tally.levels)].sum()
     return meaning._replace(mostly_missing=2 * blanks > tally.counts.sum())
+
+
+def _are_graded(named: str | None, table: Table, columns: dict[str, int]) -> bool:
+    """In an order, or where each item has its own, a weight is in kilograms."""
+    if named not in ("durations", "weights") or "basket" in columns:
+        return False
+    sample = columns_of(table)
+    return named == "durations" or not is_fact_about(sample[columns["item"]], sample[columns["rating"]])
 
 
 def _roles(found: list[str], options: Options, otherwise: Treatment, findings: list[str]) -> dict[str, Treatment]:
@@ -281,11 +310,20 @@ class _Cleaning:
         if self.rules.shown and log.kinds is not None:
             self._spared = log.kinds == SHOWN
             log.values[self._spared] = np.nan
-        if self.rules.kind == "counts":
+        if self.rules.meaning.unit:
+            self.settle_strengths(log.values, self.rules.meaning.unit)
+        elif self.rules.kind == "counts":
             self.settle_counts(log.values)
         else:
             self.settle_ratings(log.values)
         self._spared = None
+
+    def settle_strengths(self, values: Floats, unit: float) -> None:
+        """Someone who left at once has still seen the item."""
+        unmeasured = np.isnan(values) | (values < 0)
+        self.note("Counted {rows} with no duration or weight as usual{where}.", unmeasured & self.has_role("goal"))
+        values[unmeasured] = unit
+        values[values == 0] = _AT_ONCE * unit
 
     def settle_counts(self, values: Floats) -> None:
         log, returns = self.log, self.rules.returns

@@ -1,7 +1,7 @@
 """Collect a table's rows as numbers, a batch at a time, so that its text is never held whole."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,7 @@ from corate.reading.rows.accounts import join_visitors
 from corate.reading.rows.orders import REVERSALS, complete_orders, with_reversals
 from corate.reading.rows.titles import count_titles, join_counts
 from corate.reading.table import Lines, RowBatch, Table, joined
+from corate.reading.users import cell_texts
 
 _ID_ROLES = ("user", "item", "event", "basket", "session", "visitor")
 _FEW_ROWS = 10_000
@@ -46,6 +47,7 @@ class Entries:
     baskets: Ids | None = None
     sessions: Ids | None = None
     titles: pl.DataFrame | None = None  # how many rows have each item and title
+    context: list[pl.Series] = field(default_factory=list)
 
 
 def _number_types(table: Table, columns: dict[str, int], options: Options) -> dict[int, pl.DataType]:
@@ -118,9 +120,13 @@ def _do_all(jobs: Sequence[Callable[[], None]], side_by_side: bool) -> None:
 class _Collector:
     """The columns that have a role, as far as they have been read."""
 
-    def __init__(self, table: Table, columns: dict[str, int], options: Options, of_log: bool) -> None:
+    def __init__(
+        self, table: Table, columns: dict[str, int], options: Options, of_log: bool, context: dict[str, int]
+    ) -> None:
         self._table, self._columns, self._options, self._of_log = table, columns, options, of_log
-        self.wanted = sorted(set(columns.values()))
+        self.wanted = sorted({*columns.values(), *context.values()})
+        self._context_columns = context
+        self._context: dict[str, list[pl.Series]] = {name: [] for name in context}
         self._has_reversals = bool(set(REVERSALS) & set(columns))
         self._allows_blanks = of_log and options.blank_ids != "error"
         # An order or a visit may stand for the user, and its column is then read once.
@@ -154,6 +160,9 @@ class _Collector:
         roles = [role for role in (*self._ids, "rating", "time", "list", "position", "title") if role in cells]
         has_text = any(column.dtype == pl.String for column in batch.columns)
         _do_all([partial(self._add_column, role, batch, cells) for role in roles], has_text and size > _FEW_ROWS)
+        for name, at in self._context_columns.items():
+            texts = cell_texts(batch.columns[self.wanted.index(at)], self._table)
+            self._context[name].append(texts.cast(pl.Categorical))
 
     def _cells_by_role(self, batch: RowBatch) -> dict[str, pl.Series]:
         return {role: batch.columns[self.wanted.index(at)] for role, at in self._columns.items()}
@@ -208,6 +217,7 @@ class _Collector:
         if not lines.rows:
             return entries
 
+        entries.context = [pl.concat(parts, rechunk=True).alias(name) for name, parts in self._context.items()]
         found |= {role: (users, user_of_row.copy()) for role in self._like_user}
         if "basket" in found:
             entries.baskets, log.baskets = found["basket"]
@@ -226,11 +236,15 @@ class _Collector:
         return entries
 
 
-def collect(table: Table, columns: dict[str, int], options: Options, of_log: bool) -> Entries:
+def collect(
+    table: Table, columns: dict[str, int], options: Options, of_log: bool, context: dict[str, int] | None = None
+) -> Entries:
     """Read the columns that have a role. With no user column, all rows are one visitor's."""
     if "rating" in columns:
         check_points(table, table.sample[columns["rating"]], options)
-    collector = _Collector(table, columns, options, of_log)
+        if table.names and names.is_duration(table.names[columns["rating"]]):
+            options = replace(options, strengths=True)
+    collector = _Collector(table, columns, options, of_log, context or {})
     for batch in table.batches(collector.wanted, _number_types(table, columns, options)):
         collector.add(batch)
     return collector.finish()

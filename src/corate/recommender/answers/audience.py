@@ -69,7 +69,7 @@ def audience(pipeline: Pipeline, item: int, query: Query, exclude_users: Any) ->
     if query.mode == "trending":
         raise CorateError("Mode trending is the same for anyone, so it has no audience. Use for-you, next or again.")
     ids, profiles = pipeline.people.everyone()
-    profiles = pipeline.at_moment(profiles, query)
+    profiles = pipeline.as_asked(profiles, query)
     scorer = pipeline.models.scorer(query.mode, query.include_seen)
 
     is_open = _open_users(pipeline, profiles, item, query)

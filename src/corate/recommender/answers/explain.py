@@ -6,13 +6,16 @@ import polars as pl
 from corate.data.feedback import Profiles
 from corate.recommender.answers.tables import frame_of, named, with_nulls
 from corate.recommender.pipeline import Pipeline
+from corate.recommender.ranking.newcomers import Newcomers
 from corate.recommender.request.query import Query
 
 
 def explain(pipeline: Pipeline, profile: Profiles, item: int, query: Query) -> pl.DataFrame:
     scorer = pipeline.models.scorer(query.mode, query.include_seen)
     scorer = scorer if scorer.known_entries(profile.rows).size else pipeline.models.for_anyone
-    terms = scorer.terms(pipeline.at_moment(profile, query), np.zeros(1, np.int32), np.array([item], np.int32))
+    profile = pipeline.as_asked(profile, query)
+    newcomers = Newcomers.among(profile, pipeline.models, query.mode)
+    terms = (newcomers or scorer).terms(profile, np.zeros(1, np.int32), np.array([item], np.int32))
     parts = terms.contributions.keep(terms.contributions.values != 0)
     order = np.lexsort((parts.indices, -parts.values))
     if terms.axis == "item":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from corate.arrays import Doubles, Ints, Longs, Mask
+from corate.arrays import Codes, Doubles, Ints, Longs, Mask
 from corate.data.events import Events
 from corate.data.feedback import Moment, Profiles
 from corate.data.ids import id_text
@@ -39,6 +39,7 @@ class _Given(NamedTuple):
     kind_names: list[Any]  # None is the first goal
     kinds: Ints  # places in `kind_names`
     baskets: Ints | None
+    facts: Codes | None = None
 
 
 class HistoryBuilder:
@@ -62,7 +63,8 @@ class HistoryBuilder:
         shown = [each.impressions for each in histories if each.impressions is not None]
         impressions = Events.stack(shown) if shown else None
         rows = Rows(indptr, items, values, width)
-        return Profiles(rows, users, events, cart=histories[0].cart, impressions=impressions)
+        facts = self._ratings.facts.of_users([each.user for each in histories])
+        return Profiles(rows, users, events, cart=histories[0].cart, impressions=impressions, facts=facts)
 
     def of_rated(self, rated: Any, strict: bool) -> History:
         """Build a visitor's set of ratings. If `strict`, an unknown item is an error."""
@@ -127,12 +129,19 @@ class HistoryBuilder:
         return table["event"].is_in(shown).fill_null(False).to_numpy() if shown else None
 
     def of_table(
-        self, table: pl.DataFrame, indptr: Longs, items: Ints, moment: Moment, vocabulary: tuple[EventKind, ...] = ()
+        self,
+        table: pl.DataFrame,
+        indptr: Longs,
+        items: Ints,
+        moment: Moment,
+        vocabulary: tuple[EventKind, ...] = (),
+        facts: Codes | None = None,
     ) -> Events:
         """Return the rows of `read_events` as events. `items` has their numbers, and `indptr` each user's rows."""
         if (is_shown := self._shown_rows(table)) is not None:
             kept = np.flatnonzero(~is_shown)
             table, indptr, items = table[kept], kept.searchsorted(indptr), items[kept]
+            facts = None if facts is None else facts[kept]
         values = np.full(len(table), _UNSTATED)
         if "rating" in table and self._data.scale.kind != "events":
             values = table["rating"].to_numpy()
@@ -147,7 +156,7 @@ class HistoryBuilder:
             kind_names = table["event"].unique(maintain_order=True).to_list()
             kinds = table["event"].cast(pl.Enum(kind_names)).to_physical().to_numpy()
         baskets = table["basket"].to_numpy().astype(np.int32) if "basket" in table else None
-        return self._conformed(_Given(indptr, items, values, times, kind_names, kinds, baskets), vocabulary)
+        return self._conformed(_Given(indptr, items, values, times, kind_names, kinds, baskets, facts), vocabulary)
 
     def joined(self, old: Events, new: Events) -> Events:
         """Return `old.followed_by(new)`. Where times only order each user's own events, they are counted anew."""
@@ -225,7 +234,7 @@ class HistoryBuilder:
         shape, scale = self._data.shape, self._data.scale
         places, vocabulary = self._placed(given.kind_names if len(given.items) else [], vocabulary or shape.vocabulary)
         kinds = places[given.kinds]
-        events = Events(given.indptr, given.items, self._width(given.items), baskets=given.baskets)
+        events = Events(given.indptr, given.items, self._width(given.items), baskets=given.baskets, facts=given.facts)
         if scale.kind != "events":
             roles = [kind.role for kind in vocabulary] or ["goal"]
             unstated = np.array([unstated_value(scale, role) for role in roles])

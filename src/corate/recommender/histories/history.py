@@ -30,5 +30,7 @@ class History(NamedTuple):
         shown = None if self.impressions is None else ("impressions", self.impressions.times is None)
         if (events := self.events) is None:
             return shown
-        lacking = tuple(column is None for column in (events.values, events.times, events.kinds, events.baskets))
+        lacking = tuple(
+            column is None for column in (events.values, events.times, events.kinds, events.baskets, events.facts)
+        )
         return lacking, events.vocabulary, self.cart, shown

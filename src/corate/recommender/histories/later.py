@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from corate.arrays import Ints
+from corate.arrays import Codes, Ints
 from corate.data.events import named_basket
+from corate.data.facts import context_of, overlaid
 from corate.data.ids import Ids
 from corate.data.items import Items
 from corate.data.later_log import LaterLog, NewIds, Run
@@ -34,6 +35,14 @@ def _basket_numbers(table: pl.DataFrame) -> Ints:
     return np.array([named.get(name, step) for name, step in steps], np.int32)
 
 
+def _facts_of(table: pl.DataFrame, ratings: Ratings) -> Codes | None:
+    """Return each row's context, and where that is blank its user's own facts."""
+    facts = ratings.facts
+    if not facts.columns:
+        return None
+    return overlaid(facts.of_users(table["user"]), facts.codes(context_of(table), len(table)))
+
+
 def numbered_run(
     table: pl.DataFrame, ratings: Ratings, items: Items, stored: StoredUsers, histories: HistoryBuilder
 ) -> tuple[LaterLog, Run]:
@@ -57,7 +66,7 @@ def numbered_run(
     users, starts = np.unique(table["owner"].to_numpy(), return_index=True)
     indptr = np.append(starts, len(table))
     numbers = table["number"].to_numpy(writable=True)
-    events = histories.of_table(table, indptr, numbers, None, later.vocabulary)
+    events = histories.of_table(table, indptr, numbers, None, later.vocabulary, _facts_of(table, ratings))
     impressions = histories.impressions_of_table(table, indptr, numbers, None)
     if data.shape.clock == "order":
         events = events._replace(times=None)

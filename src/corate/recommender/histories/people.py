@@ -9,6 +9,7 @@ import polars as pl
 
 from corate.arrays import Ints
 from corate.data.events import Events
+from corate.data.facts import context_of, latest_known
 from corate.data.feedback import Feedback, Moment, Profiles
 from corate.data.ids import Ids, as_ids, id_text, typed_like, valid_text
 from corate.data.ratings import Ratings
@@ -81,7 +82,9 @@ class PeopleFinder:
         history, cart = options.get("history"), options.get("cart")
         named = sum(given is not None for given in (user, users, rated, visitors))
         has_visit = history is not None or cart is not None
-        if named > 1 or not (named or has_visit or options.get("mode") == "trending"):
+        if named > 1 or not (
+            named or has_visit or options.get("mode") == "trending" or options.get("context") is not None
+        ):
             raise CorateError(
                 "Say who this is for, in one way: user, users, visitors, or a visitor's rated, history or cart."
             )
@@ -95,7 +98,7 @@ class PeopleFinder:
             raise CorateError("A history or a cart belongs to one person. For several, give a table as visitors.")
         if users is not None:
             user = users[0]
-            if not self.knows(user):
+            if not self.knows(user) and not self._has_facts(user):
                 log.warning("Unknown user %r: only the given items count.%s", user, self._ratings.users.hint(user))
         return self._alone(self.visit(user, rated, history, cart, moment, strict=True))
 
@@ -142,22 +145,31 @@ class PeopleFinder:
 
     def everyone(self) -> People:
         """Return the users who have an id. Guests get no list."""
-        return People(*self._stored.everyone())
+        return self._with_own_facts(*self._stored.everyone())
+
+    def _with_own_facts(self, ids: pl.Series, profiles: Profiles) -> People:
+        facts = self._ratings.facts.of_users(ids)
+        return People(ids, profiles if facts is None else profiles._replace(facts=facts))
+
+    def _has_facts(self, user: Any) -> bool:
+        facts = self._ratings.facts.of_users([user])
+        return facts is not None and bool(facts.any())
 
     def users(self, users: list[Any]) -> People:
         """Look users up, each once, with a notice for those that are unknown."""
         fitted = self._ratings.users
         if len(users) == 1 and (number := fitted.find(users[0])) >= 0:
-            return People(fitted.values.slice(number, 1), self._stored.profile(number))
+            return self._with_own_facts(fitted.values.slice(number, 1), self._stored.profile(number))
         names = list(dict.fromkeys(text_ids(users).to_list()))
         numbers = np.array([self._stored.find(name) for name in names], np.int32)
         strangers = [names[at] for at in np.flatnonzero(numbers < 0).tolist()]
-        if strangers and log.isEnabledFor(logging.WARNING):  # a hint is costly
+        unknown = [name for name in strangers if not self._has_facts(name)]
+        if unknown and log.isEnabledFor(logging.WARNING):  # a hint is costly
             message = "Unknown user %s: with no history to go by, the answer is the same as for anyone.%s"
-            log.warning(message, some_of(strangers), fitted.hint(strangers[0]))
+            log.warning(message, some_of(unknown), fitted.hint(unknown[0]))
         all_fitted = not strangers and numbers.max(initial=-1) < fitted.named
         ids = fitted.take(numbers) if all_fitted else typed_like(text_ids(names), fitted.values)
-        return People(ids, self._stored.profiles(numbers))
+        return self._with_own_facts(ids, self._stored.profiles(numbers))
 
     def visitors(self, given: Any, moment: Moment) -> People:
         """Read several histories. Their users are visitors, even where an id is also a stored user's."""
@@ -178,16 +190,18 @@ class PeopleFinder:
     def _of_table(self, source: Any, moment: Moment) -> People:
         ratings = self._ratings
         roles = dict(ratings.event_roles) | {kind.name: kind.role for kind in ratings.feedback.shape.vocabulary}
-        table = read_events(source, events=roles or None)
+        table = read_events(source, events=roles or None, fitted=ratings)
         ids = table["user"].unique(maintain_order=True)
         indptr = np.searchsorted(table["user"].rle_id().to_numpy(), np.arange(len(ids) + 1))
         items = self._catalog.find_all(table["item"], strict=False)
-        if lost := table["item"].filter(items < 0).unique(maintain_order=True).to_list():
+        if lost := table["item"].filter(items < 0).drop_nulls().unique(maintain_order=True).to_list():
             log.warning("Skipped %s of the visitors' histories: %s.", counted(len(lost), "unknown item"), some_of(lost))
         events = self._histories.of_table(table, indptr, items, moment)
         profiles = self._profiles(self._histories.joined(Events.empty(len(ids), 0), events))
         impressions = self._histories.impressions_of_table(table, indptr, items, moment)
-        return People(ids, profiles._replace(impressions=impressions))
+        context = context_of(table)
+        facts = latest_known(ratings.facts.codes(context, len(table)), indptr) if context else None
+        return People(ids, profiles._replace(impressions=impressions, facts=facts))
 
     def _profiles(self, events: Events) -> Profiles:
         rows = events.aggregate(self._ratings.feedback.scale.kind)

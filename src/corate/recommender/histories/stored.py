@@ -31,7 +31,11 @@ def taken(profiles: Profiles, numbers: Ints) -> Profiles:
     rows = found.rows._replace(indptr=with_gaps(found.rows.lengths))
     events = None if found.events is None else found.events._replace(indptr=with_gaps(found.events.lengths))
     shown = found.impressions and found.impressions._replace(indptr=with_gaps(found.impressions.lengths))
-    return Profiles(rows, users, events, impressions=shown)
+    facts = None
+    if found.facts is not None:
+        facts = np.zeros((len(numbers), found.facts.shape[1]), np.uint16)
+        facts[known] = found.facts
+    return Profiles(rows, users, events, impressions=shown, facts=facts)
 
 
 def profile_width(data: Feedback, n_items: int, items: Ints) -> int:

@@ -17,7 +17,7 @@ _USUAL_TOPS = (5, 10, 100)
 def unstated_value(scale: Scale, role: str) -> float:
     """Return the value of an event that has none. Among ratings a view is unrated, and a dislike is the lowest."""
     if scale.kind != "ratings":
-        return 1.0
+        return scale.unit or 1.0
     return {"goal": scale.high, "against": scale.low}.get(role, math.nan)
 
 
@@ -48,6 +48,8 @@ def checked_value(data: Feedback, value: Any, item: Any) -> float:
     if not abs(number) < 1e18:
         raise CorateError(f"The rating of {item!r} must be a number, not {value!r}.")
     if scale.kind != "ratings":
+        if number == 0 and scale.unit:  # they left at once
+            return scale.unit / 1000
         if number <= 0:
             raise CorateError(f"This data holds {scale.kind}, so the value for {item!r} must be above 0, not {value}.")
         return number if scale.kind == "counts" else 1.0

@@ -10,8 +10,10 @@ from corate.data.feedback import Profiles
 from corate.kernels.rows import Rows
 from corate.models.base import Scores
 from corate.recommender.ranking.modes import Models, ModeScorer, Scope
+from corate.recommender.ranking.newcomers import Newcomers
 from corate.recommender.ranking.ranked import ATTRIBUTES, RankedList
 from corate.recommender.ranking.selection import Picked, Selector, scores_at
+from corate.recommender.reasons.facts import tell_facts
 from corate.recommender.reasons.reasoner import Reasoner
 from corate.recommender.request.query import Query
 from corate.recommender.request.request import Request
@@ -47,6 +49,10 @@ def ranked_list(
         for row in _near_ties(grid):
             alone = _best_items(models, selector, query, profiles.slice(row, row + 1), scope.row(row))
             grid.put(slice(row, row + 1), alone)
+    newcomers = Newcomers.among(profiles, models, query.mode)
+    if newcomers is not None:
+        for some in newcomers.batches():
+            grid.items[some], grid.scores[some] = selector.pick(newcomers, profiles.take(some), scope.take(some)).top
 
     rows, ranks, (items, scores, evidence, sources) = _page(grid, query)
     predicted = reasons = None
@@ -54,6 +60,8 @@ def ranked_list(
         predicted = models.pairs(profiles, rows, items).predict(models.fitted).values
     if query.why:
         reasons = reasoner.reasons(scorer, profiles, rows, items, evidence, sources == ATTRIBUTES)
+        if newcomers is not None:
+            tell_facts(reasons, newcomers, reasoner.facts, profiles, rows, items)
     return RankedList(request.height, rows, ranks, items, scores, sources, predicted, reasons)
 
 

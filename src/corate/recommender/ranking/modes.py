@@ -14,6 +14,7 @@ from corate.kernels.blas import serial_blas
 from corate.kernels.rows import Rows, first_columns, starts_of
 from corate.models.base import Fitted, Model, Scores, Selection, Terms
 from corate.models.baseline import Baseline, FittedBaseline
+from corate.models.context.model import FactLifts
 from corate.models.popular import Popular
 from corate.models.repeat import Repeat
 from corate.models.trending import Trending
@@ -26,6 +27,7 @@ _FALLBACKS: dict[str, Model] = {
     "baseline": Baseline(),
     "trending": Trending(),
     "repeat": Repeat(),
+    "facts": FactLifts(),
 }
 _STAND_INS = {"again": "repeat", "trending": "trending"}  # the fallback for a mode that the model lacks
 _NEEDS: dict[Mode, str] = {
@@ -177,6 +179,11 @@ class Models:
         own = self.fitted.modes
         return tuple(mode for mode in MODES if mode in own or (self._data_allows(mode) and self._file_allows(mode)))
 
+    @property
+    def has_facts(self) -> bool:
+        events = self.data.events
+        return "facts" in self.fallbacks if self.sealed else events is not None and events.facts is not None
+
     def parts(self) -> dict[str, Fitted[Any]]:
         """Return the model and every fallback that it may need, by name."""
         needed = {
@@ -184,6 +191,7 @@ class Models:
             "baseline": self.data.scale.kind == "ratings",
             "trending": "trending" in self.modes and "trending" not in self.fitted.modes,
             "repeat": "again" in self.modes and "again" not in self.fitted.modes,
+            "facts": self.has_facts,
         }
         return {"fitted": self.fitted} | {name: self.fallback(name) for name in needed if needed[name]}
 

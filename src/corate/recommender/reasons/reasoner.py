@@ -75,7 +75,7 @@ class Reasoner:
 
     def __init__(self, ratings: Ratings, items: Items, models: Models) -> None:
         self._ratings, self._items, self._models = ratings, items, models
-        self._scale = ratings.feedback.scale
+        self._scale, self.facts = ratings.feedback.scale, ratings.facts
         self._label = lru_cache(_REMEMBERED)(items.label)
         self._sentence = lru_cache(_REMEMBERED)(self._new_sentence)
 

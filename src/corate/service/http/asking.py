@@ -73,7 +73,7 @@ def person(pipeline: Pipeline, asked: Who, stored: History | None) -> History:
     if rated is None and history is None and cart is None:
         if stored is not None:
             return stored
-        if asked.mode != "trending" and not isinstance(asked, ListRequest):
+        if asked.mode != "trending" and not asked.context and not isinstance(asked, ListRequest):
             raise CorateError("Say who this is for: give user, history, cart, or a visitor's ratings as rated.")
         rated = []
     return pipeline.people.visit(stored, rated, history, cart, moment(pipeline, asked))

@@ -131,7 +131,7 @@ def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | 
             row.user,
             item,
             when,
-            value=row.count or 1.0,
+            value=row.count or view.recommender.ratings.feedback.scale.unit or 1.0,
             event=row.event,
             role=role,
             basket=row.basket,

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from corate.data.facts import parsed_contexts
 from corate.data.ratings import Ratings
 from corate.reading.checked import CheckedEvents
 from corate.recommender import Recommender
@@ -116,6 +117,8 @@ class Learner:
             basket="index",
             basket_id="basket",
         )
+        if "context" in posts and ratings.facts.columns:
+            table = table.with_columns(parsed_contexts(posts["context"]))
         return CheckedEvents(table.sort("person", maintain_order=True))
 
     def rehearsal(self, learned: Learned) -> Learned:

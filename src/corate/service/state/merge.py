@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
+from corate.data.facts import parsed_contexts
 from corate.data.ids import Ids, plain_integers
 from corate.data.items import Items
 from corate.data.kinds import EventKind, place_kind
@@ -62,6 +64,7 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
     changes, shown = impressions.split_impressions(spelled_as_source(changes, ratings))
     posted, replaced = standing(in_source_terms(changes, ratings, vocabulary))
     del changes
+    ratings = _without_erased_facts(ratings, store.identity, erasures)
     source = _source_rows(ratings)
     id_types: Any = {name: _common_type(pl.concat([posted[name], shown[name]]), source[name].dtype) for name in _PAIR}
     source, posted = source.cast(id_types), posted.cast(id_types)
@@ -105,9 +108,11 @@ def _with_rows(
         like=ratings.like,
         vocabulary=tuple(vocabulary) if "event" in rows else (),
         impressions=shown,
+        facts=ratings.facts,
+        unit=ratings.feedback.scale.unit,
     )
     # A finding may quote a deleted user, and only its owner may read a store.
-    ratings = replace(ratings, findings=(), cancelled=None, readers=Readers())
+    ratings = replace(ratings, findings=(), cancelled=None, facts=new.facts, readers=Readers())
     return replace(ratings, users=new.users, items=new.items, feedback=new.feedback, catalog=new.catalog)
 
 
@@ -136,6 +141,14 @@ def _erased_users(users: Ids, identity: str, erasures: dict[int, Erasure]) -> pl
     return pl.DataFrame({"user": users.values.gather(erased).cast(pl.String), "until": until})
 
 
+def _without_erased_facts(ratings: Ratings, identity: str, erasures: dict[int, Erasure]) -> Ratings:
+    """A user may have facts and no event."""
+    if not erasures or not ratings.facts.layers:
+        return ratings
+    erased = _erased_users(Ids(ratings.facts.user_ids().sort()), identity, erasures)
+    return replace(ratings, facts=ratings.facts.without_users(erased["user"]))
+
+
 def _with_id_types(frame: pl.DataFrame, id_types: dict[str, Any]) -> pl.DataFrame:
     """Turn text ids into integers where the source has those. Any other text becomes null, and joins nothing."""
     integers = {name: dtype for name, dtype in id_types.items() if name in frame and dtype != pl.String}
@@ -154,12 +167,13 @@ def _split_hidden(source: pl.DataFrame, writes: pl.DataFrame, is_later: pl.Expr)
 
 def _source_rows(ratings: Ratings) -> pl.DataFrame:
     """Return the events as user, item, event, amount, time, basket (its id) and step. What they lack is null."""
-    events, frame = ratings.feedback.log, ratings.to_events()
+    events, frame = ratings.feedback.log, ratings.to_events(context=True)
     basket_ids: Any = pl.lit(None, pl.String)
     if events.baskets is not None and ratings.basket_ids is not None:
         basket_ids = ratings.basket_ids.gather(events.baskets)
     return frame.select(
         *_PAIR,
+        cs.by_name("context", require_all=False),
         event=pl.lit(0, pl.UInt8) if events.kinds is None else pl.Series(events.kinds),
         amount=pl.col("rating") if "rating" in frame else pl.lit(1, pl.Float32),
         time=pl.col("time") if "time" in frame else pl.lit(None, pl.Int64),
@@ -203,6 +217,7 @@ def in_source_terms(changes: pl.DataFrame, ratings: Ratings, vocabulary: list[Ev
         "time",
         "basket",
         "known",
+        "context",
         event="kind",
         amount=amounts[ratings.feedback.scale.kind].cast(pl.Float32),
     )
@@ -236,5 +251,7 @@ def _together(source: pl.DataFrame, posted: pl.DataFrame, ratings: Ratings) -> p
         columns.append("event")
     if events.baskets is not None or posted["basket"].count():
         columns.append("step")
-    frame = pl.concat([source.select(columns), posted.select(columns)])
+    source = source.select(*columns, cs.by_name("context", require_all=False))
+    posted = posted.select(*columns, parsed_contexts(posted["context"]))
+    frame = pl.concat([source, posted], how="diagonal_relaxed")
     return frame.rename({"amount": "rating", "step": "basket"}, strict=False)

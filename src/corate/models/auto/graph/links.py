@@ -87,6 +87,8 @@ def _log(events: Events, encoding: Encoding, scale: Scale, now: int, repeats: Fl
     weights = repeats**-0.5 * user_weights.astype(np.float32).repeat(lengths)
     if scale.kind == "ratings" and events.values is not None:
         weights *= np.maximum(taste(scale, events.values), 0.05)
+    elif scale.unit:
+        weights *= encoding.strengths(events, scale)
     weights[classes == AGAINST] = 0.01
     steps = np.cumsum(events.step_starts(), dtype=np.int32)
     if encoding.unit and events.times is not None:

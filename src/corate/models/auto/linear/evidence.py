@@ -61,7 +61,10 @@ def taste(scale: Scale, values: Floats, curve: TasteCurve = CURVE) -> np.ndarray
 
     Ratings: 0.35 + 0.65·tanh(0.8 + 0.4·(r − liked level) / spread); 0.6 if seen but not rated; 1 if all are equal.
     Counts and events: 1 + 0.5·tanh(ln((1 + count) / (1 + mean count)) / 2); INTEREST and AGAINST as they are.
+    Durations and weights: their preference.
     """
+    if scale.unit:
+        return scale.preference(values)
     if not scale.spread:
         return np.ones_like(values)
     if scale.kind != "ratings":

@@ -1,0 +1,1 @@
+"""What facts about a request or a user say about the items."""
