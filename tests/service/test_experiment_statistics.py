@@ -82,12 +82,13 @@ def experiment(*arms):
 def test_the_verdict_is_a_sentence():
     won = judged(experiment("a", "b"), moments_of(CONTROL, BETTER[:3000]))
     assert (won.verdict, won.warning) == ("b", None)
-    assert won.summary.startswith("b wins: it brings about 7.") and "more revenue for each user than a" in won.summary
+    assert won.summary.startswith("'b' wins: it brings about 7.")
+    assert "more revenue for each user than 'a'" in won.summary
     lost = judged(experiment("a", "b"), moments_of(BETTER, CONTROL))
     assert lost.verdict == "a" and "less revenue" in lost.summary
     assert "do not fit" in lost.warning
     mixed = judged(experiment("a", "b", "c"), moments_of(BETTER, BETTER, CONTROL))
-    assert mixed.verdict is None and mixed.summary.endswith("c does worse than a.")
+    assert mixed.verdict is None and mixed.summary.endswith("'c' does worse than 'a'.")
     nothing = judged(experiment("a", "b"), moments_of(CONTROL * [0, 1, 1], BETTER))
     assert (nothing.verdict, nothing.arms[1].high) == ("b", None)
 

@@ -250,7 +250,7 @@ def test_the_command_line_gives_the_same_rows(start):
     show(site, "ann")
     rows = get(site, "results", by="day")
     assert len(rows) == 3 * 28 + 1
-    assert [row.pop("made_up") for row in rows] == [True] * 3 * 28 + [False]
+    assert [row["placement"] for row in rows if not row.pop("made_up")] == ["home"]
     printed = CliRunner().invoke(app, ["results", site.store.address, "--by", "day", "--format", "json"])
     assert json.loads(printed.stdout) == rows
-    assert "corate wins" in printed.stderr
+    assert "'list' wins" in printed.stderr

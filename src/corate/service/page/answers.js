@@ -6,6 +6,7 @@ import { redraw, state } from "./state.js";
 const PATIENCE = 30_000; // milliseconds
 const LONGEST_PAUSE = 8000;
 const LOOK_EVERY = 3000; // for a new model or posted items
+const RESULTS_EVERY = 10_000;
 const IDS_A_REQUEST = 25; // proxies limit the length of an address
 const asked = new Set();
 
@@ -120,6 +121,11 @@ export async function followService() {
     if (now && now.rows.revision !== shown.revision) refresh();
   }
   setTimeout(followService, LOOK_EVERY);
+}
+
+export function followResults() {
+  const isIdle = () => ![...state.answers.values()].some((answer) => answer.waiting);
+  setInterval(() => state.view === "results" && !document.hidden && isIdle() && refresh(), RESULTS_EVERY);
 }
 
 /** Return the fields that tell the service whom a list is for, and which list. */

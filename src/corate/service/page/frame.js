@@ -2,8 +2,11 @@
 
 import { errors, hasCart, refresh } from "./answers.js";
 import { form, h } from "./dom.js";
+import { tabs } from "./rows.js";
 import { go, keep, state, type } from "./state.js";
 import { capitalised, counted, label, nounOf, number } from "./words.js";
+
+const VIEWS = { lists: "Lists", results: "Results" };
 
 function field(name, properties) {
   const oninput = ({ target }) => type(name, target.value);
@@ -20,8 +23,8 @@ function summary(info) {
 
 function lookAtUser() {
   const user = state.typed.user.trim() || null;
-  if (user === state.user) refresh();
-  else go({ user });
+  if (user === state.user && state.view === "lists") refresh();
+  else go({ user, view: "lists" });
 }
 
 export function header(info) {
@@ -29,6 +32,7 @@ export function header(info) {
     "header",
     {},
     h("h1", {}, h("img", { src: "icon.svg", alt: "", width: 30, height: 30 }), "corate"),
+    info && tabs("View", Object.keys(VIEWS), VIEWS, state.view, (view) => go({ view })),
     h("p", { id: "summary", class: "muted" }, info && summary(info)),
     info &&
       form(

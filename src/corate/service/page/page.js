@@ -1,12 +1,13 @@
 // The whole page is drawn from `state`, again after every change and every answer.
 
-import { ask, errors, followService, forgetUnasked, hasCart } from "./answers.js";
+import { ask, errors, followResults, followService, forgetUnasked, hasCart } from "./answers.js";
 import { finder, list } from "./cards.js";
 import { h, patch } from "./dom.js";
 import { keepingFocus } from "./focus.js";
 import { filters, footer, header, problem, shortcuts, unlock } from "./frame.js";
 import { cart, usersHistory, visitorsHistory } from "./history.js";
 import { dialog } from "./item.js";
+import { results } from "./results.js";
 import { failure } from "./rows.js";
 import { start, state } from "./state.js";
 
@@ -19,9 +20,11 @@ function cards(info) {
 function page() {
   const { value, error } = ask("info", { path: "info" });
   const info = value?.rows;
-  const [main, item] = info ? [cards(info), dialog(info, problem)] : [];
+  const showsResults = state.view === "results";
+  const [main, item] = !info ? [] : showsResults ? [results()] : [cards(info), dialog(info, problem)];
   if (errors().some((each) => each.status === 401)) return [null, header(null), unlock()];
   if (!info) return [null, header(null), problem() || (error && failure(error))];
+  if (showsResults) return [null, header(info), problem(), null, main, footer()];
   return [shortcuts(info), header(info), !state.item && problem(), filters(info), main, footer(), item];
 }
 
@@ -30,3 +33,4 @@ start(() => {
   forgetUnasked();
 });
 followService();
+followResults();

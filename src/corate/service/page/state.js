@@ -7,6 +7,9 @@ const KEPT = ["key", "rated", "cart"];
 
 export const state = {
   // In the address.
+  view: "lists",
+  measure: "revenue", // what Results plots
+  days: "28",
   user: null, // null for the visitor
   mode: "for-you",
   where: [],
@@ -52,6 +55,9 @@ function followAddress() {
 function placeInAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   return {
+    view: given.get("view") === "results" ? "results" : "lists",
+    measure: given.get("measure") ?? "revenue",
+    days: given.get("days") ?? "28",
     user: given.get("user")?.trim() || null,
     mode: given.get("mode") ?? "for-you",
     where: given.getAll("where"),
@@ -61,8 +67,11 @@ function placeInAddress() {
   };
 }
 
-function addressOf({ user, mode, where, q, item, relation }) {
+function addressOf({ view, measure, days, user, mode, where, q, item, relation }) {
   const parts = [
+    ["view", view !== "lists" && view],
+    ["measure", measure !== "revenue" && measure],
+    ["days", days !== "28" && days],
     ["user", user],
     ["mode", mode !== "for-you" && mode],
     ...where.map((condition) => ["where", condition]),

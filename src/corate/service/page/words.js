@@ -6,6 +6,7 @@ export const number = (value) => value.toLocaleString("en", { maximumFractionDig
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const day = (time) => time.slice(0, "2024-01-31".length);
+export const shortDay = (time) => new Date(time).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
 export const label = (column) => column.replaceAll("_", " ");
 export const nameOf = (item) => item.title || item.item;
 export const whom = () => (state.user === null ? "you" : `user ${state.user}`);

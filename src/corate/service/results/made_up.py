@@ -22,13 +22,13 @@ _PRICE = 14
 
 
 def fill(store: Store) -> None:
-    """Replace any earlier made-up traffic with four weeks up to yesterday, and two ended experiments."""
+    """Replace any earlier made-up traffic with four weeks of sums, and two ended experiments."""
     random, moment = np.random.default_rng(0), now()
     holdout = Experiment(
         f"{MADE_UP}holdout",
         f"{MADE_UP}home",
         "revenue",
-        {"no list": {"holdout": True}, "corate": {}},
+        {"no list": {"holdout": True}, "list": {}},
         started=moment - _DAYS * DAY,
         ended=moment - 14 * DAY,
     )
@@ -50,7 +50,7 @@ def fill(store: Store) -> None:
 
 def _daily_sums(today: int, random: np.random.Generator) -> list[Row]:
     rows = []
-    for day in range(today - _DAYS, today):
+    for day in range(today - _DAYS + 1, today + 1):
         is_weekend = day % 7 in (2, 3)  # day 0 was a Thursday
         for name, (usual, click_rate, purchase_rate) in _PLACEMENTS.items():
             lists = int(random.poisson(usual * (1.3 if is_weekend else 1)))

@@ -89,14 +89,14 @@ def _arms(experiment: Experiment, sums: Moments, comparison: Comparison) -> list
 def _decided(arms: list[ArmReport], winner: int, metric: Metric) -> str:
     control = arms[0]
     if winner:
-        return f"{arms[winner].arm} wins: it brings {_gap(arms[winner], metric, control)}."
+        return f"{arms[winner].arm!r} wins: it brings {_gap(arms[winner], metric, control)}."
     runner_up = max(arms[1:], key=lambda arm: arm.lift or 0)
-    return f"{control.arm} wins: {runner_up.arm} brings {_gap(runner_up, metric, control, is_loss=True)}."
+    return f"{control.arm!r} wins: {runner_up.arm!r} brings {_gap(runner_up, metric, control, is_loss=True)}."
 
 
 def _gap(arm: ArmReport, metric: Metric, control: ArmReport, is_loss: bool = False) -> str:
     less = "less" if metric == "revenue" else "fewer"
-    gap = f"{less if is_loss else 'more'} {metric} for each user than {control.arm}"
+    gap = f"{less if is_loss else 'more'} {metric} for each user than {control.arm!r}"
     if arm.lift is None or arm.low is None or arm.high is None:
         return gap
     least, most = sorted(map(abs, (arm.low, arm.high)))
@@ -110,9 +110,9 @@ def _undecided(arms: list[ArmReport], comparison: Comparison, needed: int | None
         summary = f"There is no clear winner yet. A gap of the present size needs about {counted(needed, 'more user')}."
     else:
         summary = f"It is too early to say. It needs at least {counted(needed, 'more user')}."
-    losers = [arm.arm for arm, is_worse in zip(arms[1:], comparison.is_worse, strict=True) if is_worse]
+    losers = [repr(arm.arm) for arm, is_worse in zip(arms[1:], comparison.is_worse, strict=True) if is_worse]
     if losers:
-        summary += f" {' and '.join(losers)} {'does' if len(losers) == 1 else 'do'} worse than {arms[0].arm}."
+        summary += f" {' and '.join(losers)} {'does' if len(losers) == 1 else 'do'} worse than {arms[0].arm!r}."
     return summary
 
 
