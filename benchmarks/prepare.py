@@ -13,7 +13,7 @@ from scipy import sparse
 
 from benchmarks import synthetic, synthetic_shop
 from benchmarks.data import Data
-from benchmarks.tasks import GOALS, Task
+from benchmarks.tasks import GOALS, REPLAYED_GOALS, Task
 
 ROOT = Path(__file__).parent.parent
 HOME = Path(os.environ.get("CORATE_BENCH_HOME", ROOT / ".data" / "bench")).resolve()
@@ -58,7 +58,7 @@ def data_set(name: str) -> Data | Task:
     folder = HOME / "data" / name
     if name not in synthetic.SHAPES | synthetic_shop.SHOPS and not os.environ.get("CORATE_DATA"):
         raise Skipped(f"CORATE_DATA does not name a folder with {name}")
-    if name in GOALS:
+    if name in GOALS | REPLAYED_GOALS:
         task = Task(Path(os.environ["CORATE_DATA"]).resolve() / "tasks" / name)
         if not task.file("task.json"):
             raise Skipped(f"{task.folder} has no task.json")

@@ -18,19 +18,25 @@ class Goal(NamedTuple):
     metric: str = "nDCG@10"
 
 
+# A floor is 0.2.0's figure less 1.5%. That of next-beauty allows for features that never see later events.
 GOALS = {
-    "future-tweetings": Goal(0.114, 0.125),
-    "future-retail": Goal(0.125, 0.137),
-    "future-beauty": Goal(0.051, 0.057),
-    "future-grocery": Goal(0.064, 0.072),
-    "basket-retail": Goal(0.348, 0.370),
-    "basket-grocery": Goal(0.228, 0.250),
+    "future-tweetings": Goal(0.1285, 0.125),
+    "future-retail": Goal(0.1339, 0.137),
+    "future-beauty": Goal(0.0574, 0.057),
+    "future-grocery": Goal(0.0666, 0.072),
+    "basket-retail": Goal(0.3595, 0.370),
+    "basket-grocery": Goal(0.2304, 0.250),
     "next-beauty": Goal(0.081, 0.088),
-    "next-ml-100k": Goal(0.140, 0.155),
-    "session-retailrocket": Goal(0.593, 0.620, "recall@20"),
-    "events-taobao": Goal(0.202, 0.215),
-    "cold-beauty": Goal(0.133, 0.150),
-    "cold-citeulike": Goal(0.318, 0.345),
+    "next-ml-100k": Goal(0.1527, 0.155),
+    "session-retailrocket": Goal(0.5884, 0.620, "recall@20"),
+    "events-taobao": Goal(0.2034, 0.215),
+    "cold-beauty": Goal(0.1437, 0.150),
+    "cold-citeulike": Goal(0.3443, 0.345),
+}
+REPLAYED_GOALS = {
+    "live-globo": Goal(0.390, 0.425),
+    "live-tweetings": Goal(0.112, 0.130),
+    "shown-ebnerd": Goal(0.767, 0.790, "AUC"),
 }
 
 

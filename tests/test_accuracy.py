@@ -38,3 +38,22 @@ def test_the_main_job_gives_ten_explained_titles(real_data):
     assert found["because"].str.starts_with("because you liked").all()
     # Any one list depends on the seed, so all are judged. Popular lists reach 0.94.
     assert rec.recommend_all(predicted=True)["predicted"].is_between(3, 5).mean() > 0.97
+
+
+def test_the_films_that_people_go_on_to_like_are_foreseen(real_data):
+    text = (real_data / "movietweetings-100k" / "ratings.dat").read_bytes().replace(b"::", b",")
+    log = pl.read_csv(text, has_header=False, new_columns=["user", "item", "rating", "time"])
+    is_later = pl.col("time") > pl.col("time").quantile(0.9, "lower")
+    train, later = log.filter(~is_later), log.filter(is_later)
+    liked = later.filter(pl.col("rating") >= 8).join(train, on="user", how="semi")
+    lists = corate.fit(train, lazy=True).recommend(users=liked["user"].unique(), predicted=False)
+    assert ndcg_at_10(lists, liked) >= 0.122
+
+
+def test_each_users_last_film_is_foreseen(real_data):
+    columns = ["user", "item", "rating", "time"]
+    log = pl.read_csv(real_data / "ml-100k" / "u.data", separator="\t", has_header=False, new_columns=columns)
+    log = log.drop("rating").sort("user", "time", maintain_order=True)
+    is_last = pl.col("user").is_last_distinct()
+    lists = corate.fit(log.filter(~is_last), lazy=True).recommend_all(mode="next", time="last")
+    assert ndcg_at_10(lists, log.filter(is_last)) >= 0.143

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from benchmarks.jobs import accuracy, next_actions, paths, size, speed
 from benchmarks.jobs.race import Rows
 from benchmarks.runner import Runner
-from benchmarks.tasks import GOALS
+from benchmarks.tasks import GOALS, REPLAYED_GOALS
 
 
 class Job(NamedTuple):
@@ -16,6 +16,7 @@ class Job(NamedTuple):
 
 JOBS = {
     "tasks": Job(next_actions.tasks, tuple(GOALS)),
+    "replayed": Job(next_actions.replayed, tuple(REPLAYED_GOALS)),
     "cart": Job(next_actions.cart, ("basket-retail", "basket-grocery")),
     "accuracy": Job(accuracy.accuracy, (*accuracy.RATED, "grocery")),
     "release": Job(size.release, ("10m", "shop", "grocery-log")),

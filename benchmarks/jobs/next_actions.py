@@ -6,8 +6,8 @@ from benchmarks.jobs.race import Rows
 from benchmarks.prepare import data_set
 from benchmarks.report import duration, times, verdict
 from benchmarks.runner import Figure, Runner, Side
-from benchmarks.sides import our_tasks, peer_lightfm, peer_rectools, peer_tasks
-from benchmarks.tasks import GOALS, Lists, score
+from benchmarks.sides import our_replays, our_tasks, peer_lightfm, peer_rectools, peer_tasks
+from benchmarks.tasks import GOALS, REPLAYED_GOALS, Lists, score
 
 _TIMES_QUICKER = 30
 _RECENT = Side("recently popular", peer_tasks.recently_popular, warm=None)
@@ -47,10 +47,29 @@ def tasks(run: Runner, task: str) -> Rows:
             "Task": task,
             "`auto`": f"{auto.score:.4f}",
             "Time": duration(auto.seconds),
-            "Floor": verdict(f"{goal.floor:.3f}", auto.score >= goal.floor),
+            "Floor": verdict(f"{goal.floor:g}", auto.score >= goal.floor),
             "Target": verdict(f"{goal.target:.3f}", auto.score >= goal.target),
             "Our yardstick": f"`{simple}` {_ours(run, task, simple).score:.4f}" if simple else "",
             "Peers": ", ".join(f"{label} {figure:.4f}" for figure, label in peers),
+        },
+    )
+
+
+def replayed(run: Runner, task: str) -> Rows:
+    auto, trending = (
+        run(Side("corate", our_replays.replay, warm=None, model=each), task) for each in ("auto", "trending")
+    )
+    goal = REPLAYED_GOALS[task]
+    yield (
+        "replayed",
+        {
+            "Task": task,
+            "Figure": goal.metric,
+            "`auto`": f"{auto.answer:.4f}",
+            "Time": duration(auto.timing.seconds),
+            "Floor": verdict(f"{goal.floor:.3f}", auto.answer >= goal.floor),
+            "Target": verdict(f"{goal.target:.3f}", auto.answer >= goal.target),
+            "`trending`": f"{trending.answer:.4f}",
         },
     )
 

@@ -18,7 +18,8 @@ def lists(task: Task, timed: Timer, model: str) -> list[Lists]:
         only = pl.read_csv(file)["item"].to_list() if (file := task.file("only.csv")) else None
         if visitors := task.file("visitors.parquet"):
             return recommender.recommend(visitors=visitors, n=LENGTH, mode=task.mode, only=only, predicted=False)
-        return recommender.recommend_all(LENGTH, mode=task.mode, only=only)
+        time = "last" if task.folder.name.startswith("next-") else None
+        return recommender.recommend_all(LENGTH, mode=task.mode, only=only, time=time)
 
     found = timed(work, most=1)
     return [lists_of(found["user"].to_list(), found["item"].to_list())]

@@ -107,6 +107,7 @@ def test_a_bot_with_half_of_the_rows_changes_neither_the_questions_nor_others_li
     rng = np.random.default_rng(0)
     bot = events(9999, rng.integers(NEWEST, size=len(log)), END - rng.integers(3600, size=len(log)))
     clean, crawled = corate.fit(log), corate.fit(pl.concat([log, bot]))
+    assert crawled.fitted.modes == clean.fitted.modes
     assert crawled.fitted.state.ranker("for-you").split == "time"
     lists = [rec.recommend(users=range(100), mode="next") for rec in (clean, crawled)]
     assert len(lists[0].join(lists[1], on=["user", "item"])) > 0.85 * len(lists[0])

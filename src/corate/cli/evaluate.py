@@ -30,7 +30,7 @@ Outcome = TypeVar("Outcome", "Evaluation", "Study")
 # These describe the training source alone.
 _NOT_FOR_TESTS = ("items", "users", "like", "query", "sheet")
 _SPARE = ("precision", "recall", "coverage", "seconds")
-_SHOWN = ("rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", "recall_new", "recall_repeat", *_SPARE)
+_SHOWN = ("rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", "auc", "recall_new", "recall_repeat", *_SPARE)
 
 
 @dataclass
@@ -121,13 +121,14 @@ def evaluate(
     split: Annotated[
         str | None,
         text(
-            "time|last|random|user|cold",
-            "Hold out the latest rows, each user's last step, any rows, a share of each user's, or whole items. "
-            "Default: by time where the data allows.",
+            "time|replay|last|random|user|cold",
+            "Hold out the latest rows, replay them as a live site would, or hold out each user's last step, any "
+            "rows, a share of each user's, or whole items. Default: by time where the data allows.",
         ),
     ] = None,
     mode: Annotated[
-        str | None, text("for-you|next|again|trending", "The mode to judge. Default: for-you; next with --split last.")
+        str | None,
+        text("for-you|next|again|trending", "The mode to judge. Default: for-you; next with --split last or replay."),
     ] = None,
     lists: Annotated[
         list[str] | None, text("FILE", "Judge lists made elsewhere (user, rank, item); may be given several times.")

@@ -19,6 +19,7 @@ __all__ = ["AGAINST", "INTEREST", "EventKind", "Events", "LogShape", "LogTally",
 
 BLOCK_EVENTS = 1 << 17
 FEW_REPEATS = 0.01  # where a smaller share of events are repeats, people do not come back to an item
+_LONE_REPEATERS, _MANY_USERS = 3, 100
 FIRST_DATE = 10**8  # 1973; smaller times have no known unit
 # Baskets that are numbered from their ids start here. Such a basket can go on in a later table or post.
 NAMED_BASKETS = 1 << 30
@@ -53,6 +54,8 @@ class LogTally(NamedTuple):
 
     goals: int = 0
     repeats: int = 0
+    repeaters: int = 0
+    active_users: int = 0
     longest: int = 0
     users: int = 0  # from here on, of events with times
     dated: int = 0  # users whose first time could be a date
@@ -72,6 +75,8 @@ class LogTally(NamedTuple):
         return LogTally(
             goals=self.goals + other.goals,
             repeats=self.repeats + other.repeats,
+            repeaters=self.repeaters + other.repeaters,
+            active_users=self.active_users + other.active_users,
             longest=max(self.longest, other.longest),
             users=self.users + other.users,
             dated=self.dated + other.dated,
@@ -81,7 +86,12 @@ class LogTally(NamedTuple):
         )
 
     def shape(self, baskets: bool, vocabulary: tuple[EventKind, ...]) -> LogShape:
-        return LogShape(self._clock(), baskets, self.repeats / max(self.goals, 1), vocabulary)
+        repeats = self.repeats / max(self.goals, 1)
+        if (
+            self.repeaters <= _LONE_REPEATERS and self.active_users >= _MANY_USERS
+        ):  # a crawler shows no habit of people's
+            repeats = min(repeats, FEW_REPEATS / 2)
+        return LogShape(self._clock(), baskets, repeats, vocabulary)
 
     def _clock(self) -> Literal["none", "order", "timeline", "dates"]:
         if self.latest <= self.earliest:
@@ -340,13 +350,14 @@ class Events(NamedTuple):
             return LogTally()
         goals = self if self.kinds is None else self._replace(values=None, times=None).keep(self.has_role("goal"))
         columns = *goals._for_kernel(), or_empty(goals.baskets, np.int32)
-        repeats = pool.run(
+        counts = pool.run(
             lambda start, stop, last_step: kernels.count_repeats(*columns, start, stop, last_step),
             goals._blocks(),
             scratch=lambda: (np.full(self.width, -1, np.int64),),
         )
         lengths = self.lengths
-        tally = LogTally(goals.size, sum(repeats), int(lengths.max()))
+        repeats, repeaters = np.sum(counts, axis=0).tolist()
+        tally = LogTally(goals.size, repeats, repeaters, int(np.count_nonzero(lengths)), int(lengths.max()))
         if self.times is None:
             return tally
         firsts = self.times[self.indptr[:-1][lengths > 0]]

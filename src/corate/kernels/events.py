@@ -216,10 +216,16 @@ def _merge(events: Merging, start: int, stop: int, lengths: Longs, items: Ints, 
 
 
 @kernel
-def count_repeats(indptr: Longs, items: Ints, baskets: Ints, start: int, stop: int, last_step: Longs) -> int:
-    """Count the events of an item that their user had in an earlier step. `last_step` starts as -1 for each item."""
-    repeats = 0
+def count_repeats(
+    indptr: Longs, items: Ints, baskets: Ints, start: int, stop: int, last_step: Longs
+) -> tuple[int, int]:
+    """Count the events of an item that their user had in an earlier step, and the users who have such an event.
+
+    `last_step` starts as -1 for each item.
+    """
+    repeats = repeaters = 0
     for user in range(start, stop):
+        earlier_repeats = repeats
         step = first = indptr[user]
         for at in range(first, indptr[user + 1]):
             if not len(baskets) or baskets[at] != baskets[step]:
@@ -227,4 +233,5 @@ def count_repeats(indptr: Longs, items: Ints, baskets: Ints, start: int, stop: i
             item = np.uint32(items[at])
             repeats += first <= last_step[item] < step
             last_step[item] = step
-    return repeats
+        repeaters += repeats > earlier_repeats
+    return repeats, repeaters
