@@ -14,6 +14,7 @@ import polars as pl
 from corate.arrays import Codes, Ints, Longs
 from corate.data.ids import Ids, as_ids, id_text, valid_text
 from corate.data.kinds import words_of
+from corate.forks import polars_works
 
 MOST_COLUMNS = 16
 MOST_VALUES = 4095  # of one column; the commonest are kept
@@ -230,7 +231,7 @@ class Facts:
             return None
         codes = np.zeros((len(users), len(self.columns)), np.uint16)
         for layer in self.layers:
-            if isinstance(users, pl.Series):
+            if isinstance(users, pl.Series) and len(users) > 1 and polars_works():
                 rows = layer.ids.find_all(users)
             else:
                 rows = np.array([-1 if user is None else layer.ids.find(user) for user in users], np.int32)

@@ -130,7 +130,12 @@ class ReplayTest:
         histories = histories._replace(items=numbers[histories.items], width=pipeline.n_items)
         histories = histories.keep((histories.items >= 0) & (histories.items < pipeline.n_items))
         rows = histories.aggregate(self._source.feedback.scale.kind)
-        profiles = Profiles(rows, np.full(len(cuts), -1, np.int32), histories)
+        profiles = Profiles(
+            rows,
+            np.full(len(cuts), -1, np.int32),
+            histories,
+            facts=None if events.facts is None else events.facts[cuts],
+        )
         lists = pipeline.ranked(Request(profiles, Query.of(n=self._n, mode=self._mode, predicted=False)))
 
         stops = self._step_bounds[self._step_bounds.searchsorted(cuts, "right")]
