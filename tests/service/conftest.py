@@ -88,9 +88,9 @@ class Worker(TestClient):
         self.live = Live(store, self.versions)
         super().__init__(build(self.live, key, access_log), base_url="http://127.0.0.1")
 
-    def refit(self):
+    def refit(self, **asked):
         """Do what the server's refit process does, and return the status."""
-        generation = self.post("/api/refit").json()["requested"]
+        generation = self.post("/api/refit", json=asked or None).json()["requested"]
         try:
             building.refit(self.source, self.store, self.versions, generation)
         except corate.CorateError as error:

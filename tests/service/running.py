@@ -1,5 +1,6 @@
 """A real server on loopback, and ways to ask one."""
 
+import math
 import os
 import re
 import subprocess
@@ -12,8 +13,10 @@ import polars as pl
 import psutil
 from polars.testing import assert_frame_equal
 
+from corate.service.state import building
 from corate.service.state.building import install
 from corate.service.state.changes import Change
+from corate.service.state.refit import Refitter
 from corate.service.state.source import Source
 
 # Seconds. It only ends a hang: a wait may include compiling every kernel on a busy machine.
@@ -79,6 +82,25 @@ def installed(source, store, models):
 def refit(client):
     assert client.post("/api/refit").status_code == 202
     return eventually(lambda: (status := get(client, "refit"))["state"] != "running" and status)
+
+
+class Clocked:
+    """A refitter whose time the test moves, and whose refits run in this process."""
+
+    def __init__(self, client, every=None, keep=math.inf):
+        self._refitter = Refitter(client.source, client.source.stamp(), client.store, client.versions, every, keep)
+        self._refitter._run_refit = lambda generation: building.refit(
+            client.source, client.store, client.versions, generation
+        )
+        self._versions, self._now = client.versions, time.monotonic()
+
+    def refits_after(self, seconds):
+        before = self._versions.newest()
+        self._refitter.attend(self._now)
+        self._now += seconds
+        for _ in range(3):  # to ask, to refit, and to tidy
+            self._refitter.attend(self._now)
+        return self._versions.newest() > before
 
 
 def has_ended(process):

@@ -206,13 +206,13 @@ def test_a_wild_date_does_not_hide_an_erased_users_later_orders(open_shop):
     assert history(shop.client, "ann") == {"p2": 1}
 
 
-def test_a_refit_fails_if_the_source_has_lost_its_times(open_shop):
+def test_a_refit_is_held_back_if_the_source_has_lost_its_times(open_shop):
     shop = open_shop()
     shop.post("u0", "p0")
     for _ in range(20):
         shop.add("u1", "p0", "some day")
     status = shop.refit()
-    assert status["state"] == "failed" and "no longer has dates" in status["error"]
+    assert status["state"] == "held" and "no longer has dates" in status["reason"]
     assert history(shop.client, "u0")["p0"] == 2
 
 

@@ -4,13 +4,12 @@ import math
 import os
 import shutil
 import sqlite3
-import time
 from contextlib import closing
 from dataclasses import replace
 
 import polars as pl
 import pytest
-from service.running import get, history, listed, post, rate
+from service.running import Clocked, get, history, listed, post, rate
 
 import corate
 from corate.service.state import building
@@ -25,25 +24,6 @@ def file(films, tmp_path):
     frame.with_columns(frame["user"].replace("7", SECRET)).write_csv(tmp_path / "ratings.csv")
     films.ratings.catalog.write_csv(tmp_path / "items.csv")
     return tmp_path / "ratings.csv"
-
-
-class Clocked:
-    """A refitter whose time the test moves, and whose refits run in this process."""
-
-    def __init__(self, client, every=None):
-        self._refitter = Refitter(client.source, client.source.stamp(), client.store, client.versions, every)
-        self._refitter._run_refit = lambda generation: building.refit(
-            client.source, client.store, client.versions, generation
-        )
-        self._versions, self._now = client.versions, time.monotonic()
-
-    def refits_after(self, seconds):
-        before = self._versions.newest()
-        self._refitter.attend(self._now)
-        self._now += seconds
-        for _ in range(3):  # to ask, to refit, and to tidy
-            self._refitter.attend(self._now)
-        return self._versions.newest() > before
 
 
 @pytest.mark.parametrize(

@@ -44,10 +44,11 @@ def test_a_store_of_schema_1_gives_its_recorded_answers(connect_to, address):
     old_store, answers = restored(SCHEMA_1, address), answers_of(SCHEMA_1)
     client = connect_to(SCHEMA_1 / "films.corate", old_store, model=None)
     assert get(client, "refit")["generation"] == answers["generation"]
-    assert {user: history(client, user) for user in answers["histories"]} == answers["histories"]
+    later = {"bob": answers["histories"]["bob"] | {"sku-2": 3}}  # in that release, a new item waited for a refit
+    assert {user: history(client, user) for user in answers["histories"]} == answers["histories"] | later
     rate(client, "ann", {3: 2})
     client.refit()
-    later = {"ann": answers["histories"]["ann"] | {"3": 2}, "bob": answers["histories"]["bob"] | {"sku-2": 3}}
+    later["ann"] = answers["histories"]["ann"] | {"3": 2}
     assert {user: history(client, user) for user in answers["histories"]} == answers["histories"] | later
     source = pl.read_csv(SCHEMA_1 / "ratings.csv").drop("time").cast({"user": str, "item": str}).rows()
     rows = [row for row in source if row[0] not in answers["histories"]]
@@ -61,7 +62,7 @@ def test_a_store_of_schema_2_gives_its_recorded_answers(connect_to, address):
     client = connect_to(SCHEMA_2 / "orders.csv", restored(SCHEMA_2, address), "knn", items=SCHEMA_2 / "items.csv")
     before, after = answers["before_a_refit"], answers["after_a_refit"]
     histories = {user: history(client, user) for user in before["histories"]}
-    histories["bob"].pop("sku-2", None)  # an unknown item shows once a fit has met it
+    histories["bob"].pop("sku-2", None)  # in that release, a new item waited for a refit
     assert histories == before["histories"]
     assert client.refit()["state"] == "idle"
     assert {user: history(client, user) for user in after["histories"]} == after["histories"]

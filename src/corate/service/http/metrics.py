@@ -41,6 +41,7 @@ class Telemetry:
             "store_up": ("Whether the store answers.", refit is not None),
             "refit_running": ("Whether a refit is under way.", refit == "running"),
             "refit_failed": ("Whether the latest refit failed.", refit == "failed"),
+            "refit_held": ("Whether the latest refit was held back.", refit == "held"),
         }
         shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
         counted: Any = multiprocess.MultiProcessCollector(None) if shared else self._own

@@ -1,7 +1,7 @@
 """What the write routes take and give."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, StrictStr, model_validator
 
@@ -75,6 +75,14 @@ class ItemChange(BaseModel):
 class DeleteQuery(RequestModel):
     user: Id
     item: Id | None = Field(default=None, description="Without it, the user is erased.")
+
+
+class RefitRequest(RequestModel):
+    force: StrictBool = Field(default=False, description="Serve the new model even if it would be held back.")
+
+
+class QualityQuery(RequestModel):
+    by: Literal["model", "day"] = "model"
 
 
 class Stored(BaseModel):

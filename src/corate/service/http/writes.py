@@ -12,6 +12,8 @@ from corate.service.http.guard import Refusal
 from corate.service.http.metrics import Telemetry
 from corate.service.http.problems import PROBLEMS
 from corate.service.http.schemas import MOST_ROWS
+from corate.service.state import quality
+from corate.service.state.building import NO_PREVIOUS, roll_back
 from corate.service.state.changes import Change
 from corate.service.state.learning import with_facts
 from corate.service.state.live import Live
@@ -21,6 +23,7 @@ from corate.service.state.refit_status import Refit, refit_status
 from corate.service.state.timing import replaces_until
 
 _FEW_ROWS = 200
+_POLL = 0.05  # seconds
 
 Checked = TypeVar("Checked")
 _Batch = Body(max_length=MOST_ROWS)
@@ -86,12 +89,30 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
         return await refit_status(live)
 
     @router.post("/refit", status_code=202)
-    async def refit() -> Refit:
+    async def refit(asked: posts.RefitRequest | None = None) -> Refit:
         """Start a refit in the background, on the source as it is now and everything stored so far."""
         if not (await live.model()).recommender.ratings.feedback.has_histories:
             raise Refusal(409, NO_HISTORIES)
-        await write(store.request_refit)
+        await write(store.request_refit, "forced" if asked and asked.force else "plain")
         return await refit_status(live)
+
+    @router.post("/rollback")
+    async def rollback() -> Refit:
+        """Serve the previous model again, with all that has been posted since. It answers once that model serves."""
+        if (await refit_status(live)).previous is None:
+            raise Refusal(409, NO_PREVIOUS)
+        generation = await write(store.request_refit, "rollback")
+        await asyncio.to_thread(roll_back, store, live.versions, generation)
+        while (await live.current()).generation < generation:
+            if cause := live.versions.failure(generation):
+                raise Refusal(409, cause)
+            await asyncio.sleep(_POLL)
+        return await refit_status(live)
+
+    @router.get("/quality")
+    async def model_quality(asked: Annotated[posts.QualityQuery, Query()]) -> list[quality.Quality]:
+        """Say how well each model foresaw what users took after its fit, the oldest first."""
+        return await asyncio.to_thread(quality.recorded, store, asked.by == "day")
 
     return router
 

@@ -7,12 +7,21 @@ from pathlib import Path
 
 from corate.errors import CorateError
 from corate.progress import log
-from corate.recommender import Recommender
+from corate.recommender import Recommender, load
+from corate.service.state import quality
+from corate.service.state.lineage import Lineage
 from corate.service.state.merge import fit_with_store, mark, merged_until
 from corate.service.state.model_versions import ModelVersions, last_served
+from corate.service.state.objections import objection
 from corate.service.state.source import Snapshot, Source, Summary, require_whole
 from corate.service.state.source_check import require_same_data
 from corate.service.state.store import Store
+
+NO_PREVIOUS = "There is no previous model. None is kept before the first refit, or across the erasure of a user."
+
+
+class _HeldBack(CorateError):
+    """The model in service is likely to be better than a new one."""
 
 
 def install(source: Source, snapshot: Snapshot, store: Store, models: Path) -> ModelVersions:
@@ -26,6 +35,10 @@ def install(source: Source, snapshot: Snapshot, store: Store, models: Path) -> M
             state = store.state()
             until = state.sequence if _may_overtake(snapshot, store, state.refit) else state.refit
             model = _built(source, snapshot, store, until, last_served(models, store.identity))
+            Lineage().note_in(model)
+            with suppress(CorateError):
+                old_generation, old = versions.load_newest()
+                Lineage.after(old, old_generation, model, store).note_in(model)
             # A model here is of an older source, or damaged. Servers that still use it follow the higher number.
             generation = state.refit if state.refit > versions.newest() else store.request_refit()
             model.save(versions.model(generation))
@@ -47,8 +60,14 @@ def _may_overtake(snapshot: Snapshot, store: Store, after: int) -> bool:
 def _resumes(versions: ModelVersions, snapshot: Snapshot, store: Store) -> bool:
     with suppress(CorateError):
         generation, model = versions.load_newest()
-        if _is_of(model, snapshot) and store.state(generation).intact:
+        if not store.state(generation).intact:
+            return False
+        if _is_of(model, snapshot):
             log.info("The source is unchanged, so the model of the last run is used.")
+            return True
+        if versions.held() or Lineage.noted_in(model).rejected == snapshot.summary.fingerprint:
+            log.warning("A newer model was held or rolled back, so the last one serves until a refit goes through.")
+            store.request_refit()
             return True
     return False
 
@@ -73,30 +92,73 @@ def _built(source: Source, snapshot: Snapshot, store: Store, until: int, earlier
 
 
 def refit(source: Source, store: Store, versions: ModelVersions, generation: int) -> None:
-    """Answer a request, or raise the reason why not. Deleted users leave the model even if the source is bad."""
+    """Answer a request, note why it is held back, or raise the reason why it failed.
+
+    Deleted users leave the model even if the source is bad.
+    """
     with versions.turn():
         if versions.newest() >= generation:  # another server has made it
             return
         old_generation, old = versions.load_newest()
+        is_forced = store.refit_kind(generation) == "forced"
         try:
-            new = _reread(source, store, old, old_generation) if source.repeatable else None
+            new = _reread(source, store, old, old_generation, is_forced) if source.repeatable else None
         except Exception as error:
-            if not old.ratings.feedback.has_histories or store.state().erased <= merged_until(old, store):
+            holds_erased = old.ratings.feedback.has_histories and store.state().erased > merged_until(old, store)
+            if isinstance(error, _HeldBack):
+                versions.record_held(generation, str(error))
+            elif holds_erased:
+                versions.record_failure(generation, str(error) or repr(error))
+            else:
                 raise
-            versions.record_failure(generation, str(error) or repr(error))
+            if not holds_erased:
+                return
             new = None
-        (new or _continued(old, store, generation)).save(versions.model(generation))
+        new = new or _continued(old, store, generation)
+        if new is not old:
+            Lineage.after(old, old_generation, new, store).note_in(new)
+        new.save(versions.model(generation))
 
 
-def _reread(source: Source, store: Store, old: Recommender, old_generation: int) -> Recommender:
+def _reread(source: Source, store: Store, old: Recommender, old_generation: int, is_forced: bool) -> Recommender:
     source.wait_until_quiet()
     snapshot = source.snapshot()
     until = store.state().sequence  # whatever was posted before the source was read may be in it
-    require_whole(snapshot, Summary.noted_in(old), checksummed=source.model_file is not None)
+    reason = objection(old, snapshot)
+    if is_forced:
+        source = replace(source, same_data=True)
+    elif reason:
+        raise _HeldBack(reason)
+    else:
+        require_whole(snapshot, Summary.noted_in(old), checksummed=source.model_file is not None)
     unchanged = _is_of(old, snapshot) and not store.has_changes(merged_until(old, store), until)
     if unchanged and store.state(old_generation).intact:
         return old
-    return _built(source, snapshot, store, until, [old])
+
+    new = _built(source, snapshot, store, until, [old])
+    # A spoiled source is no test of the old model.
+    if not reason and (hits := quality.hits_of(old, new)) is not None:
+        quality.record(store, old_generation, hits.old)
+        if not is_forced and (reason := hits.objection()):
+            raise _HeldBack(reason)
+    return new
+
+
+def roll_back(store: Store, versions: ModelVersions, generation: int) -> None:
+    """Answer a request with the previous model, or note why not. Workers add what has been posted since its fit."""
+    try:
+        with versions.turn():
+            if versions.newest() >= generation:
+                return
+            _, current = versions.load_newest()
+            lineage = Lineage.noted_in(current)
+            if not lineage.kept:
+                raise CorateError(NO_PREVIOUS)
+            previous = load(versions.model(lineage.kept[0].generation))
+            lineage.rolled_back(Summary.noted_in(current).fingerprint).note_in(previous)
+            previous.save(versions.model(generation))
+    except CorateError as error:
+        versions.record_failure(generation, str(error))
 
 
 def _continued(old: Recommender, store: Store, until: int) -> Recommender:

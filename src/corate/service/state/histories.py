@@ -90,8 +90,7 @@ class HistoryEditor:
         for place, (sequence, change) in reversed(list(enumerate(changes))):
             if change.action == "erase":
                 return old.keep(np.zeros(old.size, bool)), latest_first[::-1]
-            if change.role == "shown":
-                continue
+            assert change.role != "shown"
             item = self._number_of(change.item)
             if item in replaced_items or not 0 <= item < self._width:  # the model has yet to take in a new item
                 continue

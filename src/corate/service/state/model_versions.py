@@ -3,10 +3,11 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
@@ -20,7 +21,7 @@ _ABANDONED_AFTER = 3600  # seconds
 _FOLDER = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})")  # a store's identity and a source's key
 _DRAFT = re.compile(r"\.corate-[0-9a-f]{12}\.\w+|\.tmp\w{6}")  # the second is safetensors' own
 _TURN, _IN_USE = ".turn", ".in-use"
-_OWN_FILE = re.compile(rf"\d+({re.escape(SUFFIX)}|\.failed)|{re.escape(_TURN)}|{_DRAFT.pattern}")
+_OWN_FILE = re.compile(rf"\d+({re.escape(SUFFIX)}|\.failed|\.held)|{re.escape(_TURN)}|{_DRAFT.pattern}")
 
 
 def models_folder(store_file: Path | None) -> Path:
@@ -43,6 +44,11 @@ def _remove_unused(folder: Path) -> None:
     folder.rmdir()
 
 
+class Held(NamedTuple):
+    generation: int
+    reason: str
+
+
 @dataclass(frozen=True)
 class ModelVersions:
     """The models of one source and one store. Each is named by its generation: the refit request that it answers."""
@@ -55,14 +61,16 @@ class ModelVersions:
     def _failure(self, generation: int) -> Path:
         return self.folder / f"{generation}.failed"
 
-    def generations(self) -> list[int]:
+    def _held(self, generation: int) -> Path:
+        return self.folder / f"{generation}.held"
+
+    def generations(self, of: str = SUFFIX) -> list[int]:
+        """Return the generations that have a model, or a file with another suffix."""
         try:
             names = os.listdir(self.folder)
         except OSError:
             return []
-        return sorted(
-            int(stem) for stem, suffix in map(os.path.splitext, names) if suffix == SUFFIX and stem.isdecimal()
-        )
+        return sorted(int(stem) for stem, suffix in map(os.path.splitext, names) if suffix == of and stem.isdecimal())
 
     def newest(self) -> int:
         """Return the latest generation, or -1."""
@@ -109,6 +117,18 @@ class ModelVersions:
             except CorateError:  # on a full disk, an empty file still says that it failed
                 self._failure(generation).touch()
 
+    def held(self) -> Held | None:
+        """Return the latest refit that was held back, unless a later one has gone through."""
+        for generation in self.generations(".held")[-1:]:
+            with suppress(FileNotFoundError):
+                if generation >= self.newest():
+                    return Held(generation, self._held(generation).read_text(encoding="utf-8"))
+        return None
+
+    def record_held(self, generation: int, reason: str) -> None:
+        with atomic(self._held(generation)) as draft:
+            draft.write_text(reason, encoding="utf-8")
+
     def open(self) -> None:
         """Make the folder, hold it until this process ends, and forget failures."""
         with self._failures():
@@ -131,15 +151,18 @@ class ModelVersions:
         os.utime(self.folder)
         return True
 
-    def tidy(self, latest_request: int) -> None:
-        """Remove older models and failures, left-over drafts, and folders that no server holds.
+    def tidy(self, latest_request: int, kept: Collection[int] = ()) -> None:
+        """Remove older models but those `kept`, older failures, left-over drafts, and folders that no server holds.
 
         Any of them may keep a deleted user.
         """
         with suppress(OSError):
             os.utime(self.folder)
             for generation in self.generations()[:-1]:
-                self.model(generation).unlink(missing_ok=True)
+                if generation not in kept:
+                    self.model(generation).unlink(missing_ok=True)
+            for generation in self.generations(".held")[:-1]:
+                self._held(generation).unlink(missing_ok=True)
             for path in self.folder.glob("*.failed"):
                 if path.stem.isdecimal() and int(path.stem) < latest_request:
                     path.unlink(missing_ok=True)

@@ -15,9 +15,11 @@ from corate.errors import CorateError
 from corate.kernels import pool
 from corate.progress import log
 from corate.service.log import service_log
-from corate.service.state.building import refit
+from corate.service.state.building import refit, roll_back
+from corate.service.state.lineage import Lineage
 from corate.service.state.merge import merged_until
 from corate.service.state.model_versions import ModelVersions
+from corate.service.state.pruning import prune
 from corate.service.state.source import Source, Stamp
 from corate.service.state.store import Store, StoreError, StoreState
 from corate.service.state.upkeep import Upkeep
@@ -28,6 +30,8 @@ _TIDY_EVERY = 60
 _SHORTEST_PAUSE = 60
 _DATABASE_PAUSE = 900
 _FAULT_PAUSE = 10
+_PRUNE_EVERY = 3600
+_PRUNE_PAUSE = 0.11  # between batches; SQLite lets a waiting writer try every tenth of a second
 _ERASURE_PAUSE = 10  # deletions that come together share a refit
 # By default, refits take about a tenth of the time at most; and a third, while users are being deleted.
 _REST, _REST_WHILE_ERASING = 10, 2
@@ -73,9 +77,18 @@ class Refitter(threading.Thread):
     """One for each server, however many workers it has."""
 
     def __init__(
-        self, source: Source, stamp: Stamp, store: Store, versions: ModelVersions, every: float | None
+        self,
+        source: Source,
+        stamp: Stamp,
+        store: Store,
+        versions: ModelVersions,
+        every: float | None,
+        keep: float = math.inf,
     ) -> None:
-        """`stamp` is of the files as they were last read. `every` is None for the default pace, and may be infinite."""
+        """`stamp` is of the files as they were last read. `every` is None for the default pace, and may be infinite.
+
+        Posted events are kept for `keep` seconds.
+        """
         super().__init__(name="corate-refit", daemon=True)
         self._source, self._stamp, self._every = source, stamp, every
         self._store, self._versions = store, versions
@@ -85,7 +98,9 @@ class Refitter(threading.Thread):
         self._upkeep = Upkeep(store)
         self._took = 0.0
         self._turn = self._read = time.monotonic()
-        self._tidied = -math.inf
+        self._tidied = self._pruned = -math.inf
+        self._keep = keep
+        self._kept_models: list[int] = []
         self._erasure_noticed: float | None = None
 
     def stop(self) -> None:
@@ -107,9 +122,18 @@ class Refitter(threading.Thread):
         state = self._upkeep.attend()
         self._note_newest()
         if now - self._tidied > _TIDY_EVERY:
-            self._versions.tidy(state.refit)
+            self._versions.tidy(state.refit, [self._generation, *self._kept_models])
             self._tidied = now
-        if state.refit > max(self._tried, self._generation):
+        is_asked = state.refit > max(self._tried, self._generation)
+        if is_asked and self._store.refit_kind(state.refit) == "rollback":
+            self._tried = state.refit
+            service_log.info("Rolling back.")
+            roll_back(self._store, self._versions, state.refit)
+            return
+        if is_asked or now - self._pruned >= min(self._keep / 10, _PRUNE_EVERY):
+            self._prune()
+            self._pruned = now
+        if is_asked:
             self._tried, self._stamp = state.refit, self._source.stamp()
             self._run_refit(state.refit)
             self._turn = self._read = now + self._took
@@ -117,12 +141,22 @@ class Refitter(threading.Thread):
         elif self._erasure_is_due(state, now) or self._turn_is_due(state, now):
             self._store.request_refit()
 
+    def _prune(self) -> None:
+        if self._keep > time.time():
+            return
+        oldest_model = min(self._versions.generations(), default=0)
+        for _ in prune(self._store, int(time.time() - self._keep), oldest_model):
+            self._upkeep.attend()
+            if self._stopping.wait(_PRUNE_PAUSE):
+                return
+
     def _note_newest(self) -> None:
         if (newest := self._versions.newest()) != self._generation:
-            self._generation = newest
+            self._generation, self._tidied = newest, -math.inf
             with suppress(CorateError):  # the workers report it
                 model = self._versions.load_newest()[1]
                 self._merged, self._can_learn = merged_until(model, self._store), model.ratings.feedback.has_histories
+                self._kept_models = [each.generation for each in Lineage.noted_in(model).kept]
 
     def _erasure_is_due(self, state: StoreState, now: float) -> bool:
         if state.erased <= self._merged or not self._can_learn:
@@ -154,8 +188,10 @@ class Refitter(threading.Thread):
             except OSError as error:
                 cause = f"It could not start: {error.strerror}."
         self._took = time.monotonic() - started
-        if self._versions.newest() < generation:
-            if not self._stopping.is_set():
+        if (held := self._versions.held()) and held.generation == generation:
+            service_log.warning("The refit was held back, and the old model goes on serving. %s", held.reason)
+        elif self._versions.newest() < generation:
+            if not self._stopping.is_set() and not self._is_overtaken():
                 self._versions.record_failure(generation, cause)
                 service_log.error("The refit failed, and the old model goes on serving. %s", cause)
         elif failure := self._versions.failure(generation):
@@ -163,12 +199,19 @@ class Refitter(threading.Thread):
         else:
             service_log.info("Refitted in %.1f s: generation %d.", self._took, generation)
 
+    def _is_overtaken(self) -> bool:
+        """Whether a rollback waits for the running refit to end."""
+        latest = self._store.state().refit
+        return latest > self._tried and self._store.refit_kind(latest) == "rollback"
+
     def _wait(self, process: BaseProcess, heard: Connection) -> str:
         process.start()
         while process.is_alive() and not self._stopping.is_set():
             process.join(_POLL)
             with suppress(StoreError):  # the journal must not keep a deleted user for as long as a fit takes
                 self._upkeep.attend()
+                if self._is_overtaken():
+                    break
         process.kill()
         process.join()
         return heard.recv() if heard.poll() else f"Its process ended with status {process.exitcode}."

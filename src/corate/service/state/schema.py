@@ -23,8 +23,8 @@ def _to_schema_1(session: Session) -> None:
     session.run("INSERT INTO corate_state VALUES (1, 1, ?, 0, 0, '')", secrets.token_hex(8))
 
 
-# Rows of the log are appended or blanked, and never deleted. SQLite then never moves one within its file, which
-# could leave a copy that erasure would miss. Index entries do move, so they hold only hashes.
+# Rows of the log are appended or blanked, and only `pruning` deletes any. SQLite then never moves one within its file,
+# which could leave a copy that erasure would miss. Index entries do move, so they hold only hashes.
 _TABLES_OF_2 = (
     """CREATE TABLE corate_log (sequence BIGINT NOT NULL, place INTEGER NOT NULL, user_key BIGINT, event_key BYTEA,
     action TEXT, user_id TEXT, item_id TEXT, time BIGINT, value DOUBLE PRECISION, event TEXT, role TEXT, basket TEXT,
@@ -70,13 +70,19 @@ def _to_schema_2(session: Session) -> None:
     )
 
 
+_QUALITY = """CREATE TABLE corate_quality (generation BIGINT NOT NULL PRIMARY KEY, time BIGINT NOT NULL,
+    users INTEGER NOT NULL, hits INTEGER NOT NULL)"""
+
+
 def _to_schema_3(session: Session) -> None:
     """Results get tables, events gain columns, SQLite notes checkpoints, and PostgreSQL keeps no personal samples."""
     for column in ("list_id TEXT", "position INTEGER", "revenue DOUBLE PRECISION", "context TEXT"):
         session.run(f"ALTER TABLE corate_log ADD COLUMN {column}")
     session.run("ALTER TABLE corate_state RENAME COLUMN run TO checkpointed")
     session.run("UPDATE corate_state SET checkpointed = 0")
-    for statement in results.STATEMENTS:
+    for column in ("forced", "rolled_back", "pruned"):  # each is the sequence of the latest such write
+        session.run(f"ALTER TABLE corate_state ADD COLUMN {column} BIGINT NOT NULL DEFAULT 0")
+    for statement in (_QUALITY, *results.STATEMENTS):
         session.run(statement)
     if not session.is_sqlite:
         for column in ("user_id", "basket", "list_id", "context"):

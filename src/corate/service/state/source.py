@@ -3,22 +3,27 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from xxhash import xxh3_64
 
 import corate
+from corate.data.kinds import family_of
+from corate.data.ratings import Ratings
 from corate.errors import CorateError
 from corate.recommender import Recommender
+from corate.service.state.changes import PURCHASE
 from corate.service.state.timing import Timing
 
 _QUIET = 1.0  # seconds without a write, after which a file is taken to be whole
 _MOST_WAITS = 10
 _MOST_LOST = 0.2
+_SAMPLED_TIMES = 100_000
 _TEXT = (".csv", ".tsv", ".txt", ".dat", ".data", ".jsonl", ".ndjson")
 
 Stamp = list[tuple[Path, int, int, int]]
@@ -34,6 +39,9 @@ class Summary(NamedTuple):
     ended_lines: list[str]  # the text files whose last line had its line break
     latest: int | None
     window: int | None
+    earliest: int | None = None
+    distinct_times: int = 0  # in a sample of the rows
+    families: Mapping[str, tuple[int, int | None]] = {}  # how many events each has, and the time of its latest
 
     @staticmethod
     def noted_in(recommender: Recommender) -> "Summary":
@@ -109,7 +117,22 @@ class Source:
         rows = ratings.feedback.log.size if ratings.feedback.has_histories else 0
         described = 0 if ratings.catalog is None else _described(ratings.catalog)
         summary = Summary(fingerprint, ratings.feedback.scale.kind, rows, described, ended, *Timing.of(ratings))
-        return Snapshot(recommender, summary, stamp, settled)
+        return Snapshot(recommender, _with_events_counted(summary, ratings) if rows else summary, stamp, settled)
+
+
+def _with_events_counted(summary: Summary, ratings: Ratings) -> Summary:
+    events = ratings.with_later_merged().feedback.log
+    names = [family_of(kind) for kind in events.vocabulary or [PURCHASE]]
+    families = {}
+    for family in dict.fromkeys(names):
+        is_akin = np.array([name == family for name in names])
+        marked = np.ones(events.size, bool) if events.kinds is None else is_akin[events.kinds]
+        latest = None if events.times is None else int(events.times.max(where=marked, initial=events.times.min()))
+        families[family] = (int(marked.sum()), latest)
+    if events.times is None:
+        return summary._replace(families=families)
+    sample = events.times[:: events.size // _SAMPLED_TIMES + 1]
+    return summary._replace(families=families, earliest=int(events.times.min()), distinct_times=len(np.unique(sample)))
 
 
 def _described(catalog: Any) -> int:
@@ -126,11 +149,9 @@ def _ends_its_line(path: Path) -> bool:
 
 def require_whole(new: Snapshot, old: Summary, checksummed: bool) -> None:
     """Refuse what looks like a file that was cut short. A running service has nobody to ask."""
-    advice = "If that is right, restart the service."
+    advice = "If that is right, force the refit or restart the service."
     if new.summary.kind != old.kind:
         raise CorateError(f"The source now reads as {new.summary.kind}, and held {old.kind} before. {advice}")
-    if old.timing.has_dates and not new.summary.timing.has_dates:
-        raise CorateError(f"The source no longer has dates that can be read; `corate info` says why. {advice}")
     for name in {str(path) for path, *_ in new.stamp}.intersection(old.ended_lines) - set(new.summary.ended_lines):
         raise CorateError(f"{name} seems half-written: its last line has no line break, as it had before. {advice}")
     least = 1 - _MOST_LOST if new.settled else 1
@@ -158,6 +179,6 @@ def _fingerprint(recommender: Recommender, model_file: Path | None) -> str:
     for array in (events.indptr, events.items, events.values, events.times, events.kinds, events.baskets):
         digest.update(b"" if array is None else array.data)
     if (shown := data.impressions) is not None:
-        for array in (shown.indptr, shown.items, *shown.columns().values()):
-            digest.update(array.tobytes())
+        for column in (shown.indptr, shown.items, *shown.columns().values()):
+            digest.update(np.ascontiguousarray(column).data)
     return digest.hexdigest()

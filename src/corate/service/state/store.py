@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -39,6 +39,7 @@ _CHANGE = (
     "revenue",
     "context",
 )
+BLANKS = ", ".join(f"{column} = NULL" for column in ("user_key", *_CHANGE))
 _FRAME: dict[str, Any] = {
     "sequence": pl.Int64,
     "place": pl.Int32,
@@ -58,6 +59,7 @@ _FRAME: dict[str, Any] = {
 }
 
 Facts = dict[str, str | None]  # an item's posted cells, by column
+RefitKind = Literal["plain", "forced", "rollback"]
 
 
 class StoreState(NamedTuple):
@@ -152,7 +154,7 @@ class Store:
         return pl.concat(parts).drop("sequence", "place")
 
     def changes_of(self, users: Mapping[str, int], most: int = 2**62) -> dict[str, list[tuple[int, Change]]] | None:
-        """Return each user's changes after the given sequence, with their own, or None if there are over `most`."""
+        """Return each user's changes but impressions after a sequence, with their own, or None if over `most`."""
         found: dict[str, list[tuple[int, Change]]] = {}
         names, identity = list(users), self.identity
         for start in range(0, len(names), _AT_ONCE):
@@ -161,7 +163,8 @@ class Store:
             rows = self.database.run(
                 f"""SELECT column1, sequence, place, {", ".join(_CHANGE)}
                 FROM (VALUES {", ".join(["(?, ?, ?)"] * len(asked))}) AS asked CROSS JOIN corate_log
-                WHERE user_key = column2 AND sequence > column3 LIMIT {most + 1}""",
+                WHERE user_key = column2 AND sequence > column3 AND (role IS NULL OR role <> 'shown')
+                LIMIT {most + 1}""",
                 *chain.from_iterable(asked),
             )
             if len(rows) > most:
@@ -199,13 +202,13 @@ class Store:
         return dict(self.database.run(statement, after))
 
     def has_changes(self, after: int, until: int) -> bool:
-        """Whether a fit up to `until` would hold more than one up to `after`. It takes every item and erasure."""
+        """Whether a fit up to `until` would differ from one up to `after`. It takes every item, erasure and pruning."""
         statement = "SELECT 1 FROM corate_log WHERE sequence > ? AND sequence <= ? LIMIT 1"
-        state = self.state()
-        return state.items > after or state.erased > after or bool(self.database.run(statement, after, until))
+        [latest] = self.database.run("SELECT items, erased, pruned FROM corate_state")
+        return max(latest) > after or bool(self.database.run(statement, after, until))
 
     @contextmanager
-    def _writing(self, *columns: str) -> Iterator[tuple[Session, int]]:
+    def writing(self, *columns: str) -> Iterator[tuple[Session, int]]:
         """Number a write, and note its number in some columns of the state.
 
         The state stays locked until the commit, so numbers become visible in order and a reader never skips one.
@@ -230,7 +233,7 @@ class Store:
             (place, user_key(identity, change.user), keys[place] if keys else None, *change)
             for place, change in enumerate(changes)
         ]
-        with self._writing("logged") as (session, sequence):
+        with self.writing("logged") as (session, sequence):
             columns = ("sequence", "place", "user_key", "event_key", *_CHANGE)
             return session.insert("corate_log", columns, [(sequence, *row) for row in rows])
 
@@ -239,11 +242,10 @@ class Store:
         self.erase_keys({user_key(self.identity, user): until})
 
     def erase_keys(self, until_by_key: Mapping[int, int]) -> None:
-        blanks = ", ".join(f"{column} = NULL" for column in ("user_key", *_CHANGE))
-        with self._writing("logged", "erased") as (session, sequence):
+        with self.writing("logged", "erased") as (session, sequence):
             rows = []
             for place, (key, until) in enumerate(until_by_key.items()):
-                session.run(f"UPDATE corate_log SET {blanks} WHERE user_key = ? AND action <> 'erase'", key)
+                session.run(f"UPDATE corate_log SET {BLANKS} WHERE user_key = ? AND action <> 'erase'", key)
                 erase_user(session, key)
                 rows.append((sequence, place, key, "erase", until))
             session.insert("corate_log", ("sequence", "place", "user_key", "action", "time"), rows)
@@ -255,7 +257,7 @@ class Store:
         """
         ids = list(items)
         known: dict[str, Facts] = {}
-        with self._writing("items") as (session, sequence):
+        with self.writing("items") as (session, sequence):
             for part in (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE)):
                 statement = "SELECT item_id, facts, sequence FROM corate_items WHERE item_id IN"
                 for item, facts, written in session.run(f"{statement} ({placeholders(len(part))})", *part):
@@ -265,7 +267,14 @@ class Store:
             replace = "(item_id) DO UPDATE SET facts = excluded.facts, sequence = excluded.sequence"
             session.insert("corate_items", ("item_id", "facts", "sequence"), rows, replace)
 
-    def request_refit(self) -> int:
+    def refit_kind(self, generation: int) -> RefitKind:
+        [(forced, rolled_back)] = self.database.run("SELECT forced, rolled_back FROM corate_state")
+        if generation == rolled_back:
+            return "rollback"
+        return "forced" if generation == forced else "plain"
+
+    def request_refit(self, kind: RefitKind = "plain") -> int:
         """Ask every server on this store to refit on what it holds now. Return the request's number."""
-        with self._writing("refit") as (_, sequence):
+        marks = {"plain": [], "forced": ["forced"], "rollback": ["rolled_back"]}
+        with self.writing("refit", *marks[kind]) as (_, sequence):
             return sequence
