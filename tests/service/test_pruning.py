@@ -3,12 +3,17 @@
 import math
 import random
 import time
+from contextlib import closing
 
 import polars as pl
-from service.running import Clocked, history, post, rate
+import pytest
+from service.running import Clocked, eventually, history, post, rate
 
+import corate
+from corate.cli.serve import _keeping_time
 from corate.service.state.changes import Change
 from corate.service.state.pruning import prune
+from corate.service.state.store import Store
 
 NOW = int(time.time())
 DAY = 86_400
@@ -64,3 +69,16 @@ def test_the_record_of_writes_is_pruned_but_not_past_the_oldest_model(store):
     first, model, last = (store.request_refit() for _ in range(3))
     list(prune(store, int(time.time()) + 2 * DAY, model))
     assert [store.state(seen).intact for seen in (0, first, model, last)] == [True, False, True, True]
+
+
+@pytest.mark.parametrize("given", ["400", "0d", "never", "1y"])
+def test_keep_needs_a_time_with_its_unit(given):
+    with pytest.raises(corate.CorateError, match="with its unit"):
+        _keeping_time(given)
+
+
+def test_a_real_server_prunes(serve, model_file, tmp_path):
+    client = serve(model_file, "--store", tmp_path / "store.db", "--keep", "5s").client
+    post(client, "events", {"user": "ann", "item": 1, "time": NOW - DAY})
+    with closing(Store(str(tmp_path / "store.db"))) as store:
+        eventually(lambda: store.changes(0, 2**62).is_empty())

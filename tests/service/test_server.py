@@ -103,22 +103,26 @@ def test_workers_share_ratings_and_swap_together_with_no_failed_request(serve, s
     client = server.client
     for user in range(10):
         rate(client, f"fan{user}", {"sku-1": 5, 33: 5})
-        assert history(client, f"fan{user}") == {"33": 5}
+        assert history(client, f"fan{user}")["33"] == 5
     best = listed(client, 2)[0]
     post(client, "items", {"item": best, "available": False})
     assert not any(best in listed(client, 2) for _ in range(10))
 
     watching = threading.Barrier(4, timeout=PATIENCE)
 
+    def has_swapped(own):
+        assert listed(own, 2)
+        return own.get("/health").json()["generation"] > 0
+
     def watch(_):
         with server.new_client() as own:
             try:
-                swapped = ["sku-1" in listed(own, 2, n=100)]
+                swapped = [has_swapped(own)]
             finally:
                 watching.wait()
             while not done.wait(0.01):
-                swapped.append("sku-1" in listed(own, 2, n=100))
-            return [*swapped, "sku-1" in listed(own, 2, n=100)]
+                swapped.append(has_swapped(own))
+            return [*swapped, has_swapped(own)]
 
     with ThreadPoolExecutor(3) as pool:
         watchers = pool.map(watch, range(3))

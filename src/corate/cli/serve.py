@@ -40,6 +40,9 @@ def serve(
             "Default: each minute, or ten times as long as a refit takes.",
         ),
     ] = None,
+    keep: Annotated[
+        str | None, text("TIME", "Remove posted events once they are this old, such as 400d. Default: never.")
+    ] = None,
     access_log: Annotated[bool, Option("--access-log", help="Log each request's route, status and time.")] = False,
     no_key: Annotated[
         bool,
@@ -57,6 +60,7 @@ def serve(
 ) -> None:
     """Run a live recommender, with an API and a page."""
     every = None if refit_every is None else _seconds(refit_every)
+    kept_for = math.inf if keep is None else _keeping_time(keep)
     for module in ("fastapi", "uvicorn", "sqlalchemy", "prometheus_client"):
         require(module, "serve")
     from corate.demo import SOURCES as DEMOS
@@ -93,11 +97,18 @@ def serve(
             if made_up_traffic:
                 made_up.fill(kept)
             versions = install(described, snapshot, kept, models_folder(kept.path))
-            refitter = Refitter(described, snapshot.stamp, kept, versions, every)
+            refitter = Refitter(described, snapshot.stamp, kept, versions, every, kept_for)
             del snapshot
             server.run(listener, kept, versions, refitter, key, workers, access_log)
         finally:
             kept.close_whole()
+
+
+def _keeping_time(duration: str) -> float:
+    """What is removed is gone, so a number that was meant as days must not be read as seconds."""
+    if not re.fullmatch(r"\d+\.?\d* ?[smhd]", duration.strip()) or not float(duration.strip()[:-1]):
+        raise CorateError(f"--keep takes a time with its unit, such as 400d or 12h, not {duration!r}.")
+    return _seconds(duration)
 
 
 def _seconds(duration: str) -> float:
