@@ -91,3 +91,70 @@ def test_an_encoding_is_not_told_from_the_first_accent_alone(write):
     titles = ["Misérables, Les", *["A plain title " * 10] * 1500, "Tout près de chez nous", "Une soirée à Genève"]
     text = "".join(f"{n}|{title}|1995\n" for n, title in enumerate(titles))
     assert read_catalog(write(text.encode("latin-1")))["title"].to_list()[-2:] == titles[-2:]
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"availability": ["nicht verfügbar", "Épuisé", "sofort lieferbar", "en stock"]},
+        {"Status": ["archived", "draft", "active", "active"]},
+        {"post_status": ["trash", "private", "publish", None]},
+        {"Published": [-1, 1, 1, 1], "In stock?": [1, 0, 1, 1]},
+        {"is_active": [False, True, True, True], "is_deleted": [False, True, False, False]},
+        {
+            "Inventory Qty": [0, 5, 0, 5],
+            "Inventory Tracker": ["us", "us", None, "us"],
+            "Status": ["active", "draft"] + 2 * ["active"],
+        },
+        {"stock": [0, 0, 0, 2], "manage_stock": ["yes", "yes", "no", "yes"]},
+        {"stock": [0, 0, -1, 2], "Inventory Policy": ["deny", None, "continue", "deny"]},
+        {"stock": [0, 0, 0, 2], "Backorders allowed?": [0, 0, 1, 0]},
+    ],
+)
+def test_drafts_are_not_listed_and_uncounted_stock_is(facts):
+    recommender = shop(**facts)
+    assert listed(recommender) == ["p3", "p4"] and not recommender.ratings.findings[1:]
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"published": [-700, 0, 1, 1999]},
+        {"status": ["Released", "Released", "Rumored", "Draft"]},
+        {"style": ["draft", "draft", "live", "draft"]},
+        {"status": ["draft"] * 4},
+    ],
+)
+def test_a_year_or_a_style_is_no_state_of_listing(facts):
+    assert len(listed(shop(**facts))) == 4
+
+
+@pytest.mark.parametrize("name", ["availability", "available"])
+def test_an_availability_that_is_not_understood_is_named(name):
+    recommender = shop(**{name: ["loppu", "sold out", "in stock", None]})
+    assert f"In '{name}', did not understand 'loppu', so" in recommender.ratings.findings[0]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["5 €", "905 €", "1.205 €", "2.000 €"],
+        ["5", "905", "1.205", "12.405"],
+        ["5 EUR", "9 EUR", "1.205 EUR", "1.300 EUR"],
+        ["1.000 kr", "1.100 kr", "1.205 kr", "1.300 kr"],
+    ],
+)
+def test_a_point_may_group_thousands_with_no_comma_in_sight(cells):
+    recommender = shop(price=cells)
+    assert listed(recommender, where="price>1200") == ["p3", "p4"]
+    assert "to group thousands" in recommender.ratings.findings[0]
+    changed = recommender.with_item_changes([{"item": "p4", "price": 1.299}])
+    assert listed(changed, where="price>1200") == ["p3"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["1.205", "2", "15", "30"], ["0.750", "1.205", "905", "30"], ["1.250 KWD", "2 KWD", "15.500 KWD", "30 KWD"]],
+)
+def test_three_decimals_stay_decimals(cells):
+    assert listed(shop(price=cells), where="price<10") == ["p1", "p2"]

@@ -16,11 +16,11 @@ def lines(pattern, header=None):
     chance = random.Random(0)
     rows = [] if header is None else [header]
     for order in range(20):
-        for item in chance.sample(range(8), 3):
+        for place, item in enumerate(chance.sample(range(8), 3), 1):
             line = len(rows) + (header is None)
             facts = {"order": 900 + order, "line": line, "user": order % 7, "item": item, "food": FOODS[item]}
             facts |= {"day": f"2024-03-{1 + order // 4:02}", "clock": f"{9 + order % 4:02}:{order:02}:00"}
-            rows.append(pattern.format(**facts, group=item % 3 + 1, till=order % 2 + 1))
+            rows.append(pattern.format(**facts, group=item % 3 + 1, till=order % 2 + 1, place=place, aisle=item % 2))
     return "\n".join(rows) + "\n"
 
 
@@ -63,6 +63,10 @@ def test_an_id_is_surer_than_a_name_that_changes_or_is_shared(read):
         (None, "{line},u{user},{food},{day}", "numbers the rows", "user=2,item=3"),
         (None, "u{user},web,{day},{food}", "has one value", "user=1,item=4"),
         (None, "{day},{clock},{food},{order}", "goes with the time", "user=4,item=3"),
+        (None, "{day} {clock},{order},{place},{food},1", "numbers the lines", "user=2,item=4"),
+        (None, "{order},{place}0,500011200000{item}", "numbers the lines", "user=1,item=3"),
+        (None, "{order},{day},Cashier {user},{food},1", "same on all rows of each order", "user=1,item=4"),
+        (None, "{order},{day} {clock},aisle {aisle},{food}", "twice in one order", "user=1,item=4"),
         ("day,track,ms,who", "{day},{food},{line}{line},u{user}", "differs in every row", "user=who"),
         ("device,track,who", "phone{till},{food},u{user}", "only values such as 'phone1'", "user=who"),
     ],

@@ -1,6 +1,6 @@
 """Dates that are spoiled in a few rows, or that could be read in several orders."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 
 import polars as pl
 import pytest
@@ -105,3 +105,42 @@ def test_a_workbook_with_a_date_and_a_time_of_day(tmp_path, from_1904):
     assert (
         corate.read(tmp_path / "log.xlsx").to_events()["time"][0] == datetime(2024, 3, 1, 10, 30, 0, 0, UTC).timestamp()
     )
+
+
+SPRING = [date(2024, 3, 1) + timedelta(days) for days in range(0, 60, 3)]
+
+
+@pytest.mark.parametrize("name", ["order_date", "timestamp"])
+@pytest.mark.parametrize("spelling", ["%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y"])
+def test_dates_with_no_separators(read, spelling, name):
+    cells = [day.strftime(spelling) for day in SPRING]
+    assert days_of(read(log_of(cells, name))) == SPRING
+    assert days_of(corate.read(pl.DataFrame({"user": range(20), "item": 1, name: list(map(int, cells))}))) == SPRING
+
+
+@pytest.mark.parametrize(("name", "numbers"), [("timestamp", range(100101, 100129)), ("date", range(201001, 201013))])
+def test_counters_and_months_are_not_taken_for_days(read, name, numbers):
+    assert read(log_of(numbers, name)).to_events()["time"].to_list() == list(numbers)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "13-MAR-24 03.08.09.000000 PM",
+        "13-MAR-24 03.08.09.000000000 PM",
+        "13-MAR-2024 04.08.09.000000 PM +01:00",
+        "13-MAR-24 03.08.09.000000 PM EUROPE/LONDON",
+        "13.03.24 15:08:09,000000",
+        "13.3.2024 15.08.09",
+        "2024-03-13-15.08.09.000000",
+        "13MAR2024:15:08:09",
+        "13/Mar/2024:15:08:09 +0000",
+    ],
+)
+def test_times_as_databases_and_logs_write_them(read, cell):
+    moment = datetime(2024, 3, 13, 15, 8, 9, tzinfo=UTC).timestamp()
+    assert read(log_of([cell] * 3)).to_events()["time"].to_list() == [moment] * 3
+
+
+def test_times_that_cannot_be_read_come_with_a_spelling_that_can(read):
+    assert "such as 2024-01-31 15:04:00, so times are not used" in read(log_of(["13 März 24"] * 3)).findings[0]

@@ -20,6 +20,8 @@ _DAY = 86_400
 # A value that this share of the items have keeps its mask. There can be few such values, and the rest are quick.
 _COMMON = 1 / 128
 _POINTED = r"^([+-]?[0-9]+)\.([0-9]+)$"
+_POINT_AND_THREE_DIGITS = r"\d\.\d{3}(\D|$)"
+_DECIMAL_COMMA = r"\d,\d\d?(\D|$)"
 
 
 def _spread(count: int) -> Ints:
@@ -39,9 +41,20 @@ def column_type(cells: pl.Series) -> ColumnType:
     return cell_text.type_of(cells.name, _sample_of(cells))
 
 
+def pointed_thousands_in(column: pl.Series) -> str | None:
+    """Return a cell such as 1.205 that is read as 1205, in a column where no comma says so."""
+    if not column.str.contains(_POINT_AND_THREE_DIGITS).any() or column.str.contains(_DECIMAL_COMMA).any():
+        return None
+    sample = _sample_of(column)
+    cell = cell_text.pointed_thousands(sample)
+    return cell if cell and cell_text.type_of(column.name, sample) == "number" else None
+
+
 def with_decimal_mark_of(column: pl.Series, cells: pl.Series) -> pl.Series:
     """Respell new cells for a column with decimal commas, in which 1.299 would be over a thousand."""
-    if not cells.str.contains(_POINTED).any() or not column.str.contains(",", literal=True).any():
+    if not cells.str.contains(_POINTED).any():
+        return cells
+    if not column.str.contains(",", literal=True).any() and not pointed_thousands_in(column):
         return cells
     sample = _sample_of(column)
     if not cell_text.has_decimal_comma(sample) or cell_text.has_decimal_comma(_sample_of(cells)):

@@ -17,6 +17,9 @@ NO_VALUE = frozenset(["", "-", "?", "na", "n/a", "nan", "none", "null"])
 _CURRENCY = "$€£¥₹₩₽% \N{NO-BREAK SPACE}"
 # A leading zero marks a code, and more than 15 digits are an id that a float would round.
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14}|[1-9]\d{0,2}(,\d{3}){1,4})(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?")
+_POINTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_MONEY_SIGN = re.compile(r"[$€£¥₹₩₽]")
+_IN_THOUSANDTHS = frozenset(["BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"])  # currencies with three decimals
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _YEAR_FIRST = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE_FORMATS = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y")
@@ -58,27 +61,48 @@ def _readable(parse: Parser, cells: list[str]) -> int:
     return sum(not math.isnan(parse(cell)) for cell in cells)
 
 
-def has_decimal_comma(sample: list[str]) -> bool:
-    return _readable(partial(as_number, decimal_comma=True), sample) > _readable(as_number, sample)
-
-
 def _currency_of(sample: list[str]) -> str:
     """Return the letters of a column's one currency, as in 3.00 USD. Amounts in several cannot be compared."""
     codes = {found[0] for cell in sample if (found := _CURRENCY_CODE.search(cell))}
     return codes.pop() if len(codes) == 1 else ""
 
 
+def _amount_of(cell: str, currency: str) -> str:
+    return cell.removeprefix(currency).removesuffix(currency).strip(_CURRENCY)
+
+
+def pointed_thousands(sample: list[str]) -> str | None:
+    """Return a cell such as 1.205 if its point groups thousands, in a column with no commas to show it.
+
+    Three digits must follow every point. The column must also be of money, or have whole numbers in the hundreds.
+    """
+    currency = _currency_of(sample)
+    pointed = [cell for cell in sample if "." in _amount_of(cell, currency)]
+    if not pointed or not all(_POINTED_THOUSANDS.fullmatch(_amount_of(cell, currency)) for cell in pointed):
+        return None
+    is_money = bool(currency or _MONEY_SIGN.search(pointed[0])) and currency not in _IN_THOUSANDTHS
+    has_hundreds = any(100 <= as_number(cell) < 1000 for cell in sample if "." not in cell)
+    return pointed[0] if is_money or has_hundreds else None
+
+
+def has_decimal_comma(sample: list[str]) -> bool:
+    """Go by the mark that makes more cells numbers. A cell such as 1.205 is one with either."""
+    currency = _currency_of(sample)
+    amounts = [_amount_of(cell, currency) for cell in sample]
+    with_comma = _readable(partial(as_number, decimal_comma=True), amounts)
+    with_point = _readable(as_number, amounts)
+    if with_comma == with_point:
+        return pointed_thousands(sample) is not None
+    return with_comma > with_point
+
+
 def number_parser(sample: list[str]) -> Parser:
     """Read cells with the decimal mark that most have, or with the other where only that makes a number."""
     currency = _currency_of(sample)
-
-    def amount_of(cell: str) -> str:
-        return cell.removeprefix(currency).removesuffix(currency)
-
-    comma = has_decimal_comma(list(map(amount_of, sample)))
+    comma = has_decimal_comma(sample)
 
     def parse(cell: str) -> float:
-        amount = amount_of(cell)
+        amount = _amount_of(cell, currency)
         number = as_number(amount, comma)
         return as_number(amount, not comma) if math.isnan(number) else number
 

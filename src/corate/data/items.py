@@ -10,7 +10,7 @@ from corate.arrays import Ints, Mask
 from corate.data.attributes import Attribute, column_type, with_decimal_mark_of
 from corate.data.ids import Ids, id_text, with_more_ids
 from corate.data.later_log import NewIds
-from corate.data.stock import AVAILABLE, says_sold_out, stock_columns
+from corate.data.stock import AVAILABLE, StockColumn, is_understood, says_sold_out, stock_columns, waiver_of_amounts
 from corate.errors import CorateError, unknown
 
 __all__ = ["AVAILABLE", "Attribute", "Items", "column_type"]
@@ -101,17 +101,38 @@ class Items:
         return self._attributes[spelled]
 
     @cached_property
+    def _stock_columns(self) -> list[StockColumn]:
+        names = [name for name in self.columns if name.casefold() != AVAILABLE]
+        return stock_columns((name, _first_cells(self._columns[name])) for name in names)
+
+    def _sold_at_any_amount(self) -> Mask:
+        """Mark the items whose stock is not counted, and those that can be ordered ahead of it."""
+        marked = np.zeros(len(self), bool)
+        for name in self.columns:
+            if waives := waiver_of_amounts(name):
+                attribute = self.attribute(name)
+                marked |= np.where(attribute.codes > 0, attribute.where_cell(waives), waives(""))
+        return marked
+
+    def unknown_stock_cells(self) -> dict[str, list[str]]:
+        """Return the values that are not understood, for each column that says outright what is in stock."""
+        names = [column.name for column in self._stock_columns if not column.is_amount and not column.is_listing]
+        names += [name for name in self.columns if name.casefold() == AVAILABLE]
+        found = {name: [cell for cell in self.attribute(name).cells if not is_understood(cell)] for name in names}
+        return {name: cells for name, cells in found.items() if cells}
+
+    @cached_property
     def sold_out_by(self) -> dict[str, Mask]:
         """The items that each column about stock rules out, other than `available`."""
-        samples = ((name, _first_cells(self._columns[name])) for name in self.columns if name.casefold() != AVAILABLE)
         marked = {}
-        for column in stock_columns(samples):
+        for column in self._stock_columns:
             attribute = self.attribute(column.name)
             sold_out = attribute.where_cell(column.rules_out)
-            # A shop that counts no stock writes 0 everywhere.
-            is_uncounted = column.is_amount and sold_out[attribute.codes > 0].all() and sold_out.mean() > 0.5
-            if not is_uncounted:
-                marked[column.name] = sold_out
+            # A shop that does not keep such a column writes 0 or "draft" everywhere.
+            is_everywhere = sold_out[attribute.codes > 0].all() and sold_out.mean() > 0.5
+            if is_everywhere and (column.is_amount or column.is_listing):
+                continue
+            marked[column.name] = sold_out & ~self._sold_at_any_amount() if column.is_amount else sold_out
         return marked
 
     @cached_property

@@ -82,6 +82,7 @@ class Table(ABC):
     odd_shape = ""  # what is wrong with the table as a whole; an error in one row then gives this as its advice
     textual = True  # the source has no types, so a column of plain integers is integer
     escaped = False  # it may carry the apostrophes that keep a spreadsheet from running text
+    date_digits: int | None = None  # of dates with no separators, if that was settled for a larger table
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -44,6 +44,7 @@ class Layout:
     roles: dict[str, int]
     options: Options
     is_log: bool
+    date_digits: int = 0
     header: bytes | None = None  # of delimited text: its first line, or b"" if that is data
 
     def selected(self) -> "Layout":
@@ -65,6 +66,7 @@ class Layout:
                 return None
             table = _delimited(self.header + text, self.name, self.options)
             rows_before -= bool(self.header)
+        table.date_digits = self.date_digits
         unit = table.unit  # if `place` held the table, its rows would last until garbage is collected
         table.place = place  # type: ignore[method-assign, assignment]
         return table
@@ -131,7 +133,8 @@ def _layout(table: Table, options: Options, items: ItemsFile | None) -> Layout:
         raise CorateError(f"{problem}. Join them first, or give --columns user=NAME as {visitor} or {account}.")
     if "time" in roles and not options.dates:
         options = replace(options, dates=_order_of_dates(table, roles["time"], options))
-    return Layout(table.name, roles, options, is_log(table, roles))
+    date_digits = TimeColumn(table, roles["time"], options).date_digits if "time" in roles else 0
+    return Layout(table.name, roles, options, is_log(table, roles), date_digits)
 
 
 def _of_table(frame: DataFrame, name: str, options: Options, items: ItemsFile | None) -> Opened:

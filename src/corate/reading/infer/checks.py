@@ -3,7 +3,7 @@
 import re
 
 from corate.errors import CorateError
-from corate.reading.infer.choice import Choice
+from corate.reading.infer.choice import Choice, unknown_ids
 from corate.reading.infer.evidence import Column
 from corate.reading.parse.dates import DAY
 from corate.wording import shown
@@ -12,6 +12,7 @@ _TELLING_ROWS = 20
 _FEW_USERS = 5
 _QUOTING = re.compile(r"""[\[\]{}'"]""")
 _SEPARATOR = re.compile(r" ?[|,;] ?")
+_LONG_NUMBER = re.compile(r"\d{4,}")
 _CODE = re.compile(r"(?=.*\d)[\w-]+")
 
 
@@ -69,12 +70,33 @@ def _refuse_daily_numbers(choice: Choice, order: Column) -> None:
         raise CorateError(f"{problem}. {advice}. If each is one customer, give --columns user={order.as_typed}.")
 
 
+def _could_be_elsewhere(choice: Choice, item: Column) -> bool:
+    """Say whether a column with more values could hold the items, as a "rating" of words or long codes could."""
+    others, value = choice.free(), choice["rating"]
+    if value and (not value.holds_numbers or value.share(_LONG_NUMBER.fullmatch) > 0.9):
+        others.append(value)
+    return any(len(column.distinct) > len(item.distinct) for column in others)
+
+
+def _repeated_share(user: Column, item: Column) -> float:
+    """Return the share of the rows whose user and item came together before."""
+    return 1 - len(set(zip(user.cells, item.cells, strict=True))) / len(user.cells)
+
+
 def _why_not_items(choice: Choice, user: Column, item: Column) -> str:
     time = choice["clock"] or choice["time"]
     if item.is_constant and _has_other_columns(choice):
         return "has one value"
     if time and len(time.distinct) > _FEW_USERS and time.follows(item, _TELLING_ROWS) and not time.follows(user):
         return "goes with the time, as an order does"
+    if not _could_be_elsewhere(choice, item):
+        return ""
+    if user.has_repeats and item.numbers_lines_of(user):
+        return "numbers the lines of each order"
+    if item.follows(user, _TELLING_ROWS) and not user.follows(item):
+        return f"is the same on all rows of each {'order' if user is choice['basket'] else 'user'}"
+    if user is choice["basket"] and _repeated_share(user, item) > 0.3:
+        return "often comes twice in one order"
     return ""
 
 
@@ -91,8 +113,7 @@ def _why_not_users(choice: Choice, user: Column, item: Column) -> str:
         return "differs in every row"
     if user.follows(item, _TELLING_ROWS) and (has_names or _has_other_columns(choice)):
         return "would leave each item with one user"
-    repeats = len(user.cells) - len(set(zip(user.cells, item.cells, strict=True)))
-    is_a_category = user.is_constant or (0 < len(user.distinct) <= _FEW_USERS and 5 * repeats > len(user.cells))
+    is_a_category = user.is_constant or (0 < len(user.distinct) <= _FEW_USERS and _repeated_share(user, item) > 0.2)
     if is_a_category and (has_names or _has_other_columns(choice)):
         return f"has only values such as {shown(user.filled[0])}"
     return ""
@@ -109,11 +130,6 @@ def check_ids(choice: Choice) -> None:
     if user is choice["basket"] and not {"user", "basket"} & choice.given:
         _refuse_daily_numbers(choice, user)
     if "item" in choice.guessed and (why := _why_not_items(choice, user, item)):
-        problem = f"no column is named as the item, and {item.label} {why}"
-    elif "user" in choice.guessed and (why := _why_not_users(choice, user, item)):
-        problem = f"no column is named as the user, and {user.label} {why}"
-    else:
-        return
-    columns = ", ".join(f"{each.as_typed} ({shown(each.filled[0])})" for each in choice.columns[:12] if each.filled)
-    advice = f"Say which they are with --columns user=NAME,item=NAME, by name or number: {columns}"
-    raise CorateError(f"In {choice.table.name}, {problem}. {advice}.")
+        raise unknown_ids(choice.table, f"no column is named as the item, and {item.label} {why}")
+    if "user" in choice.guessed and (why := _why_not_users(choice, user, item)):
+        raise unknown_ids(choice.table, f"no column is named as the user, and {user.label} {why}")

@@ -42,6 +42,14 @@ def undecided(table: Table, role: str, candidates: list[Column]) -> CorateError:
     return CorateError(f"In {table.name}, the {role} could be {labels}. {advice}.")
 
 
+def unknown_ids(table: Table, problem: str) -> CorateError:
+    """Ask for the user and the item, showing a cell of each column."""
+    filled = [column for column in columns_of(table)[:12] if column.filled]
+    columns = ", ".join(f"{column.as_typed} ({shown(column.filled[0])})" for column in filled)
+    advice = f"Say which they are with --columns user=NAME,item=NAME, by name or number: {columns}"
+    return CorateError(f"In {table.name}, {problem}. {advice}. With no customers, the user is the order.")
+
+
 def wide_flags(table: Table, by_item: bool = False) -> str:
     """Return the flags that read a table as a sheet, with the likeliest of its leading columns as the ids."""
 

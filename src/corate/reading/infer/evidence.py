@@ -1,6 +1,7 @@
 """What a column's name and first rows show about it."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
@@ -19,6 +20,7 @@ from corate.reading.table import Table
 USUAL_TOP = 10  # of a rating scale
 _JUDGED = 200  # cells whose look is tested
 _MANY_ROWS = 20
+_TEN_YEARS = 3650 * dates.DAY
 _MOST_NAMES = 40  # of kinds of event, in a sample
 
 
@@ -106,7 +108,13 @@ class Column:
     @property
     def holds_times(self) -> bool:
         """Dates, or numbers that only make sense as epoch times."""
-        return self.share(lambda text: names.is_date(text) or (text.isdecimal() and len(text) in (9, 10, 13))) > 0.9
+        looks = self.share(lambda text: names.is_date(text) or (text.isdecimal() and len(text) in (9, 10, 13)))
+        return looks > 0.9 and not self.holds_long_codes
+
+    @property
+    def holds_long_codes(self) -> bool:
+        """Numbers that would be times far in the future, as barcodes would."""
+        return self.numbers > 0.9 and np.mean(self.seconds > time.time() + _TEN_YEARS) > 0.5
 
     @property
     def holds_clocks(self) -> bool:
@@ -190,11 +198,12 @@ class Column:
         return same >= 0.7 * repeats and 0.6 * len(self.distinct) <= len(ids.distinct) <= 1.5 * len(self.distinct)
 
     def numbers_lines_of(self, basket: "Column") -> bool:
-        """Say whether this counts 1, 2, 3 within each basket."""
+        """Say whether this counts 1, 2, 3 or 10, 20, 30 within each basket."""
         if self.numbers < 1 or len(self._values) != len(self.cells) or len(basket.distinct) < 2:
             return False
-        steps = pairwise(zip(basket.cells, self._values, strict=True))
-        return all(now == last + 1 if own == other else now in (0, 1) for (other, last), (own, now) in steps)
+        step = 10 if min(self._values) == 10 else 1
+        lines = pairwise(zip(basket.cells, self._values, strict=True))
+        return all(now == last + step if own == other else now in (0, step) for (other, last), (own, now) in lines)
 
     def coverage_by(self, ids: pl.Series) -> float:
         """Return the share of the distinct cells that are among some ids."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from corate.data.attributes import pointed_thousands_in
 from corate.data.ids import Ids
 from corate.data.items import Items
 from corate.data.ratings import Ratings
@@ -19,6 +20,7 @@ from corate.reading.options import Options
 from corate.wording import counted, plain, shown
 
 _MOST_NAMED = 12  # columns
+_MOST_VALUES = 5
 
 
 def report(findings: tuple[str, ...] | list[str]) -> None:
@@ -32,8 +34,23 @@ def open_items(source: Any, options: Options, facts: Iterable[str] = ()) -> Item
     return ItemsFile(locate(source, Options(encoding=options.encoding), for_items=True).table, options, facts)
 
 
-def _stock_finding(frame: pl.DataFrame) -> str | None:
-    items = Items(Ids(frame["item"].clear()), frame)
+def _doubts(items: Items, frame: pl.DataFrame) -> list[str]:
+    """Name the cells whose reading decides what is listed, and may be wrong."""
+    doubts = []
+    for name, cells in items.unknown_stock_cells().items():
+        values = ", ".join(map(shown, cells[:_MOST_VALUES]))
+        if len(cells) > _MOST_VALUES:
+            values += f" and {len(cells) - _MOST_VALUES:,} more"
+        advice = "Write 'out of stock' or 'no' for an item that cannot be sold"
+        doubts.append(f"In {shown(name)}, did not understand {values}, so those items can be listed. {advice}.")
+    for name in items.columns:
+        if cell := pointed_thousands_in(frame[name]):
+            advice = "If it is a decimal point, write a fourth decimal"
+            doubts.append(f"In {shown(name)}, took the point in {shown(cell)} to group thousands. {advice}.")
+    return doubts
+
+
+def _stock_finding(items: Items) -> str | None:
     if items.available is None:
         return None
     columns = [name for name, marked in items.sold_out_by.items() if marked.any()]
@@ -50,9 +67,11 @@ def catalog_of(items_file: ItemsFile, items: Ids | None) -> tuple[pl.DataFrame, 
         columns += f" and {frame.width - _MOST_NAMED} more"
     say = log.debug if table.form == "Polars" else log.info
     say(plain(f"Read {table.name} ({table.form}): {counted(len(frame), 'item')} with {columns}."))
-    if stock := _stock_finding(frame):
+    catalogued = Items(Ids(frame["item"].clear()), frame)
+    if stock := _stock_finding(catalogued):
         say(plain(stock))
-    return frame, [f"{table.name}: {finding}" for finding in items_file.findings]
+    findings = [*items_file.findings, *_doubts(catalogued, frame)]
+    return frame, [f"{table.name}: {finding}" for finding in findings]
 
 
 def _join(ratings: Ratings, items_file: ItemsFile) -> Ratings:

@@ -16,9 +16,12 @@ DAY = 86400
 LATEST = 1e11  # seconds, in the year 5138; a larger number is in a smaller unit
 
 _CLOCK = re.compile(
-    r"\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?[AP]M)?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?", re.I
+    r"\d\d?(?P<mark>[:.])\d\d(?P<seconds>(?P=mark)\d\d)?(?P<part>\.\d+)?"
+    r"(?P<half> ?[AP]M)?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?",
+    re.I,
 )
-_AROUND_A_CLOCK = re.compile(r"(,? +|T| at )?( ?(UTC|[A-Z]{1,3}T))?")
+_COMMA_FRACTION = r"(\d\d[:.]\d\d[:.]\d\d),(\d)"
+_AROUND_A_CLOCK = re.compile(r"(,? +|[T:_-]| at | - )?( ?(UTC|[A-Z]{1,3}T|[A-Za-z]+(/[A-Za-z_]+)+))?")
 _WEEKDAY = re.compile(r"(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*(?=,? )")
 # How a date looks, and its format. A field in braces depends on the order of day, month and year.
 _DATES = [
@@ -30,8 +33,8 @@ _DATES = [
         (r"\d\d?\.\d\d?\.\d\d", "{dotted[0]}.%m.{dotted[1]}"),
         (r"\d\d?([-/])\d\d?\1\d{4}", r"{long[0]}\1{long[1]}\1%Y"),
         (r"\d\d?([-/])\d\d?\1\d\d", r"{short[0]}\1{short[1]}\1{short[2]}"),
-        (r"\d\d?([ -])[A-Za-z]{3,9}\1\d{4}", r"%d\1%B\1%Y"),
-        (r"\d\d?([ -])[A-Za-z]{3,9}\1\d\d", r"%d\1%B\1%y"),
+        (r"\d\d?([ /-]?)[A-Za-z]{3,9}\1\d{4}", r"%d\1%B\1%Y"),
+        (r"\d\d?([ /-]?)[A-Za-z]{3,9}\1\d\d", r"%d\1%B\1%y"),
         (r"[A-Za-z]{3,9}([ -])\d\d?(,? |-)\d{4}", r"%B\1%d\2%Y"),
         (r"[A-Za-z]{3,9}-\d\d?-\d\d", "%B-%d-%y"),
     )
@@ -45,6 +48,9 @@ _MOST_SHAPES = 200  # of the texts that a batch's first format does not read
 _MOST_FORMATS = 20
 _NO_DATE = r"^[01/.-]*000[01]([ T/.-]|$)"  # 0000-00-00 and 1/1/0001, which databases write for a blank
 _DIGITS = {1: "%Y%m%d", 10**4: "%Y%m%d%H%M", 10**6: "%Y%m%d%H%M%S"}
+_YEAR_AND_MONTH = r"^(19[7-9]|20[0-4])\d(0[1-9]|1[0-2])(\d\d)?$"  # 202401 and 20240131 keep their year in front
+_OF_DATES = re.compile(r"(?i)date|day|datum|fecha|日期|created|_(dt|at|on)$")
+_MANY_DAYS = 10
 _SPREADSHEET_1970 = 25569
 _YEAR_1901, _YEAR_2200 = -2.18e9, 7.26e9
 _SMALL_NUMBER = 1e6
@@ -52,11 +58,12 @@ _SMALL_NUMBER = 1e6
 
 def _clock_format(found: re.Match[str]) -> str:
     hour = "%I" if found["half"] else "%H"
-    seconds = ":%S" if found["seconds"] else ""
+    mark = found["mark"]
+    seconds = f"{mark}%S" if found["seconds"] else ""
     fraction = "%.f" if found["part"] else ""
     half = re.sub(r"\S+", "%p", found["half"] or "")  # any space before it stays
     zone = re.sub(r"\S+", "%#z", found["zone"] or "")
-    return f"{hour}:%M{seconds}{fraction}{half}{zone}"
+    return f"{hour}{mark}%M{seconds}{fraction}{half}{zone}"
 
 
 def _format_of(text: str) -> str | None:
@@ -109,6 +116,48 @@ def parse_dates(texts: pl.Series, order: str) -> Parsed:
             failed = np.isnan(parsed)
             rows, texts = rows[failed], texts.filter(failed)
     return Parsed(seconds, tried)
+
+
+def tidied(texts: pl.Expr) -> pl.Expr:
+    """Give times plain spaces, and a point before the fraction of a second."""
+    spaced = texts.str.strip_chars().str.replace_all("[\u00a0\u202f]", " ")
+    return spaced.str.replace(_COMMA_FRACTION, "$1.$2")
+
+
+def unpacked(texts: pl.Series, digits: int) -> pl.Series:
+    """Spell dates of 6 or 8 digits, whose leading 0 may be lost, as 24-01-31 or 31-01-2024. Other cells stay."""
+    whole = texts.str.strip_suffix(".0")
+    is_packed = whole.str.contains(rf"^\d{{{digits - 1},{digits}}}$").fill_null(False)
+    return whole.str.zfill(digits).str.replace(r"^(..)(..)", "$1-$2-").zip_with(is_packed, texts)
+
+
+def packed_digits(sample: pl.Series, name: str) -> int:
+    """Return 6 for a column of dates such as 240131 or 310124, 8 for 31012024, and otherwise 0.
+
+    Nearly all must be dates in one order. Unless the name says so too, they must have gaps that a counter lacks.
+    """
+    if sample.dtype != pl.String and not sample.dtype.is_numeric():
+        return 0
+    texts = sample.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
+    numbers = texts.cast(pl.Int64, strict=False)
+    texts, numbers = texts.filter(numbers > 0), numbers.filter(numbers > 0).to_numpy()
+    if 2 * len(texts) <= sample.count():
+        return 0
+    digits = int(np.quantile(texts.str.len_chars().to_numpy(), 0.95, method="lower"))
+    distinct = len(np.unique(numbers))
+    # A number has lost its leading 0. Unlike a spreadsheet's day numbers, such dates end in a few years.
+    if digits in (5, 7) and distinct >= _MANY_DAYS and 3 * len(np.unique(numbers % 100)) <= min(distinct, 30):
+        digits += 1
+    if digits not in (6, 8) or texts.str.contains(_YEAR_AND_MONTH).sum() >= 0.9 * len(texts):
+        return 0
+    has_gaps = distinct >= _MANY_DAYS and np.ptp(numbers) > 2 * distinct
+    if not has_gaps and not _OF_DATES.search(name):
+        return 0
+    for order in ORDERS:
+        seconds = parse_dates(unpacked(texts, digits), order).seconds
+        if np.mean((seconds > _YEAR_1901) & (seconds < _YEAR_2200)) >= 0.9:
+            return digits
+    return 0
 
 
 def says_no_date(texts: pl.Series) -> pl.Series:

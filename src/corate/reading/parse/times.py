@@ -77,6 +77,8 @@ class TimeColumn:
     def __init__(self, table: Table, column: int, options: Options) -> None:
         self._table = table
         self._name = table.header[column] if table.header else ""
+        settled = table.date_digits
+        self.date_digits = dates.packed_digits(table.sample[column], self._name) if settled is None else settled
         self._attempts = [_Attempt(order) for order in ([options.dates] if options.dates else dates.ORDERS)]
         self._rows = 0
         self._example = ""  # a date that the orders read differently
@@ -84,6 +86,8 @@ class TimeColumn:
     def add(self, batch: RowBatch, column: pl.Series) -> None:
         if column.dtype in (pl.Date, pl.Datetime):
             self._add_seconds(column.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6)
+        elif self.date_digits:
+            self._add_text(batch, column.cast(pl.String))
         elif column.dtype.is_integer() and not column.has_nulls() and _are_seconds(column):
             self._add_seconds(column.to_numpy())
         elif column.dtype.is_numeric() or column.dtype == pl.Null:
@@ -106,7 +110,9 @@ class TimeColumn:
         """The lines of an order share their time, so each run of equal cells is read once."""
         starts = np.append(0, 1 + np.flatnonzero(column[1:].ne_missing(column[:-1]).to_numpy()))
         lengths = np.diff(starts, append=len(column))
-        texts = on_all_cores(column[starts], pl.first().str.strip_chars().str.replace_all("[\u00a0\u202f]", " "))
+        texts = on_all_cores(column[starts], dates.tidied(pl.first()))
+        if self.date_digits:
+            texts = dates.unpacked(texts, self.date_digits)
         numbers = texts.cast(pl.Float64, strict=False)
         of_numbers = dates.from_numbers(numbers.to_numpy(), self._name)
         is_worded = numbers.is_null() & texts.is_not_null()
@@ -181,6 +187,7 @@ class TimeColumn:
         if best.failures:
             unreadable = f"The time {best.first_failure} is not a number or a date like the others"
         if not self._is_readable(best):
+            unreadable = f"The time {best.first_failure} is not a number or a date such as 2024-01-31 15:04:00"
             return Times(None, best.order, unreadable)
         times = Times(best.seconds(), best.order, unreadable, np.concatenate([_NO_ROWS, *best.failed_rows]))
         if not rivals or best.agrees_with(rivals[0]):
