@@ -155,3 +155,20 @@ def test_a_light_weight_is_no_dislike(read, name, values):
     feedback = read(text).feedback
     assert (feedback.scale.preference(feedback.by_user.values) > 0).all()
     assert read(text, kind="ratings").feedback.scale.kind == "ratings"
+
+
+def test_a_tills_many_codes_are_asked_about_and_the_answer_is_enough(read):
+    text = "".join(
+        f"003;{1 + order % 2};{4000 + order};{1 + order:02}0324;10{order:02};500011200000{(order + line) % 8};1;2,50\n"
+        for order in range(25)
+        for line in range(3)
+    )
+    with pytest.raises(CorateError, match=r"Say which they are.*3 \('4000'\).*6 \('5000112000000'\)"):
+        read(text)
+    ratings = read(text, columns="user=3,item=6")
+    assert ratings.to_events().columns == ["user", "item"] and counts(ratings)[:2] == (25, 8)
+    assert read(text, columns="user=3,item=6,time=4").to_events()["time"][0] == 1709251200  # 1 March 2024
+
+
+def test_barcodes_are_never_times(read):
+    assert "time" not in read(lines("u{user},{food},{place},4006381{line:06}")).to_events()

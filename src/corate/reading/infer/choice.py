@@ -47,7 +47,8 @@ def unknown_ids(table: Table, problem: str) -> CorateError:
     filled = [column for column in columns_of(table)[:12] if column.filled]
     columns = ", ".join(f"{column.as_typed} ({shown(column.filled[0])})" for column in filled)
     advice = f"Say which they are with --columns user=NAME,item=NAME, by name or number: {columns}"
-    return CorateError(f"In {table.name}, {problem}. {advice}. With no customers, the user is the order.")
+    of_tills = "If there are no customers, give the order as both user and basket"
+    return CorateError(f"In {table.name}, {problem}. {advice}. {of_tills}.")
 
 
 def wide_flags(table: Table, by_item: bool = False) -> str:

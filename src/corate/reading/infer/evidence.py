@@ -114,7 +114,7 @@ class Column:
     @property
     def holds_long_codes(self) -> bool:
         """Numbers that would be times far in the future, as barcodes would."""
-        return self.numbers > 0.9 and np.mean(self.seconds > time.time() + _TEN_YEARS) > 0.5
+        return self.numbers > 0.9 and bool(np.mean(self.seconds > time.time() + _TEN_YEARS) > 0.5)
 
     @property
     def holds_clocks(self) -> bool:

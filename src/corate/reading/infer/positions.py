@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from corate.errors import CorateError
 from corate.reading.infer import names
-from corate.reading.infer.choice import Choice, undecided
+from corate.reading.infer.choice import Choice, undecided, unknown_ids
 from corate.reading.infer.evidence import USUAL_TOP, Column
 from corate.reading.options import ROLES, Options
 from corate.wording import shown
@@ -97,6 +97,10 @@ def _refuse_another_order(choice: Choice, free: list[Column]) -> None:
         order = (1, 2, 3)
     else:
         return
+    if len(free) > len(order) + 2 or free[order[0]].is_constant:  # then neither reading is likely
+        raise unknown_ids(
+            choice.table, "there is no header, and the first columns are not a user, an item and a rating"
+        )
     usual, other = (
         ",".join(f"{role}={free[at].as_typed}" for role, at in zip(ROLES, places, strict=False))
         for places in ((0, 1, 2), order)
@@ -170,11 +174,13 @@ def values_by_position(choice: Choice, options: Options) -> None:
         return column.fullness >= 0.5 and not (column.is_all_zero or is_text or is_fact_about(item, column))
 
     time = choice["time"]
+    before_item = [column for column in free if column.at < item.at]
     all_numeric = [column for column in free if column.numbers >= 0.5]
     free = free if options.kind else list(filter(could_be_values, free))
     numeric = [column for column in free if column.numbers >= 0.5]
-    # A log that has the time before the item ends with whatever else was known, unless that is one column of stars.
-    if not table.names and time and time.at < item.at and not options.kind:
+    # A log with the time or other facts before the item ends with whatever else was known, unless that is stars alone.
+    has_facts_first = (time is not None and time.at < item.at) or len(before_item) > 1
+    if not table.names and has_facts_first and not options.kind:
         stars = [
             each for each in numeric if len(each.cells) < _FEW_ROWS or (each.is_a_scale and len(each.distinct) > 2)
         ]
@@ -185,7 +191,7 @@ def values_by_position(choice: Choice, options: Options) -> None:
             return
     if not table.names and free:
         choice.found["rating"] = free[0]
-        if "time" not in choice.found and free[1:] and free[1] in numeric:
+        if "time" not in choice.found and free[1:] and free[1] in numeric and not free[1].holds_long_codes:
             choice.found["time"] = free[1]
     elif len(numeric) > 1:
         raise undecided(table, "rating", numeric)

@@ -139,8 +139,8 @@ def packed_digits(sample: pl.Series, name: str) -> int:
     if sample.dtype != pl.String and not sample.dtype.is_numeric():
         return 0
     texts = sample.cast(pl.String).str.strip_chars().str.strip_suffix(".0")
-    numbers = texts.cast(pl.Int64, strict=False)
-    texts, numbers = texts.filter(numbers > 0), numbers.filter(numbers > 0).to_numpy()
+    texts = texts.filter(texts.cast(pl.Int64, strict=False) > 0)
+    numbers = texts.cast(pl.Int64).to_numpy()
     if 2 * len(texts) <= sample.count():
         return 0
     digits = int(np.quantile(texts.str.len_chars().to_numpy(), 0.95, method="lower"))
