@@ -21,6 +21,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     corate.fit(EVENTS.filter(pl.col("user") <= 80), "knn", items=PRODUCTS).save(folder / "shop.corate")
     VISITORS.write_csv(folder / "visitors.csv")
+    (folder / "sent.csv").write_text("user,item\n1,101\n")
     return folder
 
 
@@ -58,6 +59,19 @@ def rows(line, source="shop.corate"):
             "recommend --user 2 --where 'price<=4' --cap category=1 --boost brand=Sunvale:2",
             lambda rec: rec.recommend(2, where="price<=4", cap="category=1", boost="brand=Sunvale:2"),
         ),
+        (
+            "recommend --user 2 --weigh price:0.5 --slot 3:category=Kitchen",
+            lambda rec: rec.recommend(2, weigh="price:0.5", slot="3:category=Kitchen"),
+        ),
+        (
+            "recommend --all --mode next --exclude 112 --exclude-pairs sent.csv",
+            lambda rec: rec.recommend_all(mode="next", exclude={1: [101, 112]} | dict.fromkeys(range(2, 81), 112)),
+        ),
+        (
+            """page --user 1 -n 2 --row '{"mode": "again"}' --row '{"similar": 129, "n": 3}' --where 'price>2'""",
+            lambda rec: rec.page([{"mode": "again"}, {"similar": 129, "n": 3}], 1, 2, where="price>2"),
+        ),
+        ("rank --user 1 --item 101 170 --weigh price", lambda rec: rec.rank(1, [101, 170], weigh="price")),
         ("explain --user 1 --item 101 --mode again", lambda rec: rec.explain(1, 101, mode="again")),
         ("rank --user 1 --item 999 Spaghetti 101", lambda rec: rec.rank(1, [999, 129, 101])),
         ("audience --item Spaghetti -n 3", lambda rec: rec.audience(129, 3)),

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import corate
-from corate.cli import compile, demo, evaluate, fit, info, questions, recommend, results, serve
+from corate.cli import compile, demo, evaluate, fit, info, page, questions, recommend, results, serve
 from corate.cli.command import register
 
 app = typer.Typer(
@@ -36,6 +36,7 @@ for _command in (
     info.info,
     fit.fit,
     recommend.recommend,
+    page.page,
     questions.similar,
     questions.rank,
     questions.audience,

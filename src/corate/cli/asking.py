@@ -52,6 +52,9 @@ History = Annotated[
     list[str] | None, text("ITEM[=RATING|=EVENT]", "Recent items, oldest first; alone, or after the --user's own.")
 ]
 Boost = Annotated[list[str] | None, text("CONDITION:FACTOR", "Favour the matching items: brand=Acme:1.5.")]
+Weigh = Annotated[list[str] | None, text("COLUMN[:POWER]", "Multiply the scores by a number: price or margin:0.5.")]
+Slot = Annotated[list[str] | None, text("ROW:CONDITION", "Give a row to the best matching item: 3:sponsored=yes.")]
+Why = Annotated[bool, Option("--why", help="Add the reasons, which the table shows anyway.")]
 Where = Annotated[
     list[str] | None, text("CONDITION", "List only matching items: 'genres=Comedy|Drama', 'price<=5', 'brand!=Acme'.")
 ]
@@ -143,14 +146,16 @@ class FilterOptions:
     where: Where = None
     cap: Annotated[list[str] | None, text("COLUMN=COUNT", "At most so many rows with one value: category=2.")] = None
     boost: Boost = None
+    weigh: Weigh = None
     diversity: Annotated[float, text("0..1", "Make lists less obvious and less alike.")] = 0.0
 
-    def keywords(self, n: int, encoding: str | None) -> dict[str, Any]:
-        """Check the options, so that a mistake does not wait for a long fit, and return them."""
+    def keywords(self, n: int, encoding: str | None, **more: Any) -> dict[str, Any]:
+        """Check the options and any `more` rules, so that a mistake does not wait for a long fit, and return them."""
         from corate.reading.reader import read_ids
         from corate.recommender import Query
 
         rules: dict[str, Any] = {"where": self.where, "cap": self.cap, "boost": self.boost, "diversity": self.diversity}
+        rules |= {"weigh": self.weigh, **more}
         Query.of(n, **rules)
         only = read_ids(self.only, encoding) if self.only else None
         return rules | {"n": n, "exclude": self.exclude or None, "only": only}

@@ -19,6 +19,7 @@ from corate.cli.asking import (
     Time,
     User,
     Visit,
+    Weigh,
     Where,
     announce,
     parse_history,
@@ -116,6 +117,7 @@ def rank(
     time: Time = None,
     context: Context = None,
     boost: Boost = None,
+    weigh: Weigh = None,
     model: Spec = None,
 ) -> None:
     """Order given items for one person, keeping every one."""
@@ -125,7 +127,7 @@ def rank(
         recommender = reading.recommender(source, model, running.seed, times=True)
         items = split_items(item, recommender)
         yield recommender.rank(
-            user, items, mode=mode, time=time, context=context, boost=boost, **visit.keywords(recommender)
+            user, items, mode=mode, time=time, context=context, boost=boost, weigh=weigh, **visit.keywords(recommender)
         )
 
     writing.write(rows(), inputs=(source, reading.users, reading.items))

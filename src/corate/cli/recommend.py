@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from corate.cli.asking import Context, Count, FilterOptions, IncludeSeen, Mode, Offset, Time, Visit
+from corate.cli.asking import Context, Count, FilterOptions, IncludeSeen, Mode, Offset, Slot, Time, Visit, Why
 from corate.cli.options import ReadOptions, RunOptions, Source, Spark, Spec, WriteOptions, protect, text
 from corate.errors import CorateError
 
@@ -32,7 +32,8 @@ def recommend(
     mode: Mode = "for-you",
     time: Time = None,
     context: Context = None,
-    why: Annotated[bool, Option("--why", help="Add the reasons, which the table shows anyway.")] = False,
+    slot: Slot = None,
+    why: Why = False,
     predicted: Annotated[bool, Option("--predicted", help="With --all or --visitors, add predicted ratings.")] = False,
     include_seen: IncludeSeen = False,
     model: Spec = None,
@@ -46,7 +47,7 @@ def recommend(
         raise CorateError("--spark goes with --all. For a few users, fit with --spark and then ask the model file.")
     if offset and streamed:
         raise CorateError("--offset pages through one list. With --all or --visitors, raise -n.")
-    options: dict[str, Any] = filters.keywords(n, reading.encoding) | {
+    options: dict[str, Any] = filters.keywords(n, reading.encoding, slot=slot) | {
         "mode": mode,
         "time": time,
         "context": context,

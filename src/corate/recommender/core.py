@@ -23,6 +23,7 @@ from corate.reading.users import read_users
 from corate.recommender.answers import lists, predict
 from corate.recommender.answers.audience import audience
 from corate.recommender.answers.explain import explain
+from corate.recommender.answers.page import page
 from corate.recommender.answers.rank import rank
 from corate.recommender.answers.search import search
 from corate.recommender.answers.similar import RelatedItems, item_vectors, similar_users
@@ -37,6 +38,7 @@ from corate.recommender.request.options import (
     AudienceOptions,
     BatchOptions,
     ExplainOptions,
+    PageOptions,
     PredictOptions,
     RankOptions,
     RecommendOptions,
@@ -142,6 +144,15 @@ class Recommender:
         """Yield the rows of `recommend_all`, some users at a time."""
         query = Query.of(n, **options)
         return lists.batches(self._pipeline, self._all(options, query), query, options)
+
+    @takes(PageOptions, predicted=True)
+    def page(self, rows: Any, user: Any = None, n: int = 10, **options: Unpack[PageOptions]) -> pl.DataFrame:
+        """List several rows for one person, with no item twice. The column `row` numbers them from 1.
+
+        Each row is a dict of `n` and these keywords, or with `similar` an item and any `relation`. Its `where`, `cap`,
+        `boost` and `exclude` add to the page's, and its other keywords replace the page's.
+        """
+        return page(self._pipeline, user, rows, {"n": n, **options})
 
     @takes(RankOptions)
     def rank(self, user: Any = None, items: Any = None, **options: Unpack[RankOptions]) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from corate.data.items import Items
 from corate.data.later_log import NewIds
 from corate.data.ratings import Ratings
 from corate.data.stock import is_about_stock
-from corate.recommender.catalog.filters import unmet
+from corate.recommender.catalog.filters import both, unmet
 from corate.recommender.catalog.lookup import Catalog
 from corate.recommender.catalog.search import Search
 from corate.recommender.histories.builder import HistoryBuilder
@@ -30,6 +30,7 @@ from corate.recommender.ranking.modes import Models
 from corate.recommender.ranking.ranked import RankedList
 from corate.recommender.ranking.rules import Rules
 from corate.recommender.ranking.selection import Selector
+from corate.recommender.ranking.slots import AnySelector, SlotRule, SlotSelector
 from corate.recommender.reasons.reasoner import Reasoner
 from corate.recommender.request.query import Query
 from corate.recommender.request.request import Request
@@ -75,7 +76,7 @@ class Pipeline:
 
     @cached_property
     def rules(self) -> Rules:
-        return Rules(self.items, self.n_items, self.times)
+        return Rules(self.items, self.models, self.times)
 
     @cached_property
     def user_counts(self) -> np.ndarray:
@@ -111,11 +112,20 @@ class Pipeline:
             return request
         return request._replace(profiles=self.as_asked(request.profiles, request.query))
 
-    def _selector_for(self, request: Request, spare: int = 0) -> Selector:
+    def _selector_for(self, request: Request, spare: int = 0) -> AnySelector:
         query = request.query
         if request.candidates is not None:  # every one is kept, available or not
-            return Selector(query.n, None, self.models.popularity, self.rules.tiers(query), None)
-        return self.selector(query, request.allowed, spare=spare)
+            tiers, weigher = self.rules.tiers(query), self.rules.weigher(query.weigh)
+            return Selector(query.n, None, self.models.popularity, tiers, None, weigher=weigher)
+        if not query.slot:
+            return self.selector(query, request.allowed, spare=spare)
+        for_one_row = query._replace(n=1, offset=0, cap=(), diversity=0.0)
+        slots = [
+            SlotRule(row, self.selector(for_one_row, both(request.allowed, self.rules.meeting(condition, query))))
+            for row, condition in query.slot
+        ]
+        others = self.selector(query, request.allowed, spare=spare + len(slots))
+        return SlotSelector(min(query.offset + query.n + spare, self.n_items), others, slots)
 
     def as_asked(self, profiles: Profiles, query: Query) -> Profiles:
         """Return profiles that tell the model when they are asked about, and in what context."""
@@ -134,6 +144,7 @@ class Pipeline:
             caps=self.rules.caps(query.cap),
             diversifier=self._diversifier,
             diversity=query.diversity,
+            weigher=self.rules.weigher(query.weigh),
         )
 
     def why_no_item_passes(self, query: Query, allowed: Mask | None) -> str:

@@ -27,17 +27,22 @@ def ensure_table_fits(lists: int, n: int, advice: str) -> None:
     ensure_memory(_ROW_BYTES * lists * n, f"A table of {lists * n:,} rows", f"Lower n, or stream it with {advice}.")
 
 
+def excluding(request: Request, items: list[int], n_items: int) -> Request:
+    """Leave more items out of a request for one list. For a few, that is cheaper than a mask of the catalogue."""
+    more = item_rows([items], n_items)
+    if more is None:
+        return request
+    return request._replace(excluded=more if request.excluded is None else union(request.excluded, more))
+
+
 def request_for(pipeline: Pipeline, who: People, query: Query, options: Mapping[str, Any]) -> Request:
     """Look up the items that the options name."""
     catalog, exclusions = pipeline.catalog, Exclusions.of(options)
     excluded = exclusions.rows(who.ids, catalog, pipeline.n_items)
     if exclusions.for_all is None or len(who.ids) != 1:
         return Request(who.profiles, query, catalog.allowed(exclusions.for_all, options.get("only")), excluded)
-    # For one list, a few exclusions are cheaper than a mask of the catalogue.
-    numbers = catalog.find_listed(exclusions.for_all, "the exclusions")
-    if (named := item_rows([numbers.tolist()], pipeline.n_items)) is not None:
-        excluded = named if excluded is None else union(excluded, named)
-    return Request(who.profiles, query, catalog.allowed(only=options.get("only")), excluded)
+    request = Request(who.profiles, query, catalog.allowed(only=options.get("only")), excluded)
+    return excluding(request, catalog.find_listed(exclusions.for_all, "the exclusions").tolist(), pipeline.n_items)
 
 
 def recommend(pipeline: Pipeline, who: People, query: Query, options: Mapping[str, Any]) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from corate.recommender.answers.tables import SOURCE_NAMES, at, frame_of, item_i
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.ranking.batches import in_parallel
 from corate.recommender.ranking.modes import Scope, union
-from corate.recommender.ranking.ranked import ATTRIBUTES, MODEL
+from corate.recommender.ranking.ranked import ATTRIBUTES, MODEL, RankedList
 from corate.recommender.ranking.widths import first_columns
 from corate.recommender.request.options import RELATIONS
 from corate.recommender.request.query import Query
@@ -102,19 +102,26 @@ class RelatedItems:
             top.items[known], top.scores[known] = self._related(items[known])
         return Top(top.items[:, self._query.offset :], top.scores[:, self._query.offset :])
 
+    def ranked(self, items: Ints) -> RankedList:
+        """Return a list for each item, with similarities as its scores."""
+        pipeline, top = self._pipeline, self.top(items)
+        rows, places = (numbers.astype(np.int32) for numbers in np.nonzero(top.items >= 0))
+        found = top.items[rows, places]
+        first_rank = min(self._query.offset, pipeline.n_items) + 1
+        either_is_new = np.maximum(items[rows], found) >= len(pipeline.items.rated)
+        sources = np.where(either_is_new, ATTRIBUTES, MODEL).astype(np.uint8)
+        return RankedList(len(items), rows, places + first_rank, found, top.scores[rows, places], sources)
+
     def table(self, items: Ints, whole: bool) -> pl.DataFrame:
         """The `whole` table also says which item each row is related to."""
-        pipeline, top = self._pipeline, self.top(items)
-        rows, places = np.nonzero(top.items >= 0)
-        asked, found = items[rows], top.items[rows, places]
-        first_rank = min(self._query.offset, pipeline.n_items) + 1
-        columns = [item_ids(pipeline).take(asked).alias("item")] if whole else []
-        columns.append(pl.Series("rank", (places + first_rank).astype(np.int32)))
+        pipeline, ranked = self._pipeline, self.ranked(items)
+        found = ranked.items
+        columns = [item_ids(pipeline).take(items[ranked.rows]).alias("item")] if whole else []
+        columns.append(pl.Series("rank", ranked.ranks))
         columns += named(pipeline, found, "similar_item", "similar_title") if whole else named(pipeline, found)
-        columns.append(pl.Series("similarity", top.scores[rows, places]))
-        if pipeline.fitted.n_items > (n_rated := len(pipeline.items.rated)):
-            either_is_new = np.maximum(asked, found) >= n_rated
-            columns.append(SOURCE_NAMES[np.where(either_is_new, ATTRIBUTES, MODEL)])
+        columns.append(pl.Series("similarity", ranked.scores))
+        if pipeline.fitted.n_items > len(pipeline.items.rated):
+            columns.append(at(SOURCE_NAMES, ranked.sources))
         return frame_of(columns)
 
     def spans(self, count: int) -> list[pool.Block]:

@@ -11,8 +11,9 @@ from corate.kernels.rows import Rows
 from corate.models.base import Scores
 from corate.recommender.ranking.modes import Models, ModeScorer, Scope
 from corate.recommender.ranking.newcomers import Newcomers
-from corate.recommender.ranking.ranked import ATTRIBUTES, RankedList
-from corate.recommender.ranking.selection import Picked, Selector, scores_at
+from corate.recommender.ranking.ranked import ATTRIBUTES, POPULAR, SLOT, RankedList
+from corate.recommender.ranking.selection import Picked, scores_at
+from corate.recommender.ranking.slots import AnySelector
 from corate.recommender.reasons.facts import tell_facts
 from corate.recommender.reasons.reasoner import Reasoner
 from corate.recommender.request.query import Query
@@ -27,7 +28,7 @@ class _Grid(NamedTuple):
     items: Ints
     scores: Floats
     evidence: Floats  # above 0 where the model is for the item, below where it is against, and 0 for a popular one
-    sources: NDArray[np.uint8]
+    sources: NDArray[np.uint8]  # SLOT for the first slot, and one more for each further one
 
     def put(self, rows: np.ndarray | slice, other: "_Grid") -> None:
         self.items[rows] = other.items
@@ -37,7 +38,7 @@ class _Grid(NamedTuple):
 
 
 def ranked_list(
-    request: Request, models: Models, selector: Selector, reasoner: Reasoner, as_if_alone: bool = False
+    request: Request, models: Models, selector: AnySelector, reasoner: Reasoner, as_if_alone: bool = False
 ) -> RankedList:
     """Have the model score, apply the rules, cut the page, and describe its rows."""
     profiles, query = request.profiles, request.query
@@ -52,7 +53,9 @@ def ranked_list(
     newcomers = Newcomers.among(profiles, models, query.mode)
     if newcomers is not None:
         for some in newcomers.batches():
-            grid.items[some], grid.scores[some] = selector.pick(newcomers, profiles.take(some), scope.take(some)).top
+            picked = selector.pick(newcomers, profiles.take(some), scope.take(some))
+            grid.items[some], grid.scores[some] = picked.top
+            grid.sources[some] = _with_slots(np.full(picked.top.items.shape, POPULAR, np.uint8), picked)
 
     rows, ranks, (items, scores, evidence, sources) = _page(grid, query)
     predicted = reasons = None
@@ -62,6 +65,8 @@ def ranked_list(
         reasons = reasoner.reasons(scorer, profiles, rows, items, evidence, sources == ATTRIBUTES)
         if newcomers is not None:
             tell_facts(reasons, newcomers, reasoner.facts, profiles, rows, items)
+    if query.slot:
+        sources = np.minimum(sources, SLOT)
     return RankedList(request.height, rows, ranks, items, scores, sources, predicted, reasons)
 
 
@@ -71,7 +76,7 @@ def _scope(request: Request, models: Models) -> Scope:
     return models.scope(request.profiles, request.query.mode, request.query.include_seen, request.excluded)
 
 
-def _best_items(models: Models, selector: Selector, query: Query, profiles: Profiles, scope: Scope) -> _Grid:
+def _best_items(models: Models, selector: AnySelector, query: Query, profiles: Profiles, scope: Scope) -> _Grid:
     """Someone with no history that the model knows gets what is popular now."""
     scorer = models.scorer(query.mode, query.include_seen)
     rows = scorer.known_entries(profiles.rows)
@@ -92,16 +97,20 @@ def _best_items(models: Models, selector: Selector, query: Query, profiles: Prof
         sources[_owed_to_attributes(scorer, picked) & (evidence > 0)] = ATTRIBUTES
     if picked.offset is not None:
         scores = (scores + picked.offset[:, None]).astype(np.float32)
-    grid = _Grid(items, scores, evidence, sources)
+    grid = _Grid(items, scores, evidence, _with_slots(sources, picked))
     if rows.size and not all_have_histories:
         known = np.flatnonzero(rows.lengths)
         grid.put(known, _best_items(models, selector, query, profiles.take(known), scope.take(known)))
     return grid
 
 
+def _with_slots(sources: NDArray[np.uint8], picked: Picked) -> NDArray[np.uint8]:
+    return sources if picked.slots is None else np.where(picked.slots > 0, picked.slots + (SLOT - 1), sources)
+
+
 def _near_ties(grid: _Grid) -> list[int]:
     """Return the lists in which two of the model's scores are within rounding of each other."""
-    gaps = grid.scores[:, :-1] - grid.scores[:, 1:]
+    gaps = np.abs(grid.scores[:, :-1] - grid.scores[:, 1:])
     is_close = gaps <= _ROUNDING * np.abs(grid.scores[:, :1])
     is_used = grid.items[:, 1:] >= 0
     is_personal = grid.evidence != 0

@@ -9,8 +9,8 @@ from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.kernels.rows import starts_of
 from corate.recommender.reasons.reasoner import Reasons
 
-SOURCES = ("model", "popular", "attributes")
-MODEL, POPULAR, ATTRIBUTES = range(3)
+SOURCES = ("model", "popular", "attributes", "slot")
+MODEL, POPULAR, ATTRIBUTES, SLOT = range(4)
 
 
 class RankedList(NamedTuple):

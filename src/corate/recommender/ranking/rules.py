@@ -1,4 +1,4 @@
-"""A query's conditions, caps and boosts, worked out on the items."""
+"""A query's conditions, caps, boosts and weights, worked out on the items."""
 
 import time
 from functools import lru_cache
@@ -12,11 +12,14 @@ from corate.data.items import Items
 from corate.kernels.rows import Rows
 from corate.recommender.catalog.filters import both, matching, passing
 from corate.recommender.histories.times import LogTimes
-from corate.recommender.request.conditions import Cap
+from corate.recommender.ranking.modes import Models
+from corate.recommender.ranking.weighing import Weigher, item_factors
+from corate.recommender.request.conditions import Cap, Condition
+from corate.recommender.request.merchandising import Weight
 from corate.recommender.request.moment import Time
 from corate.recommender.request.query import Query
 
-_REMEMBERED_CAPS = 16
+_REMEMBERED_CAPS, _REMEMBERED_WEIGHTS = 16, 4
 
 
 class Tier(NamedTuple):
@@ -47,10 +50,12 @@ class CapGroups(NamedTuple):
 
 
 class Rules:
-    """Applies rules to the first `n_items` items, which are those that can be listed."""
+    """Applies rules to the items that can be listed, which have the first numbers."""
 
-    def __init__(self, items: Items, n_items: int, times: LogTimes) -> None:
-        self._items, self._n_items, self._times = items, n_items, times
+    def __init__(self, items: Items, models: Models, times: LogTimes) -> None:
+        self._items, self._models, self._times = items, models, times
+        self._n_items = models.n_items
+        self.weigher = lru_cache(_REMEMBERED_WEIGHTS)(self._weigher)
         self.caps = lru_cache(_REMEMBERED_CAPS)(self._cap_groups)
 
     def now(self, query: Query) -> float:
@@ -61,6 +66,9 @@ class Rules:
         present = self._times.present if has_dates else None
         return time.time() if present is None else present
 
+    def meeting(self, condition: Condition, query: Query) -> Mask:
+        return matching(self._items, condition, self.now(query))[: self._n_items]
+
     def passing(self, query: Query) -> Mask | None:
         """Mark the items that meet the conditions, available or not."""
         return passing(self._items, query.where, self._n_items, self.now(query)) if query.where else None
@@ -70,6 +78,12 @@ class Rules:
         if (available := self._items.available) is not None:
             allowed = both(allowed, available[: self._n_items])
         return both(allowed, self.passing(query))
+
+    def _weigher(self, weights: tuple[Weight, ...]) -> Weigher | None:
+        if not weights:
+            return None
+        factors = item_factors(self._items, weights)[: self._n_items]
+        return Weigher(factors, self._models.popularity)
 
     def _cap_groups(self, caps: tuple[Cap, ...]) -> CapGroups | None:
         if not caps:
@@ -84,7 +98,7 @@ class Rules:
             return []
         tiers = {1.0: np.ones(self._n_items, bool)}
         for condition, factor in query.boost:
-            favoured = matching(self._items, condition, self.now(query))[: self._n_items]
+            favoured = self.meeting(condition, query)
             split: dict[float, Mask] = {}
             for before, items in tiers.items():
                 for after, part in ((before * factor, items & favoured), (before, items & ~favoured)):

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corate.arrays import Doubles, Floats, Ints, Mask
 from corate.data.feedback import Profiles, values_at
@@ -15,6 +16,7 @@ from corate.recommender.catalog.filters import both
 from corate.recommender.ranking.diversity import CANDIDATES, Diversifier
 from corate.recommender.ranking.modes import Scope
 from corate.recommender.ranking.rules import CapGroups, Tier
+from corate.recommender.ranking.weighing import WEIGHED_DEPTH, Weigher
 
 # With so few items allowed, sorting them is quicker than looking for them in the whole order.
 _FEW_ALLOWED = 1 / 4096
@@ -35,6 +37,7 @@ class Picked(NamedTuple):
     offset: Doubles | None  # to add to each row's scores
     common: bool  # the scores are one order for all, in which 0 does not mean that evidence is lacking
     from_attributes: Rows | None  # as in `Scores`
+    slots: NDArray[np.uint8] | None = None  # for each place, the slot that filled it, from 1
 
 
 def _row_of(scores: Scores, row: int) -> Scores:
@@ -83,6 +86,11 @@ def _given_way(top: Top, factors: Rows, depth: int) -> Top:
     return Top(np.take_along_axis(top.items, order, 1), np.take_along_axis(scores, order, 1))
 
 
+def _gaps_last(items: Ints, scores: Floats) -> Top:
+    order = np.argsort(items < 0, axis=1, kind="stable")
+    return Top(np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1))
+
+
 class Selector:
     """Picks `n` rows for each profile. Whatever `n` is, the order is the same, so that pages never overlap."""
 
@@ -95,9 +103,11 @@ class Selector:
         caps: CapGroups | None,
         diversifier: Diversifier | None = None,
         diversity: float = 0.0,
+        weigher: Weigher | None = None,
     ) -> None:
         """Without `popularity`, no list is topped up."""
-        self.n, self._popularity = n, popularity
+        self.n, self._weigher = n, weigher
+        self._popularity = weigher.popularity if weigher and popularity else popularity
         self._allowed, self._tiers, self._caps = allowed, tiers, caps
         self._diversifier = diversifier if diversity else None
         self._diversity = diversity
@@ -109,22 +119,39 @@ class Selector:
     @property
     def reorders(self) -> bool:
         """Whether a row can overtake one with a higher score."""
-        return bool(self._tiers or self._diversifier)
+        return bool(self._tiers or self._diversifier or self._weigher)
 
-    def pick(self, source: ScoreSource, profiles: Profiles, scope: Scope, fatigue: Rows | None = None) -> Picked:
-        """`fatigue` has factors below 1 for some of each profile's items."""
+    def pick(
+        self,
+        source: ScoreSource,
+        profiles: Profiles,
+        scope: Scope,
+        fatigue: Rows | None = None,
+        placed: Ints | None = None,
+    ) -> Picked:
+        """`fatigue` has factors below 1 for some of each profile's items.
+
+        Each profile's `placed` items are in its list already. They count towards the caps, and take a row of `n`.
+        """
         top, scores = self._best(source, profiles, scope, fatigue, self._allowed, self.depth, None)
         if self._diversifier:
             top = self._diversifier.rerank(top, self.depth if self._caps else self.n, self._diversity)
         if self._caps:
+            may_have_more = top.items[:, -1] >= 0
+            if placed is not None:
+                ahead = np.full(placed.shape, np.inf, np.float32)
+                top = _gaps_last(np.hstack([placed, top.items]), np.hstack([ahead, top.scores]))
             kept = self._within_caps(top)
-            is_short, may_have_more = kept.items[:, -1] < 0, top.items[:, -1] >= 0
+            is_short = kept.items[:, -1] < 0
             for row in np.flatnonzero(is_short & may_have_more).tolist():
                 own = Top(kept.items[row : row + 1], kept.scores[row : row + 1])
                 reused = None if source.cuts_candidates else _row_of(scores, row)
                 own_fatigue = fatigue and fatigue.slice(row, row + 1)
                 self._fill(source, profiles.slice(row, row + 1), scope.row(row), own_fatigue, own, reused)
             top = kept
+            if placed is not None:
+                is_placed = (top.items[:, :, None] == placed[:, None, :]).any(axis=2)
+                top = _gaps_last(np.where(is_placed, -1, top.items), np.where(is_placed, 0, top.scores))
         return Picked(top, scores.offset, scores.common is not None, scores.from_attributes)
 
     def _within_caps(self, top: Top) -> Top:
@@ -219,7 +246,7 @@ class Selector:
         if among is not None and allowed is not None:
             among = among.keep(allowed[among.indices])
         if scores is None:
-            scores = source.scores_for(profiles, Selection(depth, hidden, allowed, top_up, among))
+            scores = self._scores(source, profiles, Selection(depth, hidden, allowed, top_up, among))
         if among is not None:
             top = self._sorted(among.height, depth, among.row_numbers(), among.indices, scores_at(scores, among))
             return top, scores
@@ -228,6 +255,12 @@ class Selector:
             return Top(top.items, scores.common[1][top.items]), scores
         top = top_n(depth, hidden, scores.dense, scores.dense_items, scores.inputs, scores.weights, allowed, top_up)
         return top, scores
+
+    def _scores(self, source: ScoreSource, profiles: Profiles, selection: Selection) -> Scores:
+        if self._weigher is None:
+            return source.scores_for(profiles, selection)
+        deeper = selection._replace(n=max(selection.n, min(WEIGHED_DEPTH, selection.hidden.width)))
+        return self._weigher.weighed(source.scores_for(profiles, deeper))
 
     def _sorted(
         self, height: int, depth: int, rows: np.ndarray, items: Ints, scores: Floats, factors: Floats | float = 1.0

@@ -21,7 +21,7 @@ Boosts = str | Iterable[str] | Mapping[str, float]
 MOST_BOOSTS = 8
 _MOST_FACTOR = 1e6
 _CONDITION = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)", re.DOTALL)
-_RANGE_ADVICE = "For a range, give two conditions, such as price>=1 and price<=3"
+_RANGE_ADVICE = 'For a range, give two conditions, each by itself: "price>=1", "price<=3"'
 
 
 class Condition(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypedDict, Ty
 from corate.data.feedback import Mode
 from corate.errors import unknown
 from corate.recommender.request.conditions import Boosts, Caps, Where
+from corate.recommender.request.merchandising import Slots, Weights
 from corate.recommender.request.moment import When
 
 Relation = Literal["alike", "together", "after"]
@@ -100,6 +101,10 @@ class _Boost(TypedDict, total=False):
         Boosts | None,
         Help('"brand=Acme:1.5" multiplies the scores of the items that meet a condition. Or a list, or a dict.'),
     ]
+    weigh: Annotated[
+        Weights | None,
+        Help('"price" multiplies the scores by a column of numbers, and "margin:0.5" by its power. Or a list.'),
+    ]
 
 
 class _Rules(_Filters, _Boost, total=False):
@@ -113,6 +118,10 @@ class _Rules(_Filters, _Boost, total=False):
 class ListOptions(_Mode, _Rules, _Seen, total=False):
     """What shapes a list, whoever it is for."""
 
+    slot: Annotated[
+        Slots | None,
+        Help('"3:sponsored=yes" gives row 3 to the best item that meets a condition, if any does. Or a list.'),
+    ]
     exclude_pairs: Annotated[
         Any,
         Help(
@@ -130,6 +139,10 @@ class BatchOptions(_Visitors, ListOptions, total=False):
 
 class RecommendOptions(_Visit, BatchOptions, _Offset, total=False):
     users: Annotated[Any, Help("Several users' ids.")]
+
+
+class PageOptions(_Visit, ListOptions, total=False):
+    pass
 
 
 class RankOptions(_Visit, _Occasion, _Boost, total=False):

@@ -10,6 +10,7 @@ from corate.errors import CorateError, unknown
 from corate.recommender.request.checks import checked_n
 from corate.recommender.request.conditions import Boost, Cap, Condition, read_boosts, read_caps, read_conditions
 from corate.recommender.request.context import Context, read_context
+from corate.recommender.request.merchandising import Slot, Weight, read_slots, read_weights
 from corate.recommender.request.moment import Time, read_moment
 
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -30,6 +31,8 @@ class Query(NamedTuple):
     why: bool = False
     predicted: bool = False
     context: Context = ()
+    weigh: tuple[Weight, ...] = ()
+    slot: tuple[Slot, ...] = ()
 
     @staticmethod
     def of(n: int = 10, **options: Any) -> "Query":
@@ -59,6 +62,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "where": read_conditions,
     "cap": read_caps,
     "boost": read_boosts,
+    "weigh": read_weights,
+    "slot": read_slots,
     "diversity": _read_diversity,
     "why": bool,
     "predicted": bool,

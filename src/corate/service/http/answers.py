@@ -53,7 +53,7 @@ def as_json(frame: pl.DataFrame) -> bytes:
     return pl.DataFrame(columns).write_json().encode()
 
 
-def _known(pipeline: Pipeline, item: str) -> int:
+def known(pipeline: Pipeline, item: str) -> int:
     if (number := pipeline.catalog.known(item)) < 0:
         raise Refusal(404, str(pipeline.catalog.missing(item)))
     return number
@@ -78,7 +78,7 @@ def rank(view: View, stored: History | None, asked: RankQuery | RankBody) -> Ans
 
 def similar_items(view: View, stored: History | None, asked: SimilarQuery) -> Answer:
     pipeline = view.pipeline
-    _known(pipeline, asked.item or "")
+    known(pipeline, asked.item or "")
     options = asking.options(asked) | asking.filters(pipeline, asked)
     found = view.recommender.similar(asked.item, user=stored, relation=asked.relation, **options)
     if len(found):
@@ -99,7 +99,7 @@ def similar_users(view: View, stored: History, asked: SimilarQuery) -> Answer:
 
 async def audience(view: View, asked: AudienceQuery) -> Answer:
     """The model may be a moment behind. Those who have just taken the item, or been erased, are left out here."""
-    item = await asyncio.to_thread(_known, view.pipeline, asked.item)
+    item = await asyncio.to_thread(known, view.pipeline, asked.item)
     wanted, erased = asked.offset + asked.n, list(view.erased) or None
 
     def qualifies(history: History) -> bool:
@@ -125,7 +125,7 @@ async def audience(view: View, asked: AudienceQuery) -> Answer:
 
 def explain(view: View, stored: History | None, asked: ExplainQuery | ExplainBody) -> Answer:
     """A deleted user's share goes to the offset, so that the rows still sum to the score."""
-    _known(view.pipeline, asked.item)
+    known(view.pipeline, asked.item)
     person = asking.person(view.pipeline, asked, stored)
     terms = view.recommender.explain(person, asked.item, **asking.options(asked))
     if view.erased:

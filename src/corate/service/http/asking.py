@@ -11,7 +11,7 @@ from corate.recommender import History, Pipeline, Query
 from corate.recommender.request.moment import read_moment
 from corate.service.http.schemas import Filters, ListRequest, Step, Who, WhoBody
 
-_RULES = ("where", "cap", "boost", "context")
+_RULES = ("where", "cap", "boost", "weigh", "slot", "context")
 
 
 def rules(given: Any) -> Any:
@@ -45,9 +45,14 @@ def items(pipeline: Pipeline, given: list[str]) -> list[str]:
     return found
 
 
+def excluded(asked: Filters) -> list[str]:
+    """Return the exclusions that hold for everyone."""
+    return [] if isinstance(asked.exclude, dict) else asked.exclude
+
+
 def filters(pipeline: Pipeline, asked: Filters) -> dict[str, Any]:
     only = None if asked.only is None else items(pipeline, asked.only)
-    return {"exclude": items(pipeline, asked.exclude) or None, "only": only, "where": rules(asked.where)}
+    return {"exclude": items(pipeline, excluded(asked)) or None, "only": only, "where": rules(asked.where)}
 
 
 def allowed(pipeline: Pipeline, asked: Filters) -> Mask | None:

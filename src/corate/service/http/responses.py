@@ -39,6 +39,10 @@ class Recommendation(_Recorded):
     because_item2: str | None = None
 
 
+class OnPage(Recommendation):
+    row: int = Field(description="Which of the page's lists it is in, from 1.")
+
+
 class Ranked(_Recorded):
     rank: int
     item: str

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from corate.errors import CorateError
 from corate.recommender import History
-from corate.service.http import answers, catalogue, lists, responses, schemas
+from corate.service.http import answers, catalogue, lists, pages, responses, schemas
 from corate.service.http.answers import Answer
 from corate.service.http.batching import Batcher
 from corate.service.http.metrics import Telemetry
@@ -71,6 +71,11 @@ def questions(live: Live, recorder: Recorder) -> APIRouter:
                 )
             return await _in_thread(lists.for_visitors, await live.model(), asked)
         return _response(await placements.answer(asked, batcher.ask))
+
+    @router.post("/page", **_gives(responses.OnPage, SKIPPED))
+    async def page(asked: pages.PageBody) -> Response:
+        """Give several lists for one person, with no item twice."""
+        return _response(await pages.page(*await about(asked.user), asked, placements))
 
     @router.get("/rank", **_gives(responses.Ranked, SKIPPED, LIST, ARM))
     async def rank(asked: Annotated[schemas.RankQuery, Query()]) -> Response:

@@ -1,7 +1,7 @@
 """What the API takes. These classes check requests, and with those in responses.py make the OpenAPI description."""
 
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
@@ -57,7 +57,10 @@ _CONTEXT = "Facts about this request, such as device=phone. Those that the model
 _WHERE = "Conditions that must all hold, such as price<=5, brand!=Acme or genres=Comedy|Drama."
 _CAP = "At most so many rows with one value of a column, such as category=2."
 _BOOST = "A condition and how much to favour it, such as brand=Acme:1.5."
+_WEIGH = "A column of numbers that multiplies the scores, with any power: price or margin:0.5."
+_SLOT = "A row for the best item that meets a condition, such as 3:sponsored=yes."
 _HISTORY = "Recent items, oldest first. With `user`, they follow the stored history."
+_RANK_MODE = "Where the data has no order, the default is for-you."
 _CART = "The open basket, to be completed."
 Rated = (
     Annotated[dict[Id, Value | None], Field(max_length=MOST_ROWS, description="A visitor's ratings; null is a like.")]
@@ -143,11 +146,13 @@ class _Ranking(Filters):
     offset: Offset = 0
     cap: _Rules = Field(default_factory=list, description=_CAP)
     boost: _Rules = Field(default_factory=list, description=_BOOST)
+    weigh: _Rules = Field(default_factory=list, description=_WEIGH)
     diversity: float = Field(default=0, ge=0, le=1)
     placement: Placement | None = None
 
 
 class _Listing(_Ranking):
+    slot: _Rules = Field(default_factory=list, description=_SLOT)
     why: bool = Field(default=False, description="Add the column `because`, with its kind and items.")
     include_seen: bool = Field(default=False, description="Allow the user's own items.")
     explore: float = Field(
@@ -174,6 +179,19 @@ class ListBody(_Listing, WhoBody):
     )
     cap: _Rules | Text | _Caps = Field(default_factory=list, description=_CAP)  # type: ignore[assignment]
     boost: _Rules | Text | _Boosts = Field(default_factory=list, description=_BOOST)  # type: ignore[assignment]
+    weigh: _Rules | Text = Field(default_factory=list, description=_WEIGH)  # type: ignore[assignment]
+    slot: _Rules | Text = Field(default_factory=list, description=_SLOT)  # type: ignore[assignment]
+    exclude: _Items | Annotated[dict[Id, _Items], Field(max_length=MOST_ROWS)] = Field(  # type: ignore[assignment]
+        default_factory=list, description="Items to leave out, or for each user the items to leave out."
+    )
+
+    @model_validator(mode="after")
+    def _one_users_exclusions(self) -> Self:
+        if isinstance(self.exclude, dict):
+            if self.visitors is not None:
+                raise ValueError("with visitors, exclude takes only items")
+            self.exclude = self.exclude.get(self.user or "", [])
+        return self
 
 
 ListRequest = ListQuery | ListBody
@@ -184,12 +202,16 @@ class RankQuery(WhoQuery):
     placement: Placement | None = None
     item: _Items = Field(default_factory=list, description="A candidate.")
     items: _Items = Field(default_factory=list, description="The same as `item`.")
+    mode: Mode = Field(default="next", description=_RANK_MODE)
+    weigh: _Rules = Field(default_factory=list, description=_WEIGH)
     boost: _Rules = Field(default_factory=list, description=_BOOST)
 
 
 class RankBody(WhoBody):
     placement: Placement | None = None
     items: Annotated[list[Id], Field(max_length=MOST_ROWS, description="The candidates.")]
+    mode: Mode = Field(default="next", description=_RANK_MODE)
+    weigh: _Rules | Text = Field(default_factory=list, description=_WEIGH)
     boost: _Rules | Text | _Boosts = Field(default_factory=list, description=_BOOST)
 
 

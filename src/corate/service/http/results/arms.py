@@ -57,10 +57,12 @@ def _options(posted: str) -> dict[str, Any]:
 
 def in_arm(asked: Question, arm: dict[str, Any]) -> Question:
     """Apply those of an arm's options that this kind of question has."""
-    if not arm:
-        return asked
+    return with_options(asked, _options(json.dumps(arm))) if arm else asked
+
+
+def with_options(asked: Question, given: dict[str, Any]) -> Question:
     fields = type(asked).model_fields
-    options = {name: value for name, value in _options(json.dumps(arm)).items() if name in fields}
+    options = {name: value for name, value in given.items() if name in fields}
     for name in options.keys() & _ADDED:
         options[name] = _as_list(getattr(asked, name), name) + _as_list(options[name], name)
     return asked.model_copy(update=options)

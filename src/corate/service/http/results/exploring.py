@@ -42,6 +42,8 @@ class Exploring:
         if not asked.explore or asked.offset or asked.mode not in ("for-you", "next") or len(rows) < asked.n:
             return Explored(rows)
         place = min(len(rows), ROW) - 1
+        if any(row["source"] == "slot" for row in rows[place:]):  # it must keep its row
+            return Explored(rows)
         explorer = self._explorer(view, placement)
         candidates = explorer.candidates(len(rows), asked.explore)
         if candidates and (suited := await self._suited(asked, candidates, rows)):
@@ -64,7 +66,8 @@ class Exploring:
         return current.explorer
 
     async def _among(self, asked: ListRequest, items: list[str], **changes: Any) -> Rows:
-        answer = await self._ask(asked.model_copy(update={"only": items, "n": len(items), "diversity": 0} | changes))
+        plain = {"only": items, "n": len(items), "diversity": 0, "slot": []}
+        answer = await self._ask(asked.model_copy(update=plain | changes))
         return from_json(answer.body)
 
     async def _suited(self, asked: ListRequest, candidates: list[str], rows: Rows) -> dict[str, dict[str, Any]]:

@@ -1,0 +1,65 @@
+"""Weights, slots, pages and each user's exclusions, over HTTP."""
+
+import pytest
+from service.running import assert_same, get
+
+
+@pytest.fixture
+def client(connect, shop):
+    return connect(recommender=shop)
+
+
+def post(client, route, **body):
+    answer = client.post(f"/api/{route}", json=body)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def items(rows):
+    return [int(row["item"]) for row in rows]
+
+
+def test_rules_are_the_librarys(client, shop):
+    for rule in ({"weigh": "price:0.5"}, {"slot": "2:category=Kitchen"}):
+        assert_same(get(client, "recommend", user=7, **rule), shop.recommend(7, **rule))
+        assert_same(post(client, "recommend", user=7, **rule), shop.recommend(7, **rule))
+    assert_same(get(client, "similar", item=129, weigh="price"), shop.similar(129, weigh="price"))
+    assert_same(get(client, "rank", user=7, item=[170, 101], weigh="price"), shop.rank(7, [170, 101], weigh="price"))
+
+
+def test_nobody_gets_what_is_popular_now(client, shop):
+    assert items(get(client, "recommend")) == shop.recommend(mode="trending")["item"].to_list()
+
+
+def test_each_user_has_their_own_exclusions(client):
+    best, second = items(get(client, "recommend", user=7, n=2))
+    assert items(post(client, "recommend", user=7, n=1, exclude={"7": [best], "8": [second]})) == [second]
+
+
+@pytest.mark.parametrize("who", [{"user": 7}, {}, {"user": 7, "cart": [120]}])
+def test_a_page_is_the_librarys(client, shop, who):
+    rows = [{"mode": "next", "n": 3}, {"similar": 129, "relation": "together"}, {"where": {"category": "Fresh"}}, {}]
+    shared = {"n": 4, "where": "price<9", "exclude": [101], **who}
+    found, right = post(client, "page", rows=rows, **shared), shop.page(rows, **shared)
+    assert [(row["row"], row["rank"], int(row["item"])) for row in found] == right["row", "rank", "item"].rows()
+
+
+def test_each_row_of_a_page_is_recorded_under_its_placement(client):
+    rows = [{"placement": "top"}, {"similar": 129, "placement": "side"}, {"mode": "again"}]
+    found = post(client, "page", user=7, n=2, rows=rows)
+    lists = [row.get("list") for row in found]
+    assert lists[0] == lists[1] != lists[2] == lists[3] is not None and lists[4:] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("rows", "status", "cause"),
+    [
+        ([], 422, "rows"),
+        ([{"user": 1}], 422, "one person"),
+        ([{}, {"weigh": "brand"}], 422, "Row 2: weigh needs"),
+        ([{"similar": "no such thing"}], 404, "Unknown item"),
+    ],
+)
+def test_a_mistake_in_a_page_is_named(client, rows, status, cause):
+    answer = client.post("/api/page", json={"rows": rows})
+    assert answer.status_code == status and cause in answer.json()["error"]
