@@ -32,6 +32,11 @@ def _number(text: str) -> float:
         return math.nan
 
 
+def fact_name(name: str) -> str:
+    """Polars would take a name such as ^size$ for a pattern."""
+    return name.strip().lstrip("^")
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     """Return cells of any type as trimmed text, with null for a blank."""
     return as_ids(cells).cast(pl.String).replace("", None)
@@ -41,7 +46,9 @@ def context_column(contexts: Sequence[Mapping[str, object] | None]) -> pl.Series
     """Return some events' contexts as the `context` column of a frame of events."""
     rows = [context or {} for context in contexts]
     names = dict(Counter(name for row in rows for name in row).most_common(_MOST_NAMES))
-    fields = {name: [None if row.get(name) is None else id_text(row[name]) for row in rows] for name in names}
+    fields = {
+        fact_name(name): [None if row.get(name) is None else id_text(row[name]) for row in rows] for name in names
+    }
     if not fields:
         return pl.Series("context", [None] * len(rows))
     return pl.DataFrame(fields, schema=dict.fromkeys(fields, pl.String)).to_struct("context")
@@ -181,7 +188,7 @@ class Facts:
 
     def place(self, name: str) -> int:
         """Return a column's place, or -1."""
-        key = name.strip().casefold()
+        key = fact_name(name).casefold()
         return next((place for place, column in enumerate(self.columns) if column.name.casefold() == key), -1)
 
     def with_columns(self, table: Iterable[pl.Series], owners: Ints) -> "Facts":

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from corate.data.facts import as_text, context_column
+from corate.data.facts import as_text, context_column, fact_name
 from corate.data.ids import id_text, plain_integers
 from corate.data.ratings import Ratings
 from corate.errors import CorateError
@@ -53,8 +53,8 @@ def users_of(table: Table, log_name: str = "") -> pl.DataFrame:
     whole = ids.str.strip_suffix(".0")  # as pandas writes whole numbers
     chosen = {"user": whole if plain_integers(whole).count() == ids.count() else ids}
     for at, name in enumerate(header):
-        if at != id_at and name.strip():
-            chosen.setdefault(name.strip(), cell_texts(columns[at], table))
+        if at != id_at and fact_name(name):
+            chosen.setdefault(fact_name(name), cell_texts(columns[at], table))
     frame = pl.DataFrame(chosen)
     return frame.filter(frame["user"].is_not_null())
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from corate.data.facts import MOST_COLUMNS, Facts
+from corate.data.facts import MOST_COLUMNS, Facts, fact_name
 from corate.errors import CorateError
 from corate.reading.infer import names
 from corate.reading.infer.choice import given_column
@@ -39,13 +39,13 @@ def find_context(table: Table, roles: dict[str, int], options: Options) -> dict[
         if len(options.context) > MOST_COLUMNS:
             raise CorateError(f"--columns context takes at most {MOST_COLUMNS} columns.")
         places = [given_column(table, "context", name) for name in options.context]
-        return {columns[at].name or f"column{at + 1}": at for at in places if at is not None}
+        return {fact_name(columns[at].name) or f"column{at + 1}": at for at in places if at is not None}
     user, item = columns[roles["user"]] if "user" in roles else None, columns[roles["item"]]
     free = [column for column in columns[:_LOOKED_AT] if column.at not in roles.values()]
     found = sorted(
         (each for each in free if _is_context(each, user, item)), key=lambda each: not names.is_context(each.name)
     )
-    return {column.name: column.at for column in found[:MOST_COLUMNS]}
+    return {fact_name(column.name): column.at for column in found[:MOST_COLUMNS]}
 
 
 def known_context(table: Table, facts: Facts) -> tuple[str, ...]:

@@ -118,7 +118,8 @@ _ABOUT_OTHERS = {
     "time": {"release", "birth", "play", "watch", "dwell", "run"},
 }
 _VERBS = (
-    ("played", r"\b(plays?|playcount|listen\w*|song|track|artist)\b"),
+    ("played", r"\b(plays?|played|playcount|listen\w*|song|track|artist)\b"),
+    ("watched", r"\bwatch(ed|time| time| ratio| seconds)\b"),
     ("viewed", r"\b(views?|clicks?|visits|page)\b"),
     ("bought", r"customer|buyer|shopper|household|order|invoice|basket|quantity|qty|purchase|sku|kunde|顾客|客户|订单"),
 )

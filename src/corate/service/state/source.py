@@ -178,6 +178,10 @@ def _fingerprint(recommender: Recommender, model_file: Path | None) -> str:
         digest.update(b"" if table is None else table.write_csv().encode())
     for array in (events.indptr, events.items, events.values, events.times, events.kinds, events.baskets):
         digest.update(b"" if array is None else array.data)
+    for layer in ratings.facts.layers:
+        digest.update(layer.users.to_frame().write_csv().encode() + layer.codes.tobytes())
+    if events.facts is not None:
+        digest.update(repr(ratings.facts.columns).encode() + events.facts.tobytes())
     if (shown := data.impressions) is not None:
         for column in (shown.indptr, shown.items, *shown.columns().values()):
             digest.update(np.ascontiguousarray(column).data)
