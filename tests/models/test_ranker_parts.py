@@ -115,6 +115,7 @@ def test_every_signal_fills_the_features_that_it_names():
     logs = [
         log.with_columns(event=rng.choice(["view", "purchase", "return"], len(log), p=[0.3, 0.6, 0.1])),
         log.drop("basket").with_columns(rating=rng.integers(1, 6, len(log))),
+        pl.concat([baskets(400).drop("basket").with_columns(event=pl.lit(kind)) for kind in ("impression", "click")]),
     ]
     met = set()
     for each in logs:
@@ -199,6 +200,6 @@ def test_the_network_learns_a_product_of_features():
         return network.Lists(starts_of(np.full(64, 10)), features.reshape(-1, 4), gains, np.zeros(640, np.float32))
 
     is_sum, is_loose = np.arange(4) == 0, np.arange(4) == 1
-    learned, fresh = network.train([batch() for _ in range(60)], is_sum, is_loose, 1, 0), batch()
+    learned, fresh = network.train([batch() for _ in range(60)], is_sum, is_loose, np.eye(len(is_sum))[1], 0), batch()
     picked = learned.scores(fresh.features).reshape(64, 10).argmax(axis=1)
     assert fresh.gains.reshape(64, 10)[np.arange(64), picked].mean() > 0.6

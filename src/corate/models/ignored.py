@@ -56,7 +56,7 @@ class Ignored(NamedTuple):
 
     def counts(self, lifetime: float) -> Doubles:
         """Return Σ exp(−age / lifetime) for each of the items."""
-        return np.bincount(self.entries, np.exp(-self.ages / lifetime), self.n_entries)
+        return np.bincount(self.entries, np.exp(-self.ages / lifetime), self.n_entries).astype(np.float64)
 
 
 def fatigue_factors(profiles: Profiles, now: int | None, unit: float | None, free: int) -> Rows | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corate.arrays import Floats, Ints, Mask
+from corate.arrays import Floats, Ints, Longs, Mask
 from corate.data.feedback import Profiles
 from corate.kernels.candidates import SUMS, ItemSums
 from corate.kernels.features import add_values
@@ -38,6 +38,7 @@ class Batch(NamedTuple):
     matches: Matches | None  # by attributes
     n_items: int
     scratch: Scratch
+    now: int | None  # None for each history's last event
 
     @property
     def height(self) -> int:
@@ -62,6 +63,21 @@ class Candidates(NamedTuple):
 
     def keep(self, marked: Mask) -> "Candidates":
         return Candidates(self.items.keep(marked), self.fitted_items[marked], self.parts[marked])
+
+    def followed_by(self, more: "Candidates") -> "tuple[Candidates, Longs]":
+        """Return each history's candidates and then its `more`, and where each stood among all of both."""
+        order = np.argsort(np.append(self.items.row_numbers(), more.items.row_numbers()), kind="stable")
+
+        def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.concatenate([first, second])[order]
+
+        items = Rows(
+            self.items.indptr + more.items.indptr,
+            joined(self.items.indices, more.items.indices),
+            joined(self.items.values, more.items.values),
+            more.items.width,
+        )
+        return Candidates(items, joined(self.fitted_items, more.fitted_items), joined(self.parts, more.parts)), order
 
     def of_histories(self, values: np.ndarray) -> np.ndarray:
         """Give each candidate its history's value."""

@@ -13,6 +13,7 @@ from corate.data.scale import Scale
 from corate.kernels.history import TOTALS, WeightedHistories, Weightings, weigh
 from corate.kernels.rows import for_kernel
 from corate.models.auto.linear.evidence import CURVE, TasteCurve, taste
+from corate.models.live.showings import ImpressionNorms
 from corate.models.state import State, require
 
 # A class is a group of kinds. With ratings, those that are liked are goals and the others are interest.
@@ -71,6 +72,7 @@ class Encoding(State):
     recent: int  # how many of the latest events lead to other items
     longest: int = _LONGEST
     curve: TasteCurve = CURVE
+    impression_norms: ImpressionNorms | None = None  # where there are enough impressions to learn from
 
     def check(self, n_items: int) -> None:
         *rates, by_class = self.weightings

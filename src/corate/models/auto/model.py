@@ -32,6 +32,7 @@ from corate.models.content.ratings import estimates
 from corate.models.content.state import ContentState
 from corate.models.factor.model import FittedFactor
 from corate.models.ignored import FREE_SHOWINGS, fatigue_factors
+from corate.models.live.showings import ImpressionNorms
 from corate.models.state import Lazy
 from corate.wording import counted
 
@@ -253,14 +254,27 @@ class FittedAuto(Fitted[Auto, AutoState]):
 
     # Impressions.
 
+    @cached_property
+    def _impression_norms(self) -> ImpressionNorms | None:
+        signals = self.state.signals.get()
+        return signals.encoding.impression_norms if signals else None
+
+    @property
+    def ranks_newcomers(self) -> bool:
+        """Shown lists teach the ranker about users with no history, too."""
+        may_have_norms = self.state.signals.is_known or self.data.impressions is not None
+        return may_have_norms and self._impression_norms is not None
+
     def fatigue(self, profiles: Profiles) -> Rows | None:
+        """The ranker has learned from as many showings as the log has. Past those, a fixed rule holds."""
         if profiles.impressions is None:
             return None
         signals = self.state.signals.get()
         now, unit = (signals.now, signals.encoding.unit) if signals else (None, None)
         if isinstance(profiles.time, int):
             now, profiles = profiles.time, _up_to(profiles, profiles.time, self.data)
-        return fatigue_factors(profiles, None if profiles.time == "last" else now, unit, FREE_SHOWINGS)
+        free = max(self._impression_norms.covered_repeats if self._impression_norms else 0, FREE_SHOWINGS)
+        return fatigue_factors(profiles, None if profiles.time == "last" else now, unit, free)
 
     # Ratings.
 

@@ -34,7 +34,7 @@ class Snapshot:
 
     @cached_property
     def is_new(self) -> Mask:
-        """Marks the items that have no event yet."""
+        """Marks the items that have no event yet, nor an impression that the ranker knows of."""
         has_events = self.signals.find(Audience).has_events[:-1]
         is_new = np.ones(self.n_items, bool)
         is_new[: len(has_events)] = ~has_events
@@ -51,7 +51,7 @@ class Snapshot:
         scratch = pool.take_spare(self._spare_scratch, self._new_scratch)
         if len(scratch.places) < self.n_items:
             scratch = self._new_scratch()
-        yield Batch(profiles, histories, self.linear, matches, self.n_items, scratch)
+        yield Batch(profiles, histories, self.linear, matches, self.n_items, scratch, now)
         self._spare_scratch.append(scratch)  # after an error it may not be clean
 
     def _new_scratch(self) -> Scratch:

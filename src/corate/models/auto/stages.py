@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from corate.arrays import Doubles
-from corate.data.clock import bounded_size, latest_of_each, most_for_one_user
+from corate.data.clock import bounded_size, latest_of_each, most_for_one_user, start_of_latest
 from corate.data.events import FEW_REPEATS, Events
 from corate.data.feedback import Feedback
 from corate.kernels.blas import serial_blas
@@ -23,6 +24,7 @@ from corate.models.auto.linear.tuning import DEFAULT, learn_blend
 from corate.models.auto.noise import times_are_noise
 from corate.models.auto.ranker.past import HeldGoals, LastSteps, Past, Replay
 from corate.models.auto.ranker.ranker import Question, Ranker
+from corate.models.auto.ranker.shown import ShownReplay
 from corate.models.auto.ranker.training import train_ranker
 from corate.models.auto.signal_set import SignalSet
 from corate.models.auto.signals.base import Feature, Known
@@ -37,6 +39,7 @@ from corate.models.content.priors import Priors
 from corate.models.content.state import ContentState
 from corate.models.cooccurrence import PopularityOrder, sample_of
 from corate.models.factor.model import Factor
+from corate.models.live.showings import ImpressionNorms, Showings
 from corate.models.live.traffic import TrafficMeter
 from corate.models.shards import Local, Shards
 from corate.models.state import Lazy
@@ -47,6 +50,17 @@ from corate.progress import log
 _SIGNAL_EVENTS, _TRAINING_EVENTS, _PROBED_EVENTS = 6_000_000, 1_500_000, 400_000
 _PRIOR_RATINGS, _LIST_END_USERS = 600_000, 256
 _ALIKE = 48
+_MOST_IMPRESSIONS = 4_000_000  # of a sample, the latest
+
+
+class _Sample(NamedTuple):
+    events: Events
+    impressions: Events | None  # of the same users, and then of those who have no event
+
+
+def _bounded(events: Events) -> Events:
+    """Of a user with more than their share, keep the latest."""
+    return latest_of_each(events, most_for_one_user(bounded_size(events), events.height))
 
 
 def _count_events(part: Feedback) -> int:
@@ -69,7 +83,8 @@ class Stages:
         self._alike = Lazy(self._link_alike)
         self._n_events = Lazy(partial(self._shards.total, _count_events))
         self._questions = Lazy(self._choose_questions)
-        self._training_log = Lazy(partial(self._sample, _TRAINING_EVENTS))
+        self._training_sample = Lazy(partial(self._sample_with_impressions, _TRAINING_EVENTS))
+        self._training_log = Lazy(lambda: self._training_sample.get().events)
         self._encoding = Lazy(self._choose_encoding)
         self._signals = Lazy(self._learn_signals)
         self._present = Lazy(self._hold_out_for_present)
@@ -167,12 +182,23 @@ class Stages:
     # Signals.
 
     def _sample(self, most_events: int) -> Events:
-        """Return some users' events. Of a user with more than their share, the latest are kept."""
+        return self._sample_with_impressions(most_events).events
+
+    def _sample_with_impressions(self, most_events: int) -> _Sample:
+        """Return some users' events, and their impressions if all share a clock."""
         n_users = max(int(self._shards.n_users * most_events / self._n_events.get()), 1)
-        events = self._shards.sample(n_users, self._seed).log
-        if not events.lengths.all():
-            events = events.take(np.flatnonzero(events.lengths))
-        return latest_of_each(events, most_for_one_user(bounded_size(events), events.height))
+        sample = self._shards.sample(n_users, self._seed)
+        events, impressions, is_idle = sample.log, sample.impressions, sample.log.lengths == 0
+        if is_idle.any():
+            events = events.take(np.flatnonzero(~is_idle))
+        if impressions is None or impressions.times is None or self._shape.clock not in ("timeline", "dates"):
+            return _Sample(_bounded(events), None)
+        impressions = _bounded(impressions.take(np.argsort(is_idle, kind="stable")))
+        if impressions.size > _MOST_IMPRESSIONS:
+            assert impressions.times is not None
+            since = start_of_latest(impressions, _MOST_IMPRESSIONS / impressions.size)
+            impressions = impressions.keep(impressions.times >= since)
+        return _Sample(_bounded(events), impressions if impressions.size else None)
 
     def _choose_questions(self) -> tuple[Question, ...]:
         """Return none where the log has nothing that the linear ranker does not see."""
@@ -191,9 +217,13 @@ class Stages:
         return tuple(question for question, answered in is_answered.items() if answered)
 
     def _choose_encoding(self) -> Encoding:
-        return Encoding.of(self._training_log.get(), self._shape, self._scale)
+        events, impressions = self._training_sample.get()
+        encoding = Encoding.of(events, self._shape, self._scale)
+        if impressions is None:
+            return encoding
+        return replace(encoding, impression_norms=ImpressionNorms.of(events, impressions, TrafficMeter.of(events)))
 
-    def signals_on(self, events: Events, meter: TrafficMeter | None) -> SignalSet:
+    def signals_on(self, events: Events, meter: TrafficMeter | None, showings: Showings | None = None) -> SignalSet:
         known = Known(
             events=events._replace(width=events.width + 1),
             encoding=self._encoding.get(),
@@ -203,6 +233,7 @@ class Stages:
             has_attributes=self._described.get() is not None,
             trend=self._model.trend,
             seed=self._seed,
+            showings=showings or Showings.none(),
         )
         return SignalSet.fit(known)
 
@@ -211,9 +242,13 @@ class Stages:
         if not self._questions.get():
             return None
         encoding = self._encoding.get()
-        events = encoding.in_order(self._sample(_SIGNAL_EVENTS))
+        events, impressions = self._sample_with_impressions(_SIGNAL_EVENTS)
+        events = encoding.in_order(events)
         sampled_share = min(_SIGNAL_EVENTS / self._n_events.get(), 1)
-        return self.signals_on(events, TrafficMeter.of(events, sampled_share) if encoding.unit else None)
+        meter = TrafficMeter.of(events, sampled_share) if encoding.unit else None
+        if meter is None or impressions is None or encoding.impression_norms is None:
+            return self.signals_on(events, meter)
+        return self.signals_on(events, meter, Showings.of(events, impressions, meter))
 
     def _without_unknown_item(self, table: Rows) -> Rows:
         return first_columns(table.slice(0, self._shards.n_items), self._shards.n_items)
@@ -247,12 +282,16 @@ class Stages:
         return LastSteps(self._training_log.get(), self._encoding.get(), self._scale, self, self._seed)
 
     def _hold_out_for_present(self) -> Past:
-        events, encoding = self._training_log.get(), self._encoding.get()
+        (events, impressions), encoding = self._training_sample.get(), self._encoding.get()
         if not encoding.ordered:
             return HeldGoals(encoding.in_order(events), encoding, self._scale, self, self._seed)
-        if encoding.unit and len((replay := Replay(events, encoding, self._scale, self)).moments):
-            return replay
-        return self._hold_out_last_steps()
+        if not encoding.unit:
+            return self._hold_out_last_steps()
+        if impressions is None or encoding.impression_norms is None:
+            replay = Replay(events, encoding, self._scale, self)
+        else:
+            replay = ShownReplay(events, impressions, encoding, self._scale, self)
+        return replay if len(replay.moments) else self._hold_out_last_steps()
 
     def _features(self) -> list[Feature]:
         signals = self._signals.get()

@@ -69,17 +69,25 @@ class Traffic(NamedTuple):
         end = self.ticks[stop - 1] if stop > first else start
         return self.keep(slice(first, stop))._replace(start=float(start), end=float(end))
 
-    def amounts(self, lifetimes: Doubles) -> Floats:
-        """Return events × lifetimes: weight · (1 − exp(−gap / τ)) · exp(−age / τ).
+    def ages_at(self, times: Longs) -> Doubles:
+        """Return the ticks from some times to the end."""
+        ticks = np.maximum(np.append(self.start, self.ticks), self.start)
+        return self.end - ticks[self.times.searchsorted(times, "right")]
 
-        A repeat only makes up for what has faded, so one user's count of an item stays near 1.
-        """
-        rates = (-1 / lifetimes).astype(np.float32)
-        ages = (self.end - self.ticks).astype(np.float32)
-        # Smaller numbers would be subnormal, and slow.
-        left = np.exp(np.maximum(np.outer(ages, rates), -40))
-        renewed = 1 - np.exp(np.maximum(np.outer(self.gaps, rates), -40))
-        return self.weights[:, None] * renewed * left
+    def amounts(self, lifetimes: Doubles) -> Floats:
+        return faded_amounts(self.weights, self.gaps, self.end - self.ticks, lifetimes)
+
+
+def faded_amounts(weights: Floats, gaps: Floats, ages: Doubles, lifetimes: Doubles) -> Floats:
+    """Return events × lifetimes: weight · (1 − exp(−gap / τ)) · exp(−age / τ).
+
+    A repeat only makes up for what has faded, so one user's count of an item stays near 1.
+    """
+    rates = (-1 / lifetimes).astype(np.float32)
+    # Smaller numbers would be subnormal, and slow.
+    left = np.exp(np.maximum(np.outer(ages.astype(np.float32), rates), -40))
+    renewed = 1 - np.exp(np.maximum(np.outer(gaps, rates), -40))
+    return weights[:, None] * renewed * left
 
 
 def _is_first_visit(events: Events, window: int) -> Mask:
@@ -88,7 +96,7 @@ def _is_first_visit(events: Events, window: int) -> Mask:
     return events.times <= firsts + window
 
 
-def _gaps(events: Events, times: Longs, unit: float) -> Floats:
+def repeat_gaps(events: Events, times: Longs, unit: float) -> Floats:
     """Return the units since each event's user last had its item. Mere interest is counted apart."""
     keys = 2 * events.items + events.has_role("interest")
     order, starts, _ = events._replace(items=keys.astype(np.int32)).pairs()
@@ -166,7 +174,7 @@ class TrafficMeter(State):
 
         clock = np.cumsum(weights * (lateness <= _BURST_UNITS), dtype=np.float64) / self.weight_a_unit
         last_of_tie = times.searchsorted(times, "right") - 1
-        gaps = _gaps(events, all_times, self.clock.unit)[positions]
+        gaps = repeat_gaps(events, all_times, self.clock.unit)[positions]
         end = float(clock[-1]) if len(clock) else 0.0
         return Traffic(events, positions, weights, gaps, clock[last_of_tie] - lateness, 0.0, end)
 

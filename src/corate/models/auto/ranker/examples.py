@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corate.arrays import Floats, Longs
+from corate.arrays import Floats, Longs, Mask
 from corate.data.events import Events
 from corate.data.scale import Scale
 from corate.kernels.rows import Rows
@@ -19,13 +19,36 @@ _UNDATED_SHARE = 0.15
 class Examples(NamedTuple):
     histories: Events
     wanted: Rows  # the gain of every item that each went on to
+    cuts: Longs  # in the log
+    impressions: Events | None = None  # what each had been shown before
+    shown: Rows | None = None  # the list that each then chose from, with the usual click rate of each item's slot
+
+    def slice(self, start: int, stop: int) -> "Examples":
+        return Examples(
+            self.histories.slice(start, stop),
+            self.wanted.slice(start, stop),
+            self.cuts[start:stop],
+            self.impressions and self.impressions.slice(start, stop),
+            self.shown and self.shown.slice(start, stop),
+        )
+
+
+def best_values(events: Events) -> Rows:
+    """Merge the events that have a positive value, keeping each item's best."""
+    assert events.values is not None
+    events = events.keep(events.values > 0)
+    assert events.values is not None
+    order, starts, indptr = events.pairs()
+    best = np.maximum.reduceat(events.values[order], starts) if events.size else events.values
+    return Rows.of(indptr, events.items[order[starts]], best, events.width)
 
 
 class ExampleLog:
     """A log to cut examples from. A cut is the position of the first event that an example's history lacks."""
 
-    def __init__(self, events: Events, encoding: Encoding, scale: Scale) -> None:
-        self.events, self._scale = events, scale
+    def __init__(self, events: Events, encoding: Encoding, scale: Scale, unwanted: Mask | None = None) -> None:
+        """Some events may be `unwanted`, whatever their kind."""
+        self.events, self._scale, self._unwanted = events, scale, unwanted
         self._classes = encoding.classes(events, scale)
         self.users = events.users()
         self.is_step_start = events.step_starts()
@@ -44,12 +67,14 @@ class ExampleLog:
         return np.append(self._step_bounds[1:][self._goals_in_steps > 0], self.events.size + 1)
 
     @cached_property
-    def _gains(self) -> Floats:
+    def gains(self) -> Floats:
         """What is to come is judged by goals and likes."""
         gains = np.where(self._classes == GOAL, 1, _LESSER_GAIN).astype(np.float32)
         gains[self._classes == AGAINST] = 0
         if self._scale.kind == "ratings" and self.events.values is not None:
             gains[self._scale.preference(self.events.values) < 0] = 0
+        if self._unwanted is not None:
+            gains[self._unwanted] = 0
         return gains
 
     def _firsts(self, cuts: Longs) -> Longs:
@@ -70,23 +95,14 @@ class ExampleLog:
         work = np.cumsum(cuts - self._firsts(cuts) + _LEAST_WORK)
         return cuts[: work.searchsorted(most_work) + 1]
 
-    def _wanted(self, gains: Events) -> Rows:
-        """Merge events whose values are gains, keeping each item's best."""
-        assert gains.values is not None
-        gains = gains.keep(gains.values > 0)
-        assert gains.values is not None
-        order, starts, indptr = gains.pairs()
-        best = np.maximum.reduceat(gains.values[order], starts) if gains.size else gains.values
-        return Rows.of(indptr, gains.items[order[starts]], best, gains.width)
-
     def _gains_in(self, starts: Longs, stops: Longs) -> Events:
         events = self.events
-        return Events(events.indptr, events.items, events.width, self._gains).spans(starts, stops)
+        return Events(events.indptr, events.items, events.width, self.gains).spans(starts, stops)
 
     def all_later(self, cuts: Longs) -> Examples:
         """Everything after a cut is wanted."""
-        wanted = self._wanted(self._gains_in(cuts, self._ends(cuts)))
-        return Examples(self.events.spans(self._firsts(cuts), cuts), wanted)
+        wanted = best_values(self._gains_in(cuts, self._ends(cuts)))
+        return Examples(self.events.spans(self._firsts(cuts), cuts), wanted, cuts)
 
     def next_step(self, cuts: Longs) -> Examples:
         """The event at a cut is wanted, whatever its kind. With baskets, so is all up to the first with a goal."""
@@ -97,7 +113,7 @@ class ExampleLog:
         else:
             stops = self._goal_step_ends[self._goal_step_ends.searchsorted(cuts, "right")]
             later = self._gains_in(cuts, np.where(stops <= self._ends(cuts), stops, cuts))
-        return Examples(self.events.spans(self._firsts(cuts), cuts), self._wanted(later))
+        return Examples(self.events.spans(self._firsts(cuts), cuts), best_values(later), cuts)
 
     def rest_of_cart(self, cuts: Longs, random: np.random.Generator) -> Examples:
         """A random part of the basket at a cut is the cart, and the rest is wanted. Half of the users are unknown."""
@@ -113,7 +129,7 @@ class ExampleLog:
         is_shown = ~in_basket
         is_shown[in_basket] = in_cart
         is_wanted = ~in_cart & has_cart.repeat(baskets.lengths)
-        return Examples(histories.keep(is_shown), self._wanted(baskets.keep(is_wanted)))
+        return Examples(histories.keep(is_shown), best_values(baskets.keep(is_wanted)), cuts)
 
 
 def usable(examples: Examples, now: int | None, random: np.random.Generator) -> Examples:
@@ -123,4 +139,4 @@ def usable(examples: Examples, now: int | None, random: np.random.Generator) -> 
     if now is not None and histories.times is not None:
         is_undated = (random.random(histories.height) < _UNDATED_SHARE).repeat(histories.lengths)
         histories = histories._replace(times=np.where(is_undated, now, histories.times))
-    return Examples(histories, examples.wanted.take(kept))
+    return Examples(histories, examples.wanted.take(kept), examples.cuts[kept])

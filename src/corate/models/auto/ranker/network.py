@@ -131,18 +131,18 @@ def _tenth_score(batches: list[Lists], inner: Floats, biases: Floats, outer: Flo
     return float(np.exp(np.median(tenths)))
 
 
-def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, first: int, seed: int) -> Network:
-    """Learn a network that starts as feature `first` alone, which is all that it is without batches."""
+def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, usual_weights: Floats, seed: int) -> Network:
+    """Learn a network that starts as linear with the `usual_weights`, which is all that it is without batches."""
     width = len(is_sum)
     start = np.zeros((width, _HIDDEN + 1), np.float32)
     biases, outer = np.zeros((2, _HIDDEN + 1), np.float32)
-    start[first, -1] = outer[-1] = 1
+    start[:, -1], outer[-1] = usual_weights, 1
     if not batches:
         return Network(Preparation.unbounded(np.zeros(width, np.float32)), start, biases - 3, outer, 0, 0.02)
 
     preparation, means, factors = _standardise(batches, is_sum)
     random = np.random.default_rng(seed)
-    start[first, -1] = 1 / (factors[first] or 1)
+    start[:, -1] /= np.where(factors > 0, factors, 1)
     biases[-1] = -5
     inner = start.copy()
     inner[:, :-1] = random.standard_normal((width, _HIDDEN)) * 0.5 / np.sqrt(width)

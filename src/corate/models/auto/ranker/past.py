@@ -19,6 +19,7 @@ from corate.models.auto.ranker.ranker import Question, Split
 from corate.models.auto.signal_set import SignalSet
 from corate.models.auto.snapshot import Snapshot
 from corate.models.content.matches import Matcher
+from corate.models.live.showings import Showings
 from corate.models.live.traffic import TrafficMeter
 from corate.models.state import Lazy
 
@@ -40,7 +41,7 @@ class Learners(Protocol):
 
     def matcher_on(self, events: Events) -> Matcher | None: ...
 
-    def signals_on(self, events: Events, meter: TrafficMeter | None) -> SignalSet: ...
+    def signals_on(self, events: Events, meter: TrafficMeter | None, showings: Showings | None) -> SignalSet: ...
 
 
 class Lesson(NamedTuple):
@@ -57,7 +58,7 @@ class Past(Protocol):
     def lessons(self, question: Question) -> list[Lesson]: ...
 
 
-def _snapshots(learners: Learners, knowns: list[tuple[Events, TrafficMeter | None]]) -> list[Snapshot]:
+def _snapshots(learners: Learners, knowns: list[tuple[Events, TrafficMeter | None, Showings | None]]) -> list[Snapshot]:
     """Learn the signals of each log. They share the costlier parts, which are learned from the first."""
     first = knowns[0][0]
     jobs = [lambda known=known: learners.signals_on(*known) for known in knowns]
@@ -90,6 +91,7 @@ class Replay:
         self._meter = TrafficMeter.of(events)
         self._traffic = self._meter.traffic(events)
         self._times = self._traffic.times
+        self._showings: Showings | None = None
         for held_share in _HELD_SHARES:
             moments = np.linspace(1 - held_share, 1, _PERIODS * _MOMENTS_A_PERIOD, endpoint=False)
             self.moments = np.unique(self._traffic.times_at(moments))
@@ -111,27 +113,39 @@ class Replay:
     def _meter_at(self, now: int) -> TrafficMeter:
         return replace(self._meter, clock=self._meter.clock._replace(now=now))
 
+    def _shown(self, since: int | None, now: int) -> Showings | None:
+        return self._showings and self._showings.during(since, now)
+
+    def _advanced(self, snapshot: Snapshot, since: int, now: int) -> Snapshot:
+        """Return a snapshot once its live signals have seen what came after one moment, up to another."""
+        traffic = self._traffic.between(*self._times.searchsorted([since, now], "right"))
+        signals = snapshot.signals.updated(traffic, self._worth, self._meter_at(now), self._shown(since, now))
+        return snapshot.with_signals(signals)
+
+    def _log_for(self, question: Question) -> ExampleLog:
+        return self._log
+
     def _replay(self) -> list[Snapshot]:
         events, moments = self._log.events, self.moments.tolist()
         assert events.times is not None
         n_fits = int(np.clip(_REFITTED_EVENTS // events.size, 2, _PERIODS))
         stride = _MOMENTS_A_PERIOD * -(-_PERIODS // n_fits)
-        knowns = [(events.keep(events.times <= now), self._meter_at(now)) for now in moments[::stride]]
+        knowns = [
+            (events.keep(events.times <= now), self._meter_at(now), self._shown(None, now)) for now in moments[::stride]
+        ]
         fitted = _snapshots(self._learners, knowns)  # type: ignore[arg-type]
 
         def replayed(first: int, stop: int) -> list[Snapshot]:
             found = [fitted[first // stride]]
             for number in range(first + 1, stop):
-                traffic = self._traffic.between(self._counts[number - 1], self._counts[number])
-                signals = found[-1].signals.updated(traffic, self._worth, self._meter_at(moments[number]))
-                found.append(found[-1].with_signals(signals))
+                found.append(self._advanced(found[-1], moments[number - 1], moments[number]))
             return found
 
         return [snapshot for some in pool.run(replayed, pool.blocks(len(moments), stride)) for snapshot in some]
 
     def lessons(self, question: Question) -> list[Lesson]:
         """`for-you` wants all that users went on to, if enough return. Other questions want the steps that follow."""
-        log, moments = self._log, self.moments.tolist()
+        log, moments = self._log_for(question), self.moments.tolist()
 
         def all_later(number: int, random: np.random.Generator) -> Examples:
             cuts = random.permutation(self._returning(moments[number]))
@@ -166,7 +180,7 @@ class LastSteps:
         self._snapshot = Lazy(self._learn_snapshot)
 
     def _learn_snapshot(self) -> Snapshot:
-        return _snapshots(self._learners, [(self._log.events.keep(~self._is_held), self._meter)])[0]
+        return _snapshots(self._learners, [(self._log.events.keep(~self._is_held), self._meter, None)])[0]
 
     def lessons(self, question: Question) -> list[Lesson]:
         log, now = self._log, self._meter.clock.now if self._meter else None
@@ -209,5 +223,5 @@ class HeldGoals:
         folds = splits.one_goal_each(events, is_goal, n_folds, np.random.default_rng([self._seed, 5]))
         held = [is_held for is_known, is_held in folds if is_known.any()]
         # A linear ranker that had seen a fold's goals would give them away, so the folds share nothing.
-        jobs = [lambda each=each: _snapshots(self._learners, [(events.keep(~each), None)])[0] for each in held]
+        jobs = [lambda each=each: _snapshots(self._learners, [(events.keep(~each), None, None)])[0] for each in held]
         return [self._lesson(snapshot, is_held) for snapshot, is_held in zip(pool.each(*jobs), held, strict=True)]

@@ -6,10 +6,11 @@ from threading import Lock
 
 import numpy as np
 
-from corate.arrays import Floats
-from corate.data.feedback import Profiles, values_at, without
+from corate.arrays import Doubles, Floats
+from corate.data.feedback import Profiles, among, entry_keys, values_at, without
 from corate.kernels import pool
-from corate.kernels.rows import starts_of
+from corate.kernels.rows import Rows, starts_of
+from corate.models.auto.batch import Candidates
 from corate.models.auto.ranker.examples import Examples
 from corate.models.auto.ranker.network import Lists, train
 from corate.models.auto.ranker.new_items import Trial, new_item_weights
@@ -22,8 +23,8 @@ _MOST_LISTS = 12_000
 _BLOCK_HISTORIES, _BATCH_LISTS = 256, 64
 _PIECE_LISTS = 16  # a batch has pieces from several moments
 _ALWAYS_KEPT = 14  # a later candidate that is not wanted is kept with the chance 14 / its rank
+_UNSHOWN_WEIGHT, _UNSHOWN_KEPT = 0.002, 0.25
 _IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(2, 12)))
-_FIRST_SCORE = "first score: log"
 
 
 class Reservoir:
@@ -55,6 +56,22 @@ class Reservoir:
         return batches
 
 
+def _with_shown(
+    listed: Candidates, rates: Rows, retrieved: Candidates, chances: Doubles
+) -> tuple[Candidates, Doubles, Doubles]:
+    """Put shown lists before the other retrieved items. Also return each one's chance to be kept, and its weight.
+
+    A shown item weighs by how often its slot is clicked. The others were probably not seen, so they weigh little.
+    """
+    is_other = ~among(entry_keys(retrieved.items), entry_keys(rates))
+    others = retrieved.keep(is_other)
+    mean_rates = rates.sums()[0] / np.maximum(rates.lengths, 1)
+    weights = np.append(rates.values / listed.of_histories(mean_rates), np.full(others.size, _UNSHOWN_WEIGHT))
+    chances = np.append(np.ones(listed.size), chances[is_other] * _UNSHOWN_KEPT)
+    joined, order = listed.followed_by(others)
+    return joined, chances[order], weights[order]
+
+
 def _lists(
     lesson: Lesson, examples: Examples, question: Question, mix: Floats, repeats: bool, random: np.random.Generator
 ) -> tuple[Lists, Trial]:
@@ -62,8 +79,10 @@ def _lists(
     snapshot, events = lesson.snapshot, examples.histories
     rows = events.aggregate(snapshot.linear.rating_gate.scale.kind)
     profiles = Profiles(rows, np.full(rows.height, -1, np.int32), events, cart=question == "cart")
+    profiles = profiles._replace(impressions=examples.impressions)
     hidden = profiles.in_cart() if repeats and question != "for-you" else profiles.owned()
     wanted = without(examples.wanted, hidden)
+    shown = examples.shown and without(examples.shown, hidden)
     ideals = _IDEAL_GAINS[np.clip(np.ceil(wanted.sums()[0]).astype(int), 1, len(_IDEAL_GAINS)) - 1]
     wanted = wanted.with_values(wanted.values / ideals.repeat(wanted.lengths))
 
@@ -72,15 +91,21 @@ def _lists(
         candidates = snapshot.candidates.best(batch, mix, count, hidden, None)
         if snapshot.matcher is not None:
             candidates = candidates.keep(~snapshot.is_new[candidates.items.indices])
+        chances = np.minimum(_ALWAYS_KEPT / (candidates.items.places() + 1), 1)
+        weights = np.ones(candidates.size)
+        if shown is not None:
+            candidates, chances, weights = _with_shown(
+                snapshot.candidates.given(batch, mix, shown), shown, candidates, chances
+            )
         items = candidates.items
         gains = values_at(wanted, items)
         has_wanted = np.bincount(items.row_numbers(), gains, items.height) > 0
-        chances = np.where(gains > 0, 1, np.minimum(_ALWAYS_KEPT / (items.places() + 1), 1))
+        chances[gains > 0] = 1
         kept = candidates.of_histories(has_wanted) & (random.random(items.size) < chances)
         candidates = candidates.keep(kept)
         features = np.concatenate(snapshot.features(batch, candidates), axis=1)
         trial = Trial.of(snapshot.new_item_matches(batch), hidden, wanted, float(gains.sum()))
-    offsets = -np.log(chances[kept]).astype(np.float32)
+    offsets = np.log(weights[kept] / chances[kept]).astype(np.float32)
     return Lists(starts_of(candidates.items.lengths[has_wanted]), features, gains[kept], offsets), trial
 
 
@@ -107,17 +132,18 @@ def train_ranker(
 
         def study_block(start: int, stop: int) -> Trial:
             random = np.random.default_rng([*lesson_seed, start, 1])
-            some = Examples(examples.histories.slice(start, stop), examples.wanted.slice(start, stop))
-            lists, trial = _lists(lesson, some, question, mix, repeats, random)
+            lists, trial = _lists(lesson, examples.slice(start, stop), question, mix, repeats, random)
             sample.add(_pieces(lists), random)
             return trial
 
         return pool.run(study_block, pool.blocks(examples.wanted.height, _BLOCK_HISTORIES))
 
     trials = [trial for some in pool.run(study, pool.blocks(len(lessons), 1)) for trial in some]
-    names, is_sum, is_loose = zip(*(lessons[0].snapshot.signals.features if lessons else features()), strict=True)
+    names, is_sum, is_loose, usual = zip(
+        *(lessons[0].snapshot.signals.features if lessons else features()), strict=True
+    )
     batches = sample.batches(_BATCH_LISTS)
-    network = train(batches, np.array(is_sum), np.array(is_loose), names.index(_FIRST_SCORE), seed)
+    network = train(batches, np.array(is_sum), np.array(is_loose), np.array(usual, np.float32), seed)
     new_items = MatchWeights(0.0, 0.0, 0)
     if (priors := find_priors()) is not None:
         n_new = int(np.mean([int(each.snapshot.is_new.sum()) for each in lessons] or [0]))

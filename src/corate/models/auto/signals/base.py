@@ -1,7 +1,7 @@
 """What a signal is, and what it learns from."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ from corate.data.scale import Scale
 from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
+from corate.models.live.showings import Showings
 from corate.models.live.traffic import Traffic, TrafficMeter
 from corate.models.state import Named, require_shape
 
@@ -21,6 +22,7 @@ class Feature(NamedTuple):
     name: str
     is_sum: bool = False  # it has a long tail, so the ranker takes its logarithm
     is_loose: bool = False  # even a few examples may move its weight far
+    usual_weight: float = 0.0  # in the log of a score, before any example
 
 
 class Pairs(NamedTuple):
@@ -48,6 +50,7 @@ class Known:
     has_attributes: bool
     trend: float  # the setting
     seed: int
+    showings: Showings = field(default_factory=Showings.none)
 
     @property
     def now(self) -> int:
@@ -128,6 +131,10 @@ class Signal(Named, ABC):
 
     def update(self, traffic: Traffic, worth: Floats) -> Self:
         """Return the signal after some later events, which are `worth` so much to their items' popularity."""
+        return self
+
+    def with_showings(self, showings: Showings, traffic: Traffic) -> Self:
+        """Return the signal after the impressions that came with some traffic, in a log that has enough of them."""
         return self
 
     def propose(self, batch: Batch) -> list[Rows]:

@@ -19,7 +19,7 @@ class FirstScore(Signal):
 
     def features(self, encoding: Encoding) -> list[Feature]:
         return [
-            Feature("log", is_loose=True),
+            Feature("log", is_loose=True, usual_weight=1),
             Feature("linear", is_sum=True),
             Feature("linked", is_sum=True),
             Feature("own", is_sum=True, is_loose=True),
