@@ -13,6 +13,7 @@ from corate.data.scale import Scale
 from corate.kernels.history import TOTALS, WeightedHistories, Weightings, weigh
 from corate.kernels.rows import for_kernel
 from corate.models.auto.linear.evidence import CURVE, TasteCurve, taste
+from corate.models.context.lifts import UsefulColumn
 from corate.models.live.showings import ImpressionNorms
 from corate.models.state import State, require
 
@@ -70,6 +71,7 @@ class Encoding(State):
     weighting_names: tuple[str, ...]
     weightings: Weightings
     recent: int  # how many of the latest events lead to other items
+    facts: tuple[UsefulColumn, ...] = ()
     longest: int = _LONGEST
     curve: TasteCurve = CURVE
     impression_norms: ImpressionNorms | None = None  # where there are enough impressions to learn from
@@ -135,12 +137,17 @@ class Encoding(State):
     def in_counts(self, events: Events, scale: Scale) -> Floats:
         """Return what each event is worth to its item's popularity. In a log without goals, interest is all."""
         worth = _IN_COUNTS[self.classes(events, scale)]
-        if scale.kind != "ratings" and scale.high < 1:
+        if scale.kind != "ratings" and scale.high < 1 and not scale.unit:
             worth /= _IN_COUNTS[INTEREST]
-        return worth
+        return worth * np.minimum(self.strengths(events, scale), 1) if scale.unit else worth
 
     def strengths(self, events: Events, scale: Scale) -> Floats:
-        """Return each rating's taste, moved towards its preference in a short history. Without ratings, nothing."""
+        """Return each rating's taste, moved towards its preference in a short history.
+
+        A duration or a weight has its strength. Other events have none.
+        """
+        if scale.unit:
+            return np.ones(events.size, np.float32) if events.values is None else scale.strength(events.values)
         if scale.kind != "ratings" or events.values is None:
             return np.empty(0, np.float32)
         tastes = taste(scale, events.values, self.curve)

@@ -85,6 +85,18 @@ class Lifts(State):
         own, of_all = (self._of_source(number * _SPAN + each, n_items) for each in (code, 0))
         return log_lift(own, of_all, self._shares(number, code), self.columns[number].prior)
 
+    def favourites(self, number: int, code: int, most: int) -> Rows:
+        """Return one row of the items most chosen with a value, with the share that each owes to its lift."""
+        width = self.counts.width
+        if not code:
+            return Rows.empty(1, width)
+        own = self._of_source(number * _SPAN + code, width)
+        items = np.flatnonzero(own).astype(np.int32)
+        items = items[np.argsort(-own[items], kind="stable")[:most]]
+        of_all = self.counts.at(items, number * _SPAN)[:, 0]
+        owed = -np.expm1(-log_lift(own[items], of_all, self._shares(number, code), self.columns[number].prior))
+        return Rows.of([0, len(items)], items, owed, width).keep(owed > 0)
+
     def of_candidates(self, codes: Codes, candidates: Rows, places: Ints) -> Floats:
         """Return candidates × useful columns: the log lifts under each row's values. An unknown value gives 0."""
         height, width = codes.shape

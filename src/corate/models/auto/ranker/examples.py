@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corate.arrays import Floats, Longs, Mask
+from corate.arrays import Codes, Floats, Longs, Mask
 from corate.data.events import Events
 from corate.data.scale import Scale
 from corate.kernels.rows import Rows
@@ -14,6 +14,7 @@ from corate.models.auto.encoding import AGAINST, GOAL, Encoding
 _LEAST_WORK = 150  # even a short history takes the time of so many events
 _LESSER_GAIN = 0.2
 _UNDATED_SHARE = 0.15
+_LEAST_STRENGTH = 0.1
 
 
 class Examples(NamedTuple):
@@ -22,6 +23,7 @@ class Examples(NamedTuple):
     cuts: Longs  # in the log
     impressions: Events | None = None  # what each had been shown before
     shown: Rows | None = None  # the list that each then chose from, with the usual click rate of each item's slot
+    facts: Codes | None = None  # the context that each request came with
 
     def slice(self, start: int, stop: int) -> "Examples":
         return Examples(
@@ -30,6 +32,7 @@ class Examples(NamedTuple):
             self.cuts[start:stop],
             self.impressions and self.impressions.slice(start, stop),
             self.shown and self.shown.slice(start, stop),
+            None if self.facts is None else self.facts[start:stop],
         )
 
 
@@ -50,6 +53,7 @@ class ExampleLog:
         """Some events may be `unwanted`, whatever their kind."""
         self.events, self._scale, self._unwanted = events, scale, unwanted
         self._classes = encoding.classes(events, scale)
+        self._useful_facts = encoding.facts
         self.users = events.users()
         self.is_step_start = events.step_starts()
 
@@ -73,6 +77,9 @@ class ExampleLog:
         gains[self._classes == AGAINST] = 0
         if self._scale.kind == "ratings" and self.events.values is not None:
             gains[self._scale.preference(self.events.values) < 0] = 0
+        if self._scale.unit and self.events.values is not None:
+            strengths = self._scale.strength(self.events.values)
+            gains *= np.where(strengths < _LEAST_STRENGTH, 0, np.minimum(strengths, 1))
         if self._unwanted is not None:
             gains[self._unwanted] = 0
         return gains
@@ -97,23 +104,36 @@ class ExampleLog:
 
     def _gains_in(self, starts: Longs, stops: Longs) -> Events:
         events = self.events
-        return Events(events.indptr, events.items, events.width, self.gains).spans(starts, stops)
+        return Events(events.indptr, events.items, events.width, self.gains, facts=events.facts).spans(starts, stops)
+
+    def contexts(self, cuts: Longs) -> Codes | None:
+        """Return the facts of the event at each cut. Half are blank, since a request need not give any."""
+        if self.events.facts is None or not self._useful_facts:
+            return None
+        is_given = np.random.default_rng(len(cuts)).random((len(cuts), 1)) < 0.5
+        return self.events.facts[cuts] * is_given
 
     def all_later(self, cuts: Longs) -> Examples:
-        """Everything after a cut is wanted."""
-        wanted = best_values(self._gains_in(cuts, self._ends(cuts)))
-        return Examples(self.events.spans(self._firsts(cuts), cuts), wanted, cuts)
+        """Everything after a cut is wanted, as far as it happens under the passing facts that the request gives."""
+        later, facts = self._gains_in(cuts, self._ends(cuts)), self.contexts(cuts)
+        passing = [column.place for column in self._useful_facts if not column.lasts]
+        if passing and facts is not None and later.facts is not None:
+            given = facts[:, passing].repeat(later.lengths, axis=0)
+            later = later.keep(((given == 0) | (given == later.facts[:, passing])).all(axis=1))
+        return Examples(self.events.spans(self._firsts(cuts), cuts), best_values(later), cuts, facts=facts)
 
     def next_step(self, cuts: Longs) -> Examples:
         """The event at a cut is wanted, whatever its kind. With baskets, so is all up to the first with a goal."""
         if self.events.baskets is None:
             later = self._gains_in(cuts, cuts + 1)
-            if self._scale.kind != "ratings" and later.values is not None:
+            if self._scale.kind != "ratings" and not self._scale.unit and later.values is not None:
                 later = later._replace(values=np.ceil(later.values))
         else:
             stops = self._goal_step_ends[self._goal_step_ends.searchsorted(cuts, "right")]
             later = self._gains_in(cuts, np.where(stops <= self._ends(cuts), stops, cuts))
-        return Examples(self.events.spans(self._firsts(cuts), cuts), best_values(later), cuts)
+        return Examples(
+            self.events.spans(self._firsts(cuts), cuts), best_values(later), cuts, facts=self.contexts(cuts)
+        )
 
     def rest_of_cart(self, cuts: Longs, random: np.random.Generator) -> Examples:
         """A random part of the basket at a cut is the cart, and the rest is wanted. Half of the users are unknown."""
@@ -129,7 +149,7 @@ class ExampleLog:
         is_shown = ~in_basket
         is_shown[in_basket] = in_cart
         is_wanted = ~in_cart & has_cart.repeat(baskets.lengths)
-        return Examples(histories.keep(is_shown), best_values(baskets.keep(is_wanted)), cuts)
+        return Examples(histories.keep(is_shown), best_values(baskets.keep(is_wanted)), cuts, facts=self.contexts(cuts))
 
 
 def usable(examples: Examples, now: int | None, random: np.random.Generator) -> Examples:
@@ -139,4 +159,5 @@ def usable(examples: Examples, now: int | None, random: np.random.Generator) -> 
     if now is not None and histories.times is not None:
         is_undated = (random.random(histories.height) < _UNDATED_SHARE).repeat(histories.lengths)
         histories = histories._replace(times=np.where(is_undated, now, histories.times))
-    return Examples(histories, examples.wanted.take(kept), examples.cuts[kept])
+    facts = None if examples.facts is None else examples.facts[kept]
+    return Examples(histories, examples.wanted.take(kept), examples.cuts[kept], facts=facts)

@@ -77,7 +77,8 @@ class ShownLists:
             wanted = wanted.with_values(np.ceil(wanted.values))
         rates = best_values(impressions._replace(values=self._rates).spans(starts, stops))
         cuts = self._log.events.indptr[users] + histories.lengths
-        return Examples(histories, wanted, cuts, past(impressions), rates)
+        facts = self._log.contexts(np.minimum(cuts, self._log.events.indptr[users + 1] - 1))
+        return Examples(histories, wanted, cuts, past(impressions), rates, facts)
 
 
 class ShownReplay(Replay):

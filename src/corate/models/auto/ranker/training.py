@@ -79,7 +79,7 @@ def _lists(
     snapshot, events = lesson.snapshot, examples.histories
     rows = events.aggregate(snapshot.linear.rating_gate.scale.kind)
     profiles = Profiles(rows, np.full(rows.height, -1, np.int32), events, cart=question == "cart")
-    profiles = profiles._replace(impressions=examples.impressions)
+    profiles = profiles._replace(impressions=examples.impressions, facts=examples.facts)
     hidden = profiles.in_cart() if repeats and question != "for-you" else profiles.owned()
     wanted = without(examples.wanted, hidden)
     shown = examples.shown and without(examples.shown, hidden)
