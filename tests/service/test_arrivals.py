@@ -1,14 +1,19 @@
 """A posted event counts until the source has a row for it, and then that row counts instead."""
 
 import random
+import sqlite3
 import time
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from service.running import get, history, listed, post, rate
+
+from corate.service.state import building
 
 NOW = int(time.time())
 HOUR, DAY = 3600, 86_400
@@ -38,6 +43,9 @@ class Shop:
         if isinstance(when, int) and self._zone is not None:
             when = f"{datetime.fromtimestamp(when + self._zone * HOUR, UTC):%Y-%m-%d %H:%M:%S}"
         self._rows.append((user, item, count, str(when), order or f"o{len(self._rows)}", status))
+
+    def drop(self, item):
+        self._rows = [row for row in self._rows if row[1] != item]
 
     def _write(self):
         pl.DataFrame(self._rows, COLUMNS, orient="row").select(self._columns).write_csv(self._path)
@@ -268,3 +276,72 @@ def test_a_row_that_comes_during_a_restart_replaces_its_post_at_once(open_shop, 
     shop.add("ann", "p1", when, "o-ann", status)
     shop.restart()
     assert history(shop.client, "ann") == expected
+
+
+@pytest.mark.parametrize("baskets", [True, False])
+def test_a_post_that_the_source_has_had_stays_out_when_its_row_is_dropped(open_shop, baskets):
+    shop = open_shop(baskets=baskets)
+    for user in ("ann", "bob", "waiting"):
+        shop.post(user, "new", basket=f"o-{user}")
+    shop.post("cy", "new", count=3)
+    for user, status in (("ann", "paid"), ("bob", "cancelled"), ("cy", "paid")):
+        shop.add(user, "new", NOW, f"o-{user}", status)
+    assert shop.counted("new") == {"ann": 1, "cy": 3, "waiting": 1}
+    shop.drop("new")
+    assert shop.counted("new") == {"cy": 2, "waiting": 1}
+    shop.add("u1", "p1")
+    shop.restart()
+    assert [history(shop.client, user) for user in ("ann", "bob", "waiting")] == [{}, {}, {"new": 1}]
+
+
+@pytest.mark.parametrize("steps", ["refit erase refit", "refit erase", "erase refit"])
+@pytest.mark.parametrize("status", ["paid", "cancelled"])
+def test_erasing_a_buyer_erases_the_order_that_their_visit_posted(connect_to, address, tmp_path, steps, status):
+    shop = Shop(lambda path: connect_to(path, address), tmp_path / "orders.csv")
+    shop.post("visit-1", "new", NOW - 60, basket="o-one")
+    shop.post("visit-2", "new", NOW - 60, basket="o-two")
+    shop.add("ann", "new", NOW - 60, "o-one", status)
+    for step in steps.split():
+        shop.refit() if step == "refit" else shop.client.delete("/api/ratings?user=ann")
+    assert shop.client.store.changes(0, 2**62).select("user", "basket").rows() == [("visit-2", "o-two")]
+    shop.drop("new")
+    assert shop.counted("new") == {"visit-2": 1}
+
+
+@pytest.mark.parametrize("fate", ["held", "rolled back"])
+def test_an_export_that_is_rejected_retires_no_post(open_shop, monkeypatch, fate):
+    shop = open_shop()
+    shop.post("ann", "new", basket="o-ann")
+    shop.add("ann", "new", NOW, "o-ann", "cancelled")
+    client = shop.client
+    if fate == "held":
+        with monkeypatch.context() as patch:
+            worse = SimpleNamespace(old=None, objection=lambda: "It is worse.")
+            patch.setattr(building, "quality", SimpleNamespace(hits_of=lambda *_: worse, record=lambda *_: None))
+            assert shop.refit()["state"] == "held"
+    else:
+        assert shop.counted("new") == {}
+        building.roll_back(client.store, client.versions, client.store.request_refit("rollback"))
+    shop.drop("new")
+    assert shop.counted("new") == {"ann": 1}
+
+
+@pytest.mark.parametrize("taken_in_by", ["restart", "refit"])
+def test_a_restore_is_noticed_though_the_backup_has_the_request_for_the_model(open_shop, tmp_path, taken_in_by):
+    shop = open_shop()
+    client = shop.client
+    generation = client.store.request_refit()  # it has failed, or has yet to run
+    with closing(sqlite3.connect(client.store.path)) as store, closing(sqlite3.connect(":memory:")) as backup:
+        store.backup(backup)
+        shop.post("ann", "p1", basket="o-ann")
+        if taken_in_by == "restart":
+            shop.add("u1", "p1")
+            shop.restart()
+        else:
+            building.refit(client.source, client.store, client.versions, generation)
+        assert client.versions.newest() == generation
+        backup.backup(store)
+    shop.restart()
+    assert history(shop.client, "ann") == {}
+    shop.post("ann", "p1", basket="o-ann")
+    assert history(shop.client, "ann") == {"p1": 1}

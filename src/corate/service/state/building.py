@@ -13,6 +13,7 @@ from corate.service.state.lineage import Lineage
 from corate.service.state.merge import fit_with_store, mark, merged_until
 from corate.service.state.model_versions import ModelVersions, last_served
 from corate.service.state.objections import objection
+from corate.service.state.retired import Retirements, reinstate
 from corate.service.state.source import Snapshot, Source, Summary, require_whole
 from corate.service.state.source_check import require_same_data
 from corate.service.state.store import Store
@@ -34,15 +35,29 @@ def install(source: Source, snapshot: Snapshot, store: Store, models: Path) -> M
         if not _resumes(versions, snapshot, store):
             state = store.state()
             until = state.sequence if _may_overtake(snapshot, store, state.refit) else state.refit
-            model = _built(source, snapshot, store, until, last_served(models, store.identity))
+            retirements = Retirements(store)
+            model = _built(source, snapshot, store, until, last_served(models, store.identity), retirements)
+            retirements.record(until)
             Lineage().note_in(model)
             with suppress(CorateError):
                 old_generation, old = versions.load_newest()
                 Lineage.after(old, old_generation, model, store).note_in(model)
             # A model here is of an older source, or damaged. Servers that still use it follow the higher number.
             generation = state.refit if state.refit > versions.newest() else store.request_refit()
-            model.save(versions.model(generation))
+            _save(model, store, versions, generation)
     return versions
+
+
+def _save(model: Recommender, store: Store, versions: ModelVersions, generation: int) -> None:
+    """Note the store's latest write, since a model may hold some that are later than the request it answers."""
+    model.notes["latest_write"] = store.state().sequence
+    model.save(versions.model(generation))
+
+
+def _holds_lost_writes(model: Recommender, generation: int, store: Store) -> bool:
+    """Whether the store has gone back to a copy from before the model was saved."""
+    latest = max(generation, model.notes.get("latest_write", 0))
+    return not store.state(latest).intact
 
 
 def _may_overtake(snapshot: Snapshot, store: Store, after: int) -> bool:
@@ -60,7 +75,7 @@ def _may_overtake(snapshot: Snapshot, store: Store, after: int) -> bool:
 def _resumes(versions: ModelVersions, snapshot: Snapshot, store: Store) -> bool:
     with suppress(CorateError):
         generation, model = versions.load_newest()
-        if not store.state(generation).intact:
+        if _holds_lost_writes(model, generation, store):
             return False
         if _is_of(model, snapshot):
             log.info("The source is unchanged, so the model of the last run is used.")
@@ -76,7 +91,14 @@ def _is_of(model: Recommender, snapshot: Snapshot) -> bool:
     return model.notes.get("source", {}).get("fingerprint") == snapshot.summary.fingerprint
 
 
-def _built(source: Source, snapshot: Snapshot, store: Store, until: int, earlier: Iterable[Recommender]) -> Recommender:
+def _built(
+    source: Source,
+    snapshot: Snapshot,
+    store: Store,
+    until: int,
+    earlier: Iterable[Recommender],
+    retirements: Retirements,
+) -> Recommender:
     given = snapshot.recommender
     after = merged_until(given, store)
     if not source.same_data:
@@ -86,7 +108,7 @@ def _built(source: Source, snapshot: Snapshot, store: Store, until: int, earlier
         model = given  # a copy is served, so that the user may overwrite theirs
         model.notes |= mark(store, after)
     else:
-        model = fit_with_store(given.ratings, given.model, given.fitted.seed, store, after, until)
+        model = fit_with_store(given.ratings, given.model, given.fitted.seed, store, after, until, retirements)
     model.notes |= snapshot.note
     return model
 
@@ -117,7 +139,7 @@ def refit(source: Source, store: Store, versions: ModelVersions, generation: int
         new = new or _continued(old, store, generation)
         if new is not old:
             Lineage.after(old, old_generation, new, store).note_in(new)
-        new.save(versions.model(generation))
+        _save(new, store, versions, generation)
 
 
 def _reread(source: Source, store: Store, old: Recommender, old_generation: int, is_forced: bool) -> Recommender:
@@ -132,15 +154,17 @@ def _reread(source: Source, store: Store, old: Recommender, old_generation: int,
     else:
         require_whole(snapshot, Summary.noted_in(old), checksummed=source.model_file is not None)
     unchanged = _is_of(old, snapshot) and not store.has_changes(merged_until(old, store), until)
-    if unchanged and store.state(old_generation).intact:
+    if unchanged and not _holds_lost_writes(old, old_generation, store):
         return old
 
-    new = _built(source, snapshot, store, until, [old])
+    retirements = Retirements(store)
+    new = _built(source, snapshot, store, until, [old], retirements)
     # A spoiled source is no test of the old model.
     if not reason and (hits := quality.hits_of(old, new)) is not None:
         quality.record(store, old_generation, hits.old)
         if not is_forced and (reason := hits.objection()):
             raise _HeldBack(reason)
+    retirements.record(until)
     return new
 
 
@@ -156,7 +180,8 @@ def roll_back(store: Store, versions: ModelVersions, generation: int) -> None:
                 raise CorateError(NO_PREVIOUS)
             previous = load(versions.model(lineage.kept[0].generation))
             lineage.rolled_back(Summary.noted_in(current).fingerprint).note_in(previous)
-            previous.save(versions.model(generation))
+            reinstate(store, merged_until(previous, store))
+            _save(previous, store, versions, generation)
     except CorateError as error:
         versions.record_failure(generation, str(error))
 

@@ -38,7 +38,8 @@ class Lineage(NamedTuple):
         if has_same_source:
             kept += [each for each in before.kept if each.fingerprint != fingerprint]
         erased = store.state().erased
-        usable = [each for each in kept if each.merged >= erased and store.state(each.generation).intact]
+        usable = [each for each in kept if each.merged >= erased]
+        usable = [each for each in usable if store.state(max(each.generation, each.merged)).intact]
         return Lineage(tuple(usable), before.rejected if has_same_source else None)
 
     def rolled_back(self, fingerprint: str) -> "Lineage":

@@ -21,6 +21,7 @@ from corate.recommender import Recommender
 from corate.service.state import impressions
 from corate.service.state.arrivals import SourceRows, not_arrived
 from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, user_keys
+from corate.service.state.retired import Retirements
 from corate.service.state.store import Erasure, Facts, Store
 from corate.service.state.timing import Timing
 from corate.wording import counted
@@ -42,18 +43,24 @@ def merged_until(recommender: Recommender, store: Store) -> int:
 
 
 def fit_with_store(
-    ratings: Ratings, model: str | Model, seed: int, store: Store, after: int = 0, until: int | None = None
+    ratings: Ratings,
+    model: str | Model,
+    seed: int,
+    store: Store,
+    after: int = 0,
+    until: int | None = None,
+    retirements: Retirements | None = None,
 ) -> Recommender:
     """Fit with the changes numbered above `after` and up to `until`, which defaults to the latest."""
     if not ratings.feedback.has_histories:
         raise CorateError(NO_HISTORIES)
     until = store.state().sequence if until is None else max(after, until)
-    recommender = fit(merge(ratings, store, after, until), model, seed=seed)
+    recommender = fit(merge(ratings, store, after, until, retirements or Retirements(store)), model, seed=seed)
     recommender.notes |= mark(store, until)
     return recommender
 
 
-def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
+def merge(ratings: Ratings, store: Store, after: int, until: int, retirements: Retirements) -> Ratings:
     """Apply a store's changes. If `ratings` hold those up to `after`, all their rows are older than the rest."""
     ratings = _with_items(ratings.with_later_merged(), store.items(after))
     changes, erasures = store.changes(after, until), store.erasures(after)
@@ -63,6 +70,7 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
     timing, vocabulary = Timing.of(ratings), vocabulary_of(ratings)
     changes, shown = impressions.split_impressions(spelled_as_source(changes, ratings))
     posted, replaced = standing(in_source_terms(changes, ratings, vocabulary))
+    places = changes.select("sequence", "place")
     del changes
     ratings = _without_erased_facts(ratings, store.identity, erasures)
     source = _source_rows(ratings)
@@ -81,7 +89,10 @@ def merge(ratings: Ratings, store: Store, after: int, until: int) -> Ratings:
         is_event = pl.col("action") == "add"
         cancelled = _with_id_types(_cancelled_rows(ratings), id_types)
         hidden = pl.concat([erased_rows, replaced_rows])
-        waiting = not_arrived(posted.filter(is_event), SourceRows(source, hidden, cancelled), vocabulary, timing)
+        events, rows = posted.filter(is_event), SourceRows(source, hidden, cancelled)
+        waiting = not_arrived(events, rows, vocabulary, timing)
+        orders = pl.concat([part.select("user", "basket") for part in rows])
+        waiting = retirements.settle(events.hstack(places[events["index"]]), waiting, orders)
         posted = pl.concat([posted.filter(~is_event), waiting]).sort("index")
     posted = posted.with_columns(time=timing.placed(posted["time"].to_numpy()))
 

@@ -25,8 +25,11 @@ def prune(store: Store, before: int, oldest_model: int) -> Iterator[None]:
     last = -1
     while rows := store.database.run(find, last, *limits):
         writes = sorted({sequence for (sequence,) in rows})
+        in_batch = f"sequence IN ({placeholders(len(writes))})"
         with store.writing("logged", "pruned") as (session, _):
-            session.run(f"{remove} WHERE sequence IN ({placeholders(len(writes))}) AND {_EXPIRED}", *writes, *limits)
+            posts = f"SELECT sequence, place FROM corate_log WHERE {in_batch} AND {_EXPIRED}"
+            session.run(f"DELETE FROM corate_retired WHERE (sequence, place) IN ({posts})", *writes, *limits)
+            session.run(f"{remove} WHERE {in_batch} AND {_EXPIRED}", *writes, *limits)
         last = writes[-1]
         yield
     if is_sqlite:

@@ -72,6 +72,12 @@ def _to_schema_2(session: Session) -> None:
 
 _QUALITY = """CREATE TABLE corate_quality (generation BIGINT NOT NULL PRIMARY KEY, time BIGINT NOT NULL,
     users INTEGER NOT NULL, hits INTEGER NOT NULL)"""
+# It stands beside the log, since a row that grew could move.
+_RETIRED = (
+    """CREATE TABLE corate_retired (sequence BIGINT NOT NULL, place INTEGER NOT NULL,
+    remaining DOUBLE PRECISION NOT NULL, buyer_key BIGINT, merged BIGINT NOT NULL, PRIMARY KEY (sequence, place))""",
+    "CREATE INDEX corate_retired_buyers ON corate_retired (buyer_key) WHERE buyer_key IS NOT NULL",
+)
 
 
 def _to_schema_3(session: Session) -> None:
@@ -82,7 +88,7 @@ def _to_schema_3(session: Session) -> None:
     session.run("UPDATE corate_state SET checkpointed = 0")
     for column in ("forced", "rolled_back", "pruned"):  # each is the sequence of the latest such write
         session.run(f"ALTER TABLE corate_state ADD COLUMN {column} BIGINT NOT NULL DEFAULT 0")
-    for statement in (_QUALITY, *results.STATEMENTS):
+    for statement in (_QUALITY, *_RETIRED, *results.STATEMENTS):
         session.run(statement)
     if not session.is_sqlite:
         for column in ("user_id", "basket", "list_id", "context"):

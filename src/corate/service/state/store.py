@@ -137,7 +137,7 @@ class Store:
         return state
 
     def changes(self, after: int, until: int, most: int | None = None) -> pl.DataFrame:
-        """Return the fields of each Change but erasures, or of the latest `most`, in the order of writing."""
+        """Return the sequence, place and fields of each Change but erasures, or of the latest `most`, in order."""
         page = f"""SELECT sequence, place, {", ".join(_CHANGE)} FROM corate_log
             WHERE (sequence, place) > (?, ?) AND sequence <= ? AND user_id IS NOT NULL
             ORDER BY sequence, place LIMIT {_PAGE}"""
@@ -151,7 +151,7 @@ class Store:
         while rows := self.database.run(page, *last, until):
             parts.append(pl.DataFrame(rows, _FRAME, orient="row"))
             last = rows[-1][:2]
-        return pl.concat(parts).drop("sequence", "place")
+        return pl.concat(parts)
 
     def changes_of(self, users: Mapping[str, int], most: int = 2**62) -> dict[str, list[tuple[int, Change]]] | None:
         """Return each user's changes but impressions after a sequence, with their own, or None if over `most`."""
@@ -245,6 +245,10 @@ class Store:
         with self.writing("logged", "erased") as (session, sequence):
             rows = []
             for place, (key, until) in enumerate(until_by_key.items()):
+                # These were posted under another id, such as a visit's, and the source gave them to this user.
+                moved = "SELECT sequence, place FROM corate_retired WHERE buyer_key = ?"
+                session.run(f"UPDATE corate_log SET {BLANKS} WHERE (sequence, place) IN ({moved})", key)
+                session.run("DELETE FROM corate_retired WHERE buyer_key = ?", key)
                 session.run(f"UPDATE corate_log SET {BLANKS} WHERE user_key = ? AND action <> 'erase'", key)
                 erase_user(session, key)
                 rows.append((sequence, place, key, "erase", until))
