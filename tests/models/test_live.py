@@ -39,9 +39,7 @@ def test_fading_counts_are_the_plain_sums_however_they_are_added():
     weights = Rows.of([0, 2], [0, 2], [1, 3], 3)
     for counts, right in versions[::6]:
         np.testing.assert_allclose(counts.at(np.arange(400, dtype=np.int32), source=1), right[1], atol=1e-4)
-        np.testing.assert_allclose(
-            sum(each._replace(width=400).to_dense() for each in counts.rows(np.arange(3), 1)), right[..., 1], atol=1e-4
-        )
+        np.testing.assert_allclose(counts.rows(np.arange(3), 1).to_scipy().toarray(), right[..., 1], atol=1e-4)
         for items in (np.arange(400), np.array([7, 3])):  # walked, and searched
             candidates = Rows.of([0, len(items)], items, [], 400)
             sums = counts.weighted_sums(weights, np.arange(2, dtype=np.int32), 2, candidates, np.zeros(400, np.int32))

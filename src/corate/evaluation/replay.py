@@ -76,13 +76,15 @@ class ReplayTest:
         self.step = step_length(last - first + 1, split.source.feedback.shape.clock == "dates")
         self._edges = [first, *range(first // self.step * self.step + self.step, last + self.step + 1, self.step)]
 
-        self._is_wanted = goals_of(events)
+        is_wanted = goals_of(events)
         if relevant not in (None, "all") and events.values is not None:
-            self._is_wanted &= events.values >= np.float32(relevant)
+            is_wanted &= events.values >= np.float32(relevant)
+        self._wanted_positions = np.flatnonzero(is_wanted)
+        self._wanted = Events(events.indptr, events.items, events.width).keep(is_wanted)
         is_start = events.step_starts()
         self._step_bounds = np.append(np.flatnonzero(is_start), events.size)
         is_asked = is_start & (events.times >= first) & (events.places() > 0)
-        is_asked[is_start] &= np.logical_or.reduceat(self._is_wanted, self._step_bounds[:-1])
+        is_asked[is_start] &= np.logical_or.reduceat(is_wanted, self._step_bounds[:-1])
         is_tested = split.test.lengths > 0  # neither a guest nor outside the sample
         is_asked &= is_tested.repeat(events.lengths)
         self._questions = _Timetable.of(events, is_asked).at_most(_MOST_QUESTIONS)
@@ -139,8 +141,8 @@ class ReplayTest:
         lists = pipeline.ranked(Request(profiles, Query.of(n=self._n, mode=self._mode, predicted=False)))
 
         stops = self._step_bounds[self._step_bounds.searchsorted(cuts, "right")]
-        steps = Events(events.indptr, events.items, events.width, self._is_wanted.view(np.uint8)).spans(cuts, stops)
-        wanted = steps.keep(steps.values > 0)._replace(values=None).aggregate("events")  # type: ignore[operator]
+        wanted_before = self._wanted_positions.searchsorted
+        wanted = self._wanted.spans(wanted_before(cuts), wanted_before(stops)).aggregate("events")
         known = Rows(wanted.indptr, numbers[wanted.indices], wanted.values, pipeline.n_items)
         is_hit = among(pair_keys(lists.rows, lists.items), entry_keys(known.keep(known.indices >= 0)))
         return list_metrics(lists.rows[is_hit], lists.ranks[is_hit], wanted.lengths, self._n), lists.items
@@ -188,4 +190,5 @@ class ReplayTest:
         if judged := [auc for auc in aucs if auc is not None]:
             means["auc"] = float(np.mean(judged))
         departures = (each["ndcg"] - means["ndcg"]) / len(each["ndcg"])
-        return Metrics(means, {"ndcg": np.bincount(np.concatenate(askers), departures, self._events.height)})
+        influence = np.bincount(np.concatenate(askers), departures, self._events.height)
+        return Metrics(means, {"ndcg": influence.astype(np.float64)})

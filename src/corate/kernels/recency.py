@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from corate.arrays import Doubles, FloatMatrix, Floats, Ints, Longs
+from corate.arrays import Doubles, FloatMatrix, Floats, Ints, LongMatrix, Longs
 from corate.kernels.jit import inline, kernel
 from corate.kernels.rows import Rows
 
@@ -57,6 +57,26 @@ def _first_from(keys: Longs, start: Any, stop: Any, key: Any) -> Any:
         start = middle + 1 if is_below else start
         stop = stop if is_below else middle
     return start
+
+
+@kernel
+def find_rows(keys: Longs, sources: Longs, bounds: LongMatrix) -> None:
+    """Write where the keys of each source start and stop."""
+    for row in range(len(sources)):
+        bounds[row, 0] = _first_from(keys, np.int64(0), len(keys), sources[row] << 32)
+        bounds[row, 1] = _first_from(keys, bounds[row, 0], len(keys), (sources[row] + 1) << 32)
+
+
+@kernel
+def copy_rows(
+    keys: Longs, counts: FloatMatrix, column: int, factor: float, bounds: LongMatrix, ends: Longs, table: Rows
+) -> None:
+    """Append the items within each row's bounds, with one column of their counts, at that row's end."""
+    for row in range(len(bounds)):
+        for at in range(bounds[row, 0], bounds[row, 1]):
+            table.indices[ends[row]] = keys[at] & 0xFFFFFFFF
+            table.values[ends[row]] = factor * counts[at, column]
+            ends[row] += 1
 
 
 @kernel

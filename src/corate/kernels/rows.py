@@ -36,7 +36,7 @@ class Rows(NamedTuple):
 
     @staticmethod
     def empty(height: int, width: int) -> "Rows":
-        return Rows.of(np.zeros(height + 1, np.int64), [], [], width)
+        return Rows(np.zeros(height + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), int(width))
 
     @staticmethod
     def stack(parts: "list[Rows]") -> "Rows":
@@ -74,7 +74,7 @@ class Rows(NamedTuple):
 
     def row_numbers(self) -> Ints:
         """Return the row of each entry."""
-        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths)
+        return np.arange(self.height, dtype=np.int32).repeat(self.lengths)
 
     def places(self) -> Longs:
         """Return the place of each entry in its row."""
@@ -101,8 +101,8 @@ class Rows(NamedTuple):
 
     def keep(self, entries: Mask) -> "Rows":
         """Return the same rows with only the marked entries."""
-        kept = np.flatnonzero(entries)
-        return Rows(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept], self.width)
+        [kept] = entries.nonzero()
+        return Rows(kept.searchsorted(self.indptr), self.indices[kept], self.values[kept], self.width)
 
     def sums(self, row_shift: Doubles | None = None, column_shift: Doubles | None = None) -> tuple[Doubles, Doubles]:
         """Return each row's Σd and Σd², where d is a value less its row's and its column's shift."""
@@ -157,14 +157,15 @@ def first_columns(rows: Rows, count: int) -> Rows:
 
 def joined_rows(tables: list[Rows], width: int) -> Rows:
     """Return each row's entries from tables of one height, in which a column may then recur."""
-    filled = [table._replace(width=0) for table in tables if table.size] or tables[:1]
-    return Rows.side_by_side(filled)._replace(width=width)
+    filled = [table for table in tables if table.size] or tables[:1]
+    joined = filled[0] if len(filled) == 1 else Rows.side_by_side([table._replace(width=0) for table in filled])
+    return Rows(joined.indptr, joined.indices, joined.values, width)
 
 
 def starts_of(lengths: np.ndarray) -> Longs:
     """Return the indptr of rows with these lengths."""
     indptr = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=indptr[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=indptr[1:])
     return indptr
 
 

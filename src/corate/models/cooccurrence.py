@@ -123,8 +123,8 @@ def _column_sums(part: Feedback, encode: Encoder) -> tuple[Floats, Floats, Longs
         weights = rows.values**2, rows.values * rows.sums()[0].repeat(rows.lengths), None
         return np.array([np.bincount(rows.indices, each, part.n_items) for each in weights])
 
-    squares, company, counts = sum_over(part, encode, sums)
-    return squares.astype(np.float32), company.astype(np.float32), counts.astype(np.int64)
+    squares, row_products, counts = sum_over(part, encode, sums)
+    return squares.astype(np.float32), row_products.astype(np.float32), counts.astype(np.int64)
 
 
 def _closeness(head: int, chance: Floats, scales: Floats, inputs: Rows, places: Ints) -> Rows:
@@ -145,9 +145,9 @@ def tail_weights(shards: Shards, encode: Encoder, head: int, penalty: float, see
     if isinstance(shards, Local):
         shards = Local(sample_of(shards, MOST_TAIL_RATINGS, seed))
     encode = partial(_in_pieces, encode)
-    squares, company, counts = shards.total(_column_sums, encode)
+    squares, row_products, counts = shards.total(_column_sums, encode)
     # Products are measured against chance, or every rare item would be closest to the same few hits.
-    chance = np.maximum(company, 0) * np.float32(_CHANCE_SHARE / max(company.sum(), 1)) ** 0.5
+    chance = np.maximum(row_products, 0) * np.float32(_CHANCE_SHARE / max(row_products.sum(), 1)) ** 0.5
     scales = 1 / np.sqrt(squares + np.float32(penalty / 4))
     find = partial(_closeness, head, chance, scales)
     links = shards.links(lambda part: _encoded(part.by_user, encode), find, counts, TAIL_NEIGHBOURS)

@@ -136,8 +136,8 @@ class FittedTrending(Fitted[Trending, TrendingState]):
             return state.heat
         heat = np.zeros(self.n_items, np.float32)
         heat[: len(state.heat)] = state.heat * math.exp(-min(later.tick / later.lifetimes[0], _MOST_LIFETIMES))
-        for added in later.rows(np.zeros(1, np.int32), lifetime=0):
-            heat[added.indices] += added.values
+        added = later.rows(np.zeros(1, np.int32), lifetime=0)
+        np.add.at(heat, added.indices, added.values)
         return heat
 
     @cached_property

@@ -76,8 +76,8 @@ class Lifts(State):
 
     def _of_source(self, source: int, n_items: int) -> Floats:
         counts = np.zeros(n_items, np.float32)
-        for row in self.counts.rows(np.array([source], np.int32), lifetime=0):
-            counts[row.indices] += row.values
+        row = self.counts.rows(np.array([source], np.int32), lifetime=0)
+        np.add.at(counts, row.indices, row.values)
         return counts
 
     def of_all_items(self, number: int, code: int, n_items: int) -> Floats:

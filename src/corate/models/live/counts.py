@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs
-from corate.kernels.recency import add_counts
+from corate.kernels.recency import add_counts, copy_rows, find_rows
 from corate.kernels.rows import Rows, for_kernel, starts_of
 from corate.models.state import State, require, require_indices
 
@@ -95,15 +95,15 @@ class FadingCounts(State):
         source = Rows(np.arange(height + 1), zeros, np.ones(height, np.float32), 1)
         return self.weighted_sums(source, zeros, 1, candidates, places)
 
-    def rows(self, sources: Ints, lifetime: int) -> list[Rows]:
-        """Return tables of sources × items, whose sum holds the counts of one lifetime."""
-        tables = []
-        lowest_keys = sources.astype(np.int64) << 32
-        for run, fading in self._faded_runs:
-            starts = run.keys.searchsorted(lowest_keys)
-            lengths = run.keys.searchsorted(lowest_keys + (1 << 32)) - starts
-            indptr = starts_of(lengths)
-            entries = np.arange(indptr[-1]) + (starts - indptr[:-1]).repeat(lengths)
-            items = run.keys[entries].astype(np.int32)
-            tables.append(Rows(indptr, items, run.counts[entries, lifetime] * fading[lifetime], self.width))
-        return tables
+    def rows(self, sources: np.ndarray, lifetime: int, factor: float = 1.0) -> Rows:
+        """Return sources × items: the counts of one lifetime, times a factor. An item may recur in a row."""
+        sources = for_kernel(sources, np.int64)
+        bounds = np.empty((len(self.runs), len(sources), 2), np.int64)
+        for run, own in zip(self.runs, bounds, strict=True):
+            find_rows(run.keys, sources, own)
+        indptr = starts_of((bounds[:, :, 1] - bounds[:, :, 0]).sum(axis=0))
+        table = Rows(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), self.width)
+        ends = indptr[:-1].copy()
+        for (run, fading), own in zip(self._faded_runs, bounds, strict=True):
+            copy_rows(run.keys, run.counts, lifetime, float(fading[lifetime]) * factor, own, ends, table)
+        return table

@@ -24,7 +24,7 @@ class Attributes(Signal):
     def fill(self, batch: Batch, candidates: Candidates) -> Floats:
         assert batch.matches is not None
         tables = batch.matches.inward, batch.matches.outward
-        return np.column_stack([batch.values_at(table, candidates.items) for table in tables])
+        return np.array([batch.values_at(table, candidates.items) for table in tables]).T
 
     def propose(self, batch: Batch) -> list[Rows]:
         assert batch.matches is not None

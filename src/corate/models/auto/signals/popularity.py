@@ -66,14 +66,12 @@ class Popularity(Signal):
         return log_shares(self.counts.of_candidates(candidates.items, batch.scratch.places), self.totals)
 
     @cached_property
-    def _proposal(self) -> tuple[Ints, Floats]:
+    def _proposal(self) -> Rows:
         heat = self.counts.at(self.hot)[:, self.hot_lifetime]
         is_hot = heat > _CHANCE_COUNT
         excess = heat[is_hot] - _CHANCE_COUNT
         half_hot = _HALF_HOT_COUNT + _HALF_HOT_SHARE * self.totals[self.hot_lifetime]
-        return self.hot[is_hot], excess / (excess + half_hot)
+        return Rows.of([0, len(excess)], self.hot[is_hot], excess / (excess + half_hot), self.counts.width)
 
     def propose(self, batch: Batch) -> list[Rows]:
-        items, values = self._proposal
-        indptr = np.arange(batch.height + 1) * len(items)
-        return [Rows(indptr, np.tile(items, batch.height), np.tile(values, batch.height), self.counts.width)]
+        return [Rows.stack([self._proposal] * batch.height)] if batch.height else []

@@ -68,7 +68,7 @@ class Transitions(Signal):
 
     def propose(self, batch: Batch) -> list[Rows]:
         histories = batch.histories
-        last_items = np.full(batch.height, -1, np.int32)
-        has_any = histories.stops > histories.starts
-        last_items[has_any] = histories.items[histories.stops[has_any] - 1]
-        return [table.with_values(table.values / _SURE_COUNT) for table in self.counts.rows(last_items, _NEXT_LATELY)]
+        if not len(histories.items):
+            return []
+        last_items = np.where(histories.stops > histories.starts, histories.items[histories.stops - 1], -1)
+        return [self.counts.rows(last_items, _NEXT_LATELY, 1 / _SURE_COUNT)]
