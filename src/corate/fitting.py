@@ -3,11 +3,27 @@
 from collections.abc import Mapping
 from typing import Any, Never
 
+import numpy as np
+
+from corate.data.feedback import Feedback
+from corate.data.ratings import Ratings
+from corate.data.variants import pooled
 from corate.errors import unknown
 from corate.models.base import Model, checked_seed
 from corate.models.spec import expand
+from corate.progress import log
 from corate.reading.reader import Columns, read
 from corate.recommender import Recommender
+from corate.wording import counted, shown
+
+
+def _by_product(data: Ratings) -> Feedback:
+    grouping = data.grouping()
+    if grouping is not None:
+        items, products = counted(len(grouping.leads), "item"), counted(len(np.unique(grouping.leads)), "product")
+        said = "By %s, the %s are variants of %s, and a list holds one of each; --columns group=none overrides."
+        log.info(said, shown(grouping.column), items, products)
+    return pooled(data.feedback, grouping)
 
 
 def fit(
@@ -74,7 +90,7 @@ def fit(
         from corate.evaluation import choose
 
         chosen = choose(data, candidates, seed=seed)
-    recommender = Recommender(data, chosen.fit(data.feedback, seed))
+    recommender = Recommender(data, chosen.fit(_by_product(data), seed))
     if not lazy:
         recommender.fitted.prepare()
     return recommender

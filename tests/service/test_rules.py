@@ -56,7 +56,7 @@ def test_each_row_of_a_page_is_recorded_under_its_placement(client):
     [
         ([], 422, "rows"),
         ([{"user": 1}], 422, "one person"),
-        ([{}, {"weigh": "brand"}], 422, "Row 2: weigh needs"),
+        ([{}, {"weigh": "brand"}], 422, "Row 2: Weights and values need"),
         ([{"similar": "no such thing"}], 404, "Unknown item"),
     ],
 )

@@ -47,7 +47,7 @@ class ReadOptions:
         text(
             "ROLES",
             "Which column is which, by name or number: user=A,item=B,rating=C,time=D,event=E,basket=F,session=G,"
-            "visitor=H,context=X|Y. In --items: id=I,title=J,available=K,features=L|M.",
+            "visitor=H,context=X|Y. In --items: id=I,title=J,available=K,group=L,features=M|N.",
         ),
     ] = None
     events: Annotated[

@@ -112,6 +112,14 @@ class Profiles(NamedTuple):
         )
 
 
+class Grouping(NamedTuple):
+    """Which items were variants of one product at a fit; see data/variants.py."""
+
+    column: str
+    leads: Ints  # for each item
+    users: Ints  # how many users each item had by itself
+
+
 class Feedback:
     """The events and their aggregate, the user × item matrix. Its other orientation is made when first needed."""
 
@@ -127,6 +135,7 @@ class Feedback:
         has_histories: bool = True,
         merged: bool = False,
         impressions: Events | None = None,
+        grouping: Grouping | None = None,
     ) -> None:
         """`rows` holds one row per member of `axis`, with rising indices.
 
@@ -136,11 +145,12 @@ class Feedback:
         Without `has_histories` there are no rows, and `shape` is that of the log which a model learned from.
         Data that is `merged` comes from an old model file, which kept only one event for each user and item.
         A user or an item that has only `impressions` has an empty row or column.
+        With a `grouping`, each product's events are all of one of its variants.
         """
         self.scale, self.events, self.size, self.attributes = scale, events, rows.size, attributes
         self.given: Axis = axis
         self.has_histories, self.merged = has_histories, merged
-        self.impressions = impressions
+        self.impressions, self.grouping = impressions, grouping
         if shape is not None:
             self.shape = shape
         self.basket_ids: pl.Series | None = None  # of data that was just read: each basket's id as text, by its number

@@ -10,7 +10,7 @@ import polars as pl
 from corate.arrays import Mask
 from corate.data.events import Events
 from corate.data.facts import Facts, context_of, overlaid, widened
-from corate.data.feedback import Feedback
+from corate.data.feedback import Feedback, Grouping
 from corate.data.ids import Ids, as_ids, with_more_ids
 from corate.data.impressions import impressions_frame, impressions_of, known_with, renumbered
 from corate.data.items import Items
@@ -18,6 +18,7 @@ from corate.data.kinds import EventKind, Treatment
 from corate.data.later_log import LaterLog, NewIds
 from corate.data.log import Log
 from corate.data.scale import Kind, Scale
+from corate.data.variants import grouping_of
 from corate.errors import CorateError
 from corate.files import Readers
 from corate.kernels import ingest
@@ -48,6 +49,8 @@ class Ratings:
     like: float | None = None
     # The columns of the catalog that models may learn from, if the user chose them.
     features: tuple[str, ...] | None = None
+    # The column of the catalog that ties variants, if the user named it; "" if they said that none does.
+    group: str | None = None
     # What the user said that kinds of event mean.
     event_roles: tuple[tuple[str, Treatment], ...] = ()
     # Who may read the file that this came from, and so a model file that holds it. None if there was no file.
@@ -188,6 +191,12 @@ class Ratings:
         feedback.events = events._replace(values=values, facts=overlaid(codes, logged))
         vars(feedback).pop("profiles", None)
         return replace(self, feedback=feedback, facts=facts)
+
+    def grouping(self) -> Grouping | None:
+        """Return which items are variants of one product, if any are."""
+        if self.catalog is None or self.group == "":
+            return None
+        return grouping_of(Items(self.items, self.catalog), self.feedback, self.group)
 
     def all_items(self) -> Items:
         """Return the items with events at the fit, then the rest of the catalog, and then those of later events."""

@@ -9,7 +9,7 @@ from corate.data.kinds import TREATMENTS, Treatment
 from corate.errors import CorateError, unknown
 
 ROLES = ("user", "item", "rating", "time", "event", "basket", "session", "visitor", "list", "position")
-_ABOUT_ITEMS = ("title", "id", "available", "features")
+_ABOUT_ITEMS = ("title", "id", "available", "group", "features")
 _CHOICES = {
     "kind": ("ratings", "counts", "strengths", "events"),
     "zero": ("rating", "unrated"),
@@ -49,6 +49,7 @@ class Options:
     title: str | None = None
     id: str | None = None
     available: str | None = None
+    group: str | None = None
     features: tuple[str, ...] | None = None
 
     @staticmethod
@@ -64,11 +65,12 @@ class Options:
         if "encoding" in texts:
             texts["encoding"] = _encoding(texts["encoding"])
         roles = _columns(columns)
-        title, id, available, listed = (roles.pop(key, None) for key in _ABOUT_ITEMS)
+        title, id, available, group, listed = (roles.pop(key, None) for key in _ABOUT_ITEMS)
         context = _names(roles.pop("context", None))
         strengths = texts.get("kind") == "strengths"
         texts |= {"kind": "counts"} if strengths else {}
-        about_items: dict[str, Any] = {"title": title, "id": id, "available": available, "features": _names(listed)}
+        about_items: dict[str, Any] = {"title": title, "id": id, "available": available, "group": group}
+        about_items["features"] = _names(listed)
         return Options(roles, events=_events(events), context=context, strengths=strengths, **about_items, **texts)
 
     def about_the_table(self) -> list[str]:

@@ -213,8 +213,9 @@ class Recommender:
             return self._similar_users(user, query, options)
         items = np.array([self._pipeline.catalog.require(item)], np.int32)
         allowed = self._allowed(options)
-        own = None if user is None else self._person(user, {}, query).profiles.owned()
-        related = RelatedItems(self._pipeline, query, options.get("relation", "alike"), allowed, own)
+        profile = None if user is None else self._person(user, {}, query).profiles
+        own = None if profile is None else profile.owned()
+        related = RelatedItems(self._pipeline, query, options.get("relation", "alike"), allowed, own, profile)
         found = related.table(items, whole=False)
         if not len(found):
             reason = self._pipeline.why_no_item_passes(query, allowed)

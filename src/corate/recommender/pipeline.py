@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from corate.arrays import Mask
+from corate.arrays import Ints, Mask
 from corate.data.facts import Facts, context_of, overlaid
 from corate.data.feedback import Profiles
 from corate.data.items import Items
@@ -18,6 +18,7 @@ from corate.data.stock import is_about_stock
 from corate.recommender.catalog.filters import both, unmet
 from corate.recommender.catalog.lookup import Catalog
 from corate.recommender.catalog.search import Search
+from corate.recommender.catalog.variants import Variants
 from corate.recommender.histories.builder import HistoryBuilder
 from corate.recommender.histories.later import numbered_run
 from corate.recommender.histories.people import PeopleFinder
@@ -42,14 +43,21 @@ class Pipeline:
     """A fitted model with its data, asked by number. It never changes."""
 
     def __init__(
-        self, ratings: Ratings, models: Models, items: Items | None = None, search: Search | None = None
+        self,
+        ratings: Ratings,
+        models: Models,
+        items: Items | None = None,
+        search: Search | None = None,
+        variants: Variants | None = None,
     ) -> None:
-        """`items` and `search` are given where they are at hand. Nothing here may take time in proportion to them."""
+        """The last three are given where they are at hand. Nothing here may take time in proportion to them."""
         self.ratings, self.models = ratings, models
         self.fitted = models.fitted
         self.items = ratings.all_items() if items is None else items
         self.times = LogTimes(models.data, None if ratings.later is None else ratings.later.clock)
-        self._search = search
+        self._search, self.variants = search, variants
+        if variants is None and (grouping := self.fitted.data.grouping) is not None:
+            self.variants = Variants(grouping, self.items.catalogued, ratings.feedback.scale)
         self._diversifier = Diversifier(models, self.items)
         self._reasoner = Reasoner(ratings, self.items, models)
 
@@ -60,7 +68,7 @@ class Pipeline:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self.items, self.n_items, self.fitted.model.name, self._search)
+        return Catalog(self.items, self.n_items, self.fitted.model.name, self._search, self.variants)
 
     @cached_property
     def stored(self) -> StoredUsers:
@@ -76,7 +84,7 @@ class Pipeline:
 
     @cached_property
     def rules(self) -> Rules:
-        return Rules(self.items, self.models, self.times)
+        return Rules(self.items, self.models, self.times, self.variants)
 
     @cached_property
     def user_counts(self) -> np.ndarray:
@@ -89,7 +97,9 @@ class Pipeline:
         """Answer a request. With `as_if_alone`, no list's order depends on which others are made with it."""
         if request.height > 1:
             return RankedList.stack(list(self.in_batches(request, lambda _, ranked: ranked, as_if_alone)))
-        return ranked_list(self._as_asked(request), self.models, self._selector_for(request), self._reasoner)
+        return ranked_list(
+            self._as_asked(request), self.models, self._selector_for(request), self._reasoner, self.variants
+        )
 
     def in_batches(
         self, request: Request, finish: Callable[[int, RankedList], Result], as_if_alone: bool = False
@@ -101,7 +111,7 @@ class Pipeline:
 
         def work(start: int, stop: int) -> Result:
             batch = request.slice(start, stop)
-            return finish(start, ranked_list(batch, self.models, selector, self._reasoner, as_if_alone))
+            return finish(start, ranked_list(batch, self.models, selector, self._reasoner, self.variants, as_if_alone))
 
         spans = batches_of(request.profiles, scorer.fitted.dense_width, max(selector.depth, selector.n))
         first_with_history = int(np.argmax(request.profiles.rows.lengths > 0)) if len(spans) > 1 else 0
@@ -134,17 +144,27 @@ class Pipeline:
             profiles = profiles._replace(facts=overlaid(profiles.facts, given))
         return profiles if query.time is None else profiles._replace(time=self.times.moment(query.time))
 
+    def pooled(self, profiles: Profiles) -> Profiles:
+        """Return profiles as the model knows them, in which a product's variants are one item."""
+        return profiles if self.variants is None else self.variants.profiles(profiles)
+
+    def leads(self, items: Ints) -> Ints:
+        """Return the item by which the model knows each one."""
+        return items if self.variants is None else self.variants.leads(items)
+
     def selector(self, query: Query, allowed: Mask | None, top_up: bool = True, spare: int = 0) -> Selector:
         """Work out a query's rules. The selector looks `spare` rows past the end of each list."""
+        offered = self.rules.allowed(query, allowed)
         return Selector(
             n=min(query.offset + query.n + spare, self.n_items),
-            allowed=self.rules.allowed(query, allowed),
+            allowed=self.rules.scored(offered),
             popularity=self.models.popularity if top_up else None,
             tiers=self.rules.tiers(query),
             caps=self.rules.caps(query.cap),
             diversifier=self._diversifier,
             diversity=query.diversity,
             weigher=self.rules.weigher(query.weigh),
+            offered=offered,
         )
 
     def why_no_item_passes(self, query: Query, allowed: Mask | None) -> str:
@@ -159,7 +179,7 @@ class Pipeline:
         query = request.query
         if reason := self.why_no_item_passes(query, request.allowed):
             return reason
-        scope = self.models.scope(request.profiles, query.mode, query.include_seen, None)
+        scope = self.models.scope(self.pooled(request.profiles), query.mode, query.include_seen, None)
         if scope.among is not None and not scope.among.size:
             return "this user has no item to have again"
         if query.offset:
@@ -182,12 +202,12 @@ class Pipeline:
             numbers = np.unique(np.concatenate([*described, undescribed]))
             cells = pl.DataFrame([column[numbers] for column in attributes])
             models = models.with_fitted(self.fitted.with_attributes(numbers, cells))
-        other = Pipeline(ratings, models, items)
+        other = Pipeline(ratings, models, items, variants=None if described else self.variants)
         other.catalog.search.inherit(self.catalog.search)
         return other
 
     def with_facts(self, facts: Facts) -> "Pipeline":
-        return Pipeline(replace(self.ratings, facts=facts), self.models, self.items, self.catalog.search)
+        return Pipeline(replace(self.ratings, facts=facts), self.models, self.items, self.catalog.search, self.variants)
 
     def with_events(self, table: pl.DataFrame) -> "Pipeline":
         """Take in later events, given as `read_later` returns them."""
@@ -197,4 +217,5 @@ class Pipeline:
         log, run = numbered_run(table, ratings, self.items, self.stored, self.histories)
         log, later = log.with_run(self.models.data, run)
         ratings = replace(ratings, later=log)
-        return Pipeline(ratings, self.models.with_events(later), self.items.with_later(log.items), self.catalog.search)
+        models = self.models.with_events(later if self.variants is None else self.variants.later(later))
+        return Pipeline(ratings, models, self.items.with_later(log.items), self.catalog.search, self.variants)

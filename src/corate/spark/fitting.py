@@ -14,6 +14,7 @@ from corate.data.feedback import Feedback
 from corate.data.ids import Ids
 from corate.data.ratings import Ratings
 from corate.data.scale import Scale
+from corate.data.variants import pooled
 from corate.errors import CorateError, unknown
 from corate.files import readers_of
 from corate.kernels.rows import Rows
@@ -72,7 +73,8 @@ def items_file_of(reading: dict[str, Any]) -> ItemsFile | None:
 
 
 def _rebound(recommender: Recommender, ratings: Ratings) -> Recommender:
-    parts = {name: part.with_data(ratings.feedback) for name, part in pipeline_of(recommender).models.parts().items()}
+    data = pooled(ratings.feedback, recommender.fitted.data.grouping, recommender.fitted.data.shape)
+    parts = {name: part.with_data(data) for name, part in pipeline_of(recommender).models.parts().items()}
     return of_parts(ratings, parts, recommender.notes)
 
 
@@ -172,6 +174,8 @@ def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int, predict
     """Fit through the partitions. The result still learns from them, until it is taken `without_histories`."""
     fitted = (model if predicts else model.for_lists()).fit_on(shards, ratings.feedback, checked_seed(seed))
     fitted.prepare()
+    if grouping := ratings.grouping():
+        log.warning("A fit on Spark does not pool the variants in %r, so a list may hold several.", grouping.column)
     recommender = Recommender(ratings, fitted)
     if not predicts:  # a baseline of no data takes no passes, and lists never consult it
         pipeline_of(recommender).models.fallbacks["baseline"] = Baseline().fit(ratings.feedback)

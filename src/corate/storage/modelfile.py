@@ -3,17 +3,19 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from corate.data.clock import Clock
 from corate.data.events import Events, LogShape
 from corate.data.facts import Facts
-from corate.data.feedback import Feedback
+from corate.data.feedback import Feedback, Grouping
 from corate.data.ids import Ids
 from corate.data.kinds import EventKind
 from corate.data.later_log import LaterLog, NewIds, Run
 from corate.data.ratings import Ratings, ReadAs
 from corate.data.scale import Scale
+from corate.data.variants import pooled
 from corate.errors import CorateError
 from corate.files import ANYONE, Location, Readers, readers_of
 from corate.kernels.rows import Rows
@@ -90,8 +92,26 @@ class _Later(NamedTuple):
         return LaterLog(users, items, runs, self.width, self.vocabulary, self.clock)
 
 
+class _Pooled(NamedTuple):
+    """What makes the models' data from the saved events, where items are variants."""
+
+    grouping: Grouping
+    shape: LogShape
+
+    @staticmethod
+    def of(data: Feedback) -> "_Pooled | None":
+        return None if data.grouping is None else _Pooled(data.grouping, data.shape)
+
+    def feedback(self, ratings: Ratings) -> Feedback:
+        column, leads, users = self.grouping
+        catalog = ratings.catalog
+        require(catalog is not None and column in catalog and len(users) <= len(leads) <= len(catalog), "pooled")
+        require(bool(((leads >= 0) & (leads <= np.arange(len(leads)))).all()), "pooled/leads")
+        return pooled(ratings.feedback, self.grouping, self.shape)
+
+
 # The fields of Ratings that are saved as they are.
-_APART = ("users", "items", "feedback", "readers", "cancelled", "zoned_times", "read_as", "facts", "later")
+_APART = ("users", "items", "feedback", "readers", "cancelled", "zoned_times", "read_as", "group", "facts", "later")
 _ABOUT = {name: hint for name, hint in hints_of(Ratings).items() if name not in _APART}
 
 
@@ -104,6 +124,8 @@ def save(path: Location, ratings: Ratings, models: Models, notes: dict[str, Any]
         "notes": notes,
         "read_as": encode(ratings.read_as, ReadAs, "read_as", arrays),
         "facts": encode(ratings.facts, Facts, "facts", arrays),
+        "group": encode(ratings.group, str | None, "group", arrays),
+        "pooled": encode(_Pooled.of(models["fitted"].data), _Pooled | None, "pooled", arrays),
         "later": encode(ratings.later and _Later.of(ratings.later), _Later | None, "later", arrays),
         "impressions": encode(ratings.feedback.impressions, Events | None, "impressions", arrays),
     }
@@ -126,7 +148,10 @@ def _decode(
         require(all(len(layer.users) == len(layer.codes) for layer in ratings.facts.layers), "facts")
     if later := description.get("later"):
         ratings = replace(ratings, later=decoder.decode(later, _Later, "later").log(ratings))
-    models = Decoder(arrays, migrated, ratings.feedback).decode(description["models"], Models, "models")
+    ratings = replace(ratings, group=decoder.decode(description.get("group"), str | None, "group"))
+    variants = decoder.decode(description.get("pooled"), _Pooled | None, "pooled")
+    learned_from = ratings.feedback if variants is None else variants.feedback(ratings)
+    models = Decoder(arrays, migrated, learned_from).decode(description["models"], Models, "models")
     # A missing fallback would be learned at the first question.
     needed = {"fitted", "popular", "baseline"} if data.scale.kind == "ratings" else {"fitted", "popular"}
     if absent := needed - models.keys():

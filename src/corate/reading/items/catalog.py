@@ -97,15 +97,16 @@ def _join(ratings: Ratings, items_file: ItemsFile) -> Ratings:
     return replace(described, catalog=catalog, findings=(*ratings.findings, *findings))
 
 
-def _with_features(ratings: Ratings, given: tuple[str, ...]) -> Ratings:
+def _as_spelled(ratings: Ratings, role: str, given: tuple[str, ...]) -> tuple[str, ...]:
+    """Return some columns' names as the catalog has them."""
     columns = [] if ratings.catalog is None else ratings.catalog.columns[1:]
     if given and not columns:
-        raise CorateError("--columns features names columns of the items file. Give that file with --items.")
+        raise CorateError(f"--columns {role} names columns of the items file. Give that file with --items.")
     spellings = {names.simplified(name): name for name in columns} | {name: name for name in columns}
     for name in given:
         if name not in spellings and names.simplified(name) not in spellings:
             raise unknown("column of the items file", name, columns)
-    return replace(ratings, features=tuple(spellings.get(name) or spellings[names.simplified(name)] for name in given))
+    return tuple(spellings.get(name) or spellings[names.simplified(name)] for name in given)
 
 
 def _role_in_items_file(options: Options, has_titles: bool) -> str | None:
@@ -122,4 +123,9 @@ def described(ratings: Ratings, items_file: ItemsFile | None, options: Options) 
         ratings = _join(ratings, items_file)
     elif role := _role_in_items_file(options, has_titles=ratings.catalog is not None):
         raise CorateError(f"--columns {role} names a column of the items file. Give that file with --items.")
-    return ratings if options.features is None else _with_features(ratings, options.features)
+    if options.group is not None:
+        group = "" if options.group.lower() == "none" else _as_spelled(ratings, "group", (options.group,))[0]
+        ratings = replace(ratings, group=group)
+    if options.features is not None:
+        ratings = replace(ratings, features=_as_spelled(ratings, "features", options.features))
+    return ratings

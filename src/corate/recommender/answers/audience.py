@@ -69,6 +69,7 @@ def audience(pipeline: Pipeline, item: int, query: Query, exclude_users: Any) ->
     if query.mode == "trending":
         raise CorateError("Mode trending is the same for anyone, so it has no audience. Use for-you, next or again.")
     ids, profiles = pipeline.people.everyone()
+    profiles, item = pipeline.pooled(profiles), int(pipeline.leads(np.array([item], np.int32))[0])
     profiles = pipeline.as_asked(profiles, query)
     scorer = pipeline.models.scorer(query.mode, query.include_seen)
 

@@ -11,15 +11,19 @@ from corate.recommender.request.query import Query
 
 
 def explain(pipeline: Pipeline, profile: Profiles, item: int, query: Query) -> pl.DataFrame:
+    own, profile = profile, pipeline.pooled(profile)
     scorer = pipeline.models.scorer(query.mode, query.include_seen)
     scorer = scorer if scorer.known_entries(profile.rows).size else pipeline.models.for_anyone
     profile = pipeline.as_asked(profile, query)
     newcomers = Newcomers.among(profile, pipeline.models, query.mode)
-    terms = (newcomers or scorer).terms(profile, np.zeros(1, np.int32), np.array([item], np.int32))
+    terms = (newcomers or scorer).terms(profile, np.zeros(1, np.int32), pipeline.leads(np.array([item], np.int32)))
     parts = terms.contributions.keep(terms.contributions.values != 0)
     order = np.lexsort((parts.indices, -parts.values))
     if terms.axis == "item":
-        columns = named(pipeline, parts.indices[order], "id")
+        items = parts.indices[order]
+        if pipeline.variants is not None:
+            items = pipeline.variants.shown(own, np.zeros_like(items), items)
+        columns = named(pipeline, items, "id")
     else:
         columns = [pipeline.ratings.users.take(parts.indices[order]).alias("id")]
         if pipeline.items.titles is not None:

@@ -82,7 +82,7 @@ def _related(pipeline: Pipeline, row: _Row, request: Request) -> RankedList:
     hidden = profile.in_cart() if query.include_seen else profile.owned()
     if request.excluded is not None:
         hidden = union(request.excluded, hidden)
-    related = RelatedItems(pipeline, query._replace(slot=()), row.relation, request.allowed, hidden)
+    related = RelatedItems(pipeline, query._replace(slot=()), row.relation, request.allowed, hidden, profile)
     return related.ranked(np.array([row.similar], np.int32))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
+from corate.data.feedback import Profiles
 from corate.data.ids import typed_like
 from corate.errors import CorateError
 from corate.forks import polars_works
@@ -24,15 +25,19 @@ def _require_ratings(pipeline: Pipeline) -> None:
         raise CorateError(f"This data holds {kind}, not ratings, so there is no rating to predict. Use recommend.")
 
 
+def _pairs(pipeline: Pipeline, profiles: Profiles, rows: Ints, items: Ints) -> Pairs:
+    return pipeline.models.pairs(pipeline.pooled(profiles), rows, pipeline.leads(items))
+
+
 def _predicted(pipeline: Pipeline, pairs: Pairs, items: Ints) -> list[pl.Series]:
     found = pairs.predict(pipeline.fitted)
-    return [pl.Series("predicted", found.values), found.sources(items >= len(pipeline.items.rated))]
+    return [pl.Series("predicted", found.values), found.sources(pipeline.leads(items) >= len(pipeline.items.rated))]
 
 
 def prediction(pipeline: Pipeline, who: People, item: Any) -> pl.DataFrame:
     _require_ratings(pipeline)
     items = np.array([pipeline.catalog.known(item)], np.int32)
-    columns = _predicted(pipeline, pipeline.models.pairs(who.profiles, np.zeros(1, np.int32), items), items)
+    columns = _predicted(pipeline, _pairs(pipeline, who.profiles, np.zeros(1, np.int32), items), items)
     if items[0] >= 0:
         return frame_of([who.ids.alias("user"), item_ids(pipeline).take(items).alias("item"), *columns])
     number, known = pipeline.catalog.find(item), item_ids(pipeline).values
@@ -50,7 +55,7 @@ def numbered_pairs(pipeline: Pipeline, users: pl.Series, items: Ints) -> Pairs:
     wanted = np.bincount(places) > 0
     distinct = np.flatnonzero(wanted).astype(np.int32) - 1
     rows = np.cumsum(wanted, dtype=np.int32)[places] - 1
-    return pipeline.models.pairs(pipeline.stored.profiles(distinct), rows, items)
+    return _pairs(pipeline, pipeline.stored.profiles(distinct), rows, items)
 
 
 def predict_pairs(pipeline: Pipeline, pairs: Any) -> pl.DataFrame:

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from corate.arrays import Ints
 from corate.data.feedback import Profiles
 from corate.data.ids import id_text, typed_like
 from corate.kernels.rows import Rows
 from corate.recommender.answers.tables import SOURCE_NAMES, at, frame_of, named, ranks, with_nulls
+from corate.recommender.catalog.variants import Variants
 from corate.recommender.histories.people import text_ids
 from corate.recommender.pipeline import Pipeline
+from corate.recommender.ranking.ranked import RankedList
 from corate.recommender.request.checks import as_list
 from corate.recommender.request.query import Query
 from corate.recommender.request.request import Request
@@ -27,12 +30,24 @@ def _titles_by_id(pipeline: Pipeline, unscored: list[Any]) -> dict[str, str | No
     return titles
 
 
+def _with_every_variant(variants: Variants, profile: Profiles, ranked: RankedList, candidates: Ints) -> RankedList:
+    """A list holds one variant of a product. The others follow it with the same score."""
+    leads = variants.leads(ranked.items)
+    by_lead = np.argsort(leads)
+    places = by_lead[np.searchsorted(leads[by_lead], variants.leads(candidates))]
+    order = variants.preference_order(profile, np.zeros(len(candidates), np.int32), candidates, places)
+    places = places[order]
+    return ranked._replace(items=candidates[order], scores=ranked.scores[places], sources=ranked.sources[places])
+
+
 def rank(pipeline: Pipeline, profile: Profiles, items: Any, query: Query) -> pl.DataFrame:
     given = as_list(items)
     numbers = pipeline.catalog.find_listed(given, "the candidates", "Gave no score to")
     known = np.unique(numbers[numbers >= 0])
     candidates = Rows.of([0, len(known)], known, np.ones(len(known)), pipeline.n_items)
     ranked = pipeline.ranked(Request(profile, query._replace(n=max(len(known), 1)), candidates=candidates))
+    if pipeline.variants is not None:
+        ranked = _with_every_variant(pipeline.variants, profile, ranked, known)
 
     unscored = _titles_by_id(pipeline, [item for item, number in zip(given, numbers, strict=True) if number < 0])
     ids, *titles = named(pipeline, ranked.items)

@@ -53,12 +53,20 @@ class RelatedItems:
     """Lists the items related to given ones, under a query's filters and rules."""
 
     def __init__(
-        self, pipeline: Pipeline, query: Query, relation: str, allowed: Mask | None, hidden: Rows | None = None
+        self,
+        pipeline: Pipeline,
+        query: Query,
+        relation: str,
+        allowed: Mask | None,
+        hidden: Rows | None = None,
+        profile: Profiles | None = None,
     ) -> None:
-        """`hidden` has the items of one user, which are left out."""
+        """`hidden` has the items that are left out for one user, and their `profile` chooses among variants."""
         if relation not in RELATIONS:
             raise unknown("relation", relation, RELATIONS)
-        self._pipeline, self._query, self._hidden = pipeline, query, hidden
+        if hidden is not None and pipeline.variants is not None:
+            hidden = pipeline.variants.rows(hidden)
+        self._pipeline, self._query, self._hidden, self._profile = pipeline, query, hidden, profile
         self._relation: Any = relation
         self._selector = pipeline.selector(query, allowed, top_up=False)
 
@@ -104,12 +112,16 @@ class RelatedItems:
 
     def ranked(self, items: Ints) -> RankedList:
         """Return a list for each item, with similarities as its scores."""
-        pipeline, top = self._pipeline, self.top(items)
+        pipeline, items = self._pipeline, self._pipeline.leads(items)
+        top = self.top(items)
         rows, places = (numbers.astype(np.int32) for numbers in np.nonzero(top.items >= 0))
         found = top.items[rows, places]
         first_rank = min(self._query.offset, pipeline.n_items) + 1
         either_is_new = np.maximum(items[rows], found) >= len(pipeline.items.rated)
         sources = np.where(either_is_new, ATTRIBUTES, MODEL).astype(np.uint8)
+        if pipeline.variants is not None:
+            profile = self._profile or Profiles(Rows.empty(1, 0), np.full(1, -1, np.int32))
+            found = pipeline.variants.shown(profile, np.zeros_like(rows), found, *self._selector.offers)
         return RankedList(len(items), rows, places + first_rank, found, top.scores[rows, places], sources)
 
     def table(self, items: Ints, whole: bool) -> pl.DataFrame:
@@ -147,7 +159,7 @@ def best_users(ids: pl.Series, scores: np.ndarray, users: np.ndarray, query: Que
 
 def similar_users(pipeline: Pipeline, profile: Profiles, query: Query) -> pl.DataFrame:
     """Compare a profile with the users of the fit. Guests are left out."""
-    ids = pipeline.ratings.users.values
+    ids, profile = pipeline.ratings.users.values, pipeline.pooled(profile)
     rows = first_columns(profile.rows, pipeline.ratings.feedback.n_items)
     rated = Profiles(rows, profile.users, stored=profile.stored)
     found = pipeline.fitted.similar_users(rated) if rows.size else np.zeros(0, np.float32)
@@ -184,4 +196,4 @@ def item_vectors(pipeline: Pipeline) -> Floats:
         vectors[known:] = np.concatenate(
             list(in_parallel(work, neighbours.spans(len(vectors) - known), "Placing new items"))
         )
-    return vectors
+    return vectors if pipeline.variants is None else vectors[pipeline.leads(np.arange(len(vectors), dtype=np.int32))]

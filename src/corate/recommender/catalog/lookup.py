@@ -13,6 +13,7 @@ from corate.errors import CorateError
 from corate.forks import polars_works
 from corate.progress import log
 from corate.recommender.catalog.search import Search
+from corate.recommender.catalog.variants import Variants
 from corate.recommender.request.checks import as_list
 
 _MOST_CANDIDATES = 8
@@ -21,9 +22,12 @@ _MOST_CANDIDATES = 8
 class Catalog:
     """Finds items. A number from `n_items` on is an item that cannot be listed."""
 
-    def __init__(self, items: Items, n_items: int, model: str, search: Search | None = None) -> None:
+    def __init__(
+        self, items: Items, n_items: int, model: str, search: Search | None, variants: Variants | None
+    ) -> None:
         """`search` covers the catalogued items, since those that only later events name have no words."""
         self.items, self._n_items, self._model = items, n_items, model
+        self._variants = variants
         self.has_titles = items.catalogued.titles is not None
         self.search = search or Search(items.catalogued)
 
@@ -112,5 +116,8 @@ class Catalog:
         if only is not None:
             marked[self.find_listed(only, "the allow list")] = True
         if exclude is not None:
-            marked[self.find_listed(exclude, "the exclusions")] = False
+            unwanted = self.find_listed(exclude, "the exclusions")
+            if self._variants is not None:
+                unwanted = self._variants.siblings(unwanted)
+            marked[unwanted[unwanted < self._n_items]] = False
         return marked[:-1]

@@ -9,6 +9,7 @@ from corate.arrays import Floats, Ints, Mask
 from corate.data.feedback import Profiles
 from corate.kernels.rows import Rows
 from corate.models.base import Scores
+from corate.recommender.catalog.variants import Variants
 from corate.recommender.ranking.modes import Models, ModeScorer, Scope
 from corate.recommender.ranking.newcomers import Newcomers
 from corate.recommender.ranking.ranked import ATTRIBUTES, POPULAR, SLOT, RankedList
@@ -38,9 +39,17 @@ class _Grid(NamedTuple):
 
 
 def ranked_list(
-    request: Request, models: Models, selector: AnySelector, reasoner: Reasoner, as_if_alone: bool = False
+    request: Request,
+    models: Models,
+    selector: AnySelector,
+    reasoner: Reasoner,
+    variants: Variants | None,
+    as_if_alone: bool = False,
 ) -> RankedList:
     """Have the model score, apply the rules, cut the page, and describe its rows."""
+    own = request.profiles
+    if variants is not None:
+        request = _by_product(request, variants)
     profiles, query = request.profiles, request.query
     scorer = models.scorer(query.mode, query.include_seen)
     scope = _scope(request, models)
@@ -65,9 +74,22 @@ def ranked_list(
         reasons = reasoner.reasons(scorer, profiles, rows, items, evidence, sources == ATTRIBUTES)
         if newcomers is not None:
             tell_facts(reasons, newcomers, reasoner.facts, profiles, rows, items)
+    if variants is not None:
+        slots = np.maximum(sources, SLOT - 1) - (SLOT - 1)
+        for slot, offered in enumerate(selector.offers):
+            places = np.flatnonzero(slots == slot)
+            items[places] = variants.shown(own, rows[places], items[places], offered)
     if query.slot:
         sources = np.minimum(sources, SLOT)
     return RankedList(request.height, rows, ranks, items, scores, sources, predicted, reasons)
+
+
+def _by_product(request: Request, variants: Variants) -> Request:
+    return request._replace(
+        profiles=variants.profiles(request.profiles),
+        excluded=None if request.excluded is None else variants.rows(request.excluded),
+        candidates=None if request.candidates is None else variants.rows(request.candidates),
+    )
 
 
 def _scope(request: Request, models: Models) -> Scope:

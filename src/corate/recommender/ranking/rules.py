@@ -1,7 +1,7 @@
 """A query's conditions, caps, boosts and weights, worked out on the items."""
 
 import time
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from corate.data.attributes import Groups
 from corate.data.items import Items
 from corate.kernels.rows import Rows
 from corate.recommender.catalog.filters import both, matching, passing
+from corate.recommender.catalog.variants import Variants
 from corate.recommender.histories.times import LogTimes
 from corate.recommender.ranking.modes import Models
 from corate.recommender.ranking.weighing import Weigher, item_factors
@@ -52,9 +53,9 @@ class CapGroups(NamedTuple):
 class Rules:
     """Applies rules to the items that can be listed, which have the first numbers."""
 
-    def __init__(self, items: Items, models: Models, times: LogTimes) -> None:
+    def __init__(self, items: Items, models: Models, times: LogTimes, variants: Variants | None) -> None:
         self._items, self._models, self._times = items, models, times
-        self._n_items = models.n_items
+        self._n_items, self._variants = models.n_items, variants
         self.weigher = lru_cache(_REMEMBERED_WEIGHTS)(self._weigher)
         self.caps = lru_cache(_REMEMBERED_CAPS)(self._cap_groups)
 
@@ -75,14 +76,32 @@ class Rules:
 
     def allowed(self, query: Query, allowed: Mask | None) -> Mask | None:
         """Mark the items that are `allowed`, are available and meet the conditions."""
+        return both(both(allowed, self._available), self.passing(query))
+
+    @cached_property
+    def _available(self) -> Mask | None:
         if (available := self._items.available) is not None:
-            allowed = both(allowed, available[: self._n_items])
-        return both(allowed, self.passing(query))
+            return available[: self._n_items]
+        # A product may have further variants, which this model cannot list.
+        return None if self._variants is None else np.ones(self._n_items, bool)
+
+    @cached_property
+    def _available_leads(self) -> Mask:
+        assert self._variants is not None and self._available is not None
+        return self._variants.with_any(self._available)
+
+    def scored(self, allowed: Mask | None) -> Mask | None:
+        """Mark the items that a model chooses among. Of a product with an `allowed` variant, that is its lead."""
+        if self._variants is None or allowed is None:
+            return allowed
+        return self._available_leads if allowed is self._available else self._variants.with_any(allowed)
 
     def _weigher(self, weights: tuple[Weight, ...]) -> Weigher | None:
         if not weights:
             return None
         factors = item_factors(self._items, weights)[: self._n_items]
+        if self._variants is not None and self._available is not None:
+            factors = factors[self._variants.best_sellers(self._available)]
         return Weigher(factors, self._models.popularity)
 
     def _cap_groups(self, caps: tuple[Cap, ...]) -> CapGroups | None:
@@ -99,6 +118,8 @@ class Rules:
         tiers = {1.0: np.ones(self._n_items, bool)}
         for condition, factor in query.boost:
             favoured = self.meeting(condition, query)
+            if self._variants is not None:
+                favoured = self._variants.with_any(favoured)
             split: dict[float, Mask] = {}
             for before, items in tiers.items():
                 for after, part in ((before * factor, items & favoured), (before, items & ~favoured)):

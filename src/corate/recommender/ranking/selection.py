@@ -104,8 +104,10 @@ class Selector:
         diversifier: Diversifier | None = None,
         diversity: float = 0.0,
         weigher: Weigher | None = None,
+        offered: Mask | None = None,
     ) -> None:
-        """Without `popularity`, no list is topped up."""
+        """Without `popularity`, no list is topped up. `offered` marks the variants that may stand for a row."""
+        self.offers = [offered]
         self.n, self._weigher = n, weigher
         self._popularity = weigher.popularity if weigher and popularity else popularity
         self._allowed, self._tiers, self._caps = allowed, tiers, caps

@@ -41,6 +41,7 @@ class SlotSelector:
     def __init__(self, n: int, others: Selector, slots: list[SlotRule]) -> None:
         """`others` picks a row more for each slot, since a slot's item counts towards its caps."""
         self.n, self.depth = n, others.depth
+        self.offers = [*others.offers, *(mask for slot in slots for mask in slot.selector.offers)]
         self._others, self._slots = others, slots
 
     def pick(self, source: ScoreSource, profiles: Profiles, scope: Scope, fatigue: Rows | None = None) -> Picked:

@@ -20,7 +20,9 @@ def item_values(items: Items, column: str) -> Doubles:
     numbers = attribute.numbers if attribute.type == "number" else np.zeros(0)
     is_known = np.isfinite(numbers)
     if not is_known.any():
-        raise CorateError(f"weigh needs a column of numbers, such as a price, and {attribute.name} is not one.")
+        raise CorateError(
+            f"Weights and values need a column of numbers, such as a price, and {attribute.name} is not one."
+        )
     return np.where(is_known, numbers, np.median(numbers[is_known]))
 
 
