@@ -50,7 +50,7 @@ def wanted_by_hand(train, test, mode):
 )
 def test_a_time_split_equals_the_same_cut_made_by_hand(log, mode, spec):
     train, test = log.filter(~LATER), log.filter(LATER)
-    lists = corate.fit(train, spec).recommend_all(mode=mode)
+    lists = corate.fit(train, spec).recommend_all(mode=mode, include_seen=mode == "trending")
     new, repeats = wanted_by_hand(train, test, mode)
     for found in (
         corate.evaluate(log, spec, split="time", mode=mode),

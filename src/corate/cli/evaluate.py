@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
+from corate.cli.asking import Weigh
 from corate.cli.options import RatingsSource, ReadOptions, RunOptions, WriteOptions, protect, text
 from corate.cli.terminal import say
 from corate.progress import log
@@ -30,7 +31,7 @@ Outcome = TypeVar("Outcome", "Evaluation", "Study")
 # These describe the training source alone.
 _NOT_FOR_TESTS = ("items", "users", "like", "query", "sheet")
 _SPARE = ("precision", "recall", "coverage", "seconds")
-_SHOWN = ("rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", "auc", "recall_new", "recall_repeat", *_SPARE)
+_SHOWN = ("rmse", "rmse_sd", "mae", "ndcg", "ndcg_sd", "value", "auc", "recall_new", "recall_repeat", *_SPARE)
 
 
 @dataclass
@@ -137,21 +138,26 @@ def evaluate(
     relevant: Annotated[
         str | None, text("RATING|all", "The lowest test rating that counts as a hit. Default: the liked level.")
     ] = None,
+    value: Annotated[str | None, text("COLUMN", "Add what the hits are worth, by a column such as price.")] = None,
+    weigh: Weigh = None,
 ) -> None:
     """Compare models on held-out events."""
     from corate.evaluation.evaluate import Evaluation
     from corate.evaluation.lineup import line_up
     from corate.evaluation.wanted import checked_relevant
+    from corate.evaluation.worth import Worth
     from corate.recommender.request.checks import checked_n
 
     entries, length, level = line_up(model) if model else None, checked_n(n), checked_relevant(relevant)
+    worth = Worth.of(value, weigh)
     job = _Job(source, testing, writing, reading, testing.plan(running.seed, split, mode), lists or ())
 
     def work() -> Evaluation:
         ratings, plan = job.read(times=not job.plan.hides_times)
-        return Evaluation.run(ratings, entries, plan, length, level, lists or None)
+        return Evaluation.run(ratings, entries, plan, length, level, lists or None, worth=worth)
 
     options = [*(("model", spec) for spec in model or ()), ("n", None if n == 10 else n), ("relevant", relevant)]
+    options += [("value", value), *(("weigh", weight) for weight in weigh or ())]
     job.run(work, lambda evaluation: writing.write([_narrow(evaluation.table)]), job.command("evaluate", options))
 
 
@@ -161,7 +167,7 @@ def _narrow(table: "pl.DataFrame") -> "pl.DataFrame":
 
     seconds = (table["fit_seconds"] + table["score_seconds"]).round(2).cast(pl.Decimal(12, 2))
     table = table.with_columns(seconds=seconds)
-    names = [name for name in _SHOWN if table[name].count()]
+    names = [name for name in _SHOWN if name in table and table[name].count()]
     if "recall_new" not in names or "recall_repeat" not in names:  # one part alone is the whole recall
         names = [name for name in names if not name.startswith("recall_")]
     room = shutil.get_terminal_size().columns - max(map(len, table["model"])) if sys.stdout.isatty() else math.inf

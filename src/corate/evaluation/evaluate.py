@@ -1,5 +1,6 @@
 """`evaluate`: compare models on the same splits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,19 +11,22 @@ from corate.data.ratings import Ratings
 from corate.errors import CorateError
 from corate.evaluation import charts
 from corate.evaluation.given import read_lists
-from corate.evaluation.glossary import COLUMNS, GIVEN_LISTS, MODELS
+from corate.evaluation.glossary import COLUMNS, GIVEN_LISTS, MODELS, OWN_MODEL
 from corate.evaluation.lineup import LineupEntry, line_up, usual_models
 from corate.evaluation.metrics import LIST_METRICS
+from corate.evaluation.own_models import OwnModel, split_off_own
 from corate.evaluation.report import Destination, Report, TextTable, exporting, python_call
 from corate.evaluation.results import CONFIDENCE, tabulate
 from corate.evaluation.splits import SplitPlan
 from corate.evaluation.trials import Trials
 from corate.evaluation.verdict import method, verdict
 from corate.evaluation.wanted import Relevant, checked_relevant
+from corate.evaluation.worth import NO_WORTH, Worth
 from corate.forks import require_polars
 from corate.progress import log
 from corate.reading.reader import read
 from corate.recommender.request.checks import checked_n
+from corate.recommender.request.merchandising import Weights
 from corate.wording import counted
 
 
@@ -37,16 +41,27 @@ class Evaluation:
 
     @staticmethod
     def run(
-        ratings: Ratings, entries: list[LineupEntry] | None, plan: SplitPlan, n: int, relevant: Relevant, lists: Any
+        ratings: Ratings,
+        entries: list[LineupEntry] | None,
+        plan: SplitPlan,
+        n: int,
+        relevant: Relevant,
+        lists: Any,
+        own: Sequence[OwnModel] = (),
+        worth: Worth = NO_WORTH,
     ) -> "Evaluation":
         """With no `entries`, it judges the given `lists` alone, or else the usual models."""
         given, plan = read_lists(lists), plan.settled(ratings)
         if entries is None:
             entries = [] if given else line_up(usual_models(ratings, plan))
-        if not entries and not given:
+        if not entries and not given and not own:
             raise CorateError("Give at least one model, or None for the usual line-up.")
         if given and plan.split == "replay":
             raise CorateError("split=replay asks each model again and again, so it cannot judge finished lists.")
+        if own and plan.split == "replay":
+            raise CorateError("split=replay hands later events to each model, which only corate's own can take in.")
+        if worth.column and plan.split == "replay":
+            raise CorateError("split=replay takes neither value nor weigh. Use split=time.")
         if given and plan.test is None:
             if plan.hides_times or plan.folds:
                 raise CorateError(
@@ -59,7 +74,10 @@ class Evaluation:
                 "The times only order each user's own rows, so the latest are long histories. Try --split last."
             )
         labelled = {label: model for entry in entries for label, model in entry.models.items()}
-        trials = Trials(ratings, labelled.values(), plan, n, relevant, paired=True, given=given)
+        for model in own:
+            if model.label in [*labelled, *(each.label for each in given)]:
+                raise CorateError(f"Two rows would be labelled {model.label!r}. Give your model an attribute `name`.")
+        trials = Trials(ratings, labelled.values(), plan, n, relevant, paired=True, given=given, own=own, worth=worth)
         trials.require_metrics()
         table = tabulate(trials, labelled)
         if trials.ratings_seen and table["rmse"].count():
@@ -69,7 +87,13 @@ class Evaluation:
         if not table["ndcg"].count():
             log.warning("No user has both a training row and a relevant test row, so lists cannot be judged.")
         dated = plan.split in ("time", "replay") and ratings.feedback.shape.clock == "dates"
-        return Evaluation(ratings, entries, table, method(trials, table, dated))
+        said = method(trials, table, dated)
+        if trials.products is not None:
+            said.append("The variants of a product count as one item.")
+        if worth.weigh:
+            weights = " × ".join(name if power == 1 else f"{name}^{power:g}" for name, power in worth.weigh)
+            said.append(f"The scores of corate's models are multiplied by {weights}.")
+        return Evaluation(ratings, entries, table, said)
 
     @cached_property
     def _rankings(self) -> dict[str, pl.DataFrame]:
@@ -92,7 +116,8 @@ class Evaluation:
         if self.table["ndcg_sd"].count() or self.table["rmse_sd"].count():
             note += " ± is the standard deviation over folds."
         if (lists := self._rankings.get("ndcg")) is not None:
-            grids.append(_grid(lists, f"Lists of {lists['n'][0]}", note, ["ndcg", "ndcg_gap", *LIST_METRICS[1:]]))
+            names = ["ndcg", "ndcg_gap", *LIST_METRICS[1:], *(["value"] if "value" in lists else [])]
+            grids.append(_grid(lists, f"Lists of {lists['n'][0]}", note, names))
             if lists["ndcg_new"].count() and lists["ndcg_repeat"].count():
                 parts = ["ndcg_new", "recall_new", "ndcg_repeat", "recall_repeat"]
                 grids.append(_grid(lists, "New items and repeats", "The same lists, judged on each apart.", parts))
@@ -114,6 +139,8 @@ class Evaluation:
         drawn = [charts.standings(self._rankings[metric], metric) for metric in metrics]
         drawn += [chart for entry in self.entries for chart in charts.sweep(entry, self.table, metrics)]
         terms = {model.name: MODELS[model.name] for entry in self.entries for model in entry.models.values()}
+        ours = [label for entry in self.entries for label in entry.models]
+        terms |= dict.fromkeys(self.table.filter(~pl.col("model").is_in(ours))["model"], OWN_MODEL)
         terms |= dict.fromkeys(self.table.filter(pl.col("fit_seconds").is_null())["model"], GIVEN_LISTS)
         title = "Which model is best?"
         return Report(title, self.ratings, self.verdict, self.method, drawn, self._grids(), command, terms)
@@ -158,6 +185,8 @@ def evaluate(
     sample: int | None = None,
     n: int = 10,
     relevant: Relevant = None,
+    value: str | None = None,
+    weigh: Weights | None = None,
     seed: int = 0,
     report: Destination = None,
     figures: Destination = None,
@@ -167,6 +196,7 @@ def evaluate(
     Args:
         ratings: `Ratings`, or anything that `corate.read` takes.
         models: A spec or model object, or several; a spec may sweep. None is the usual line-up.
+            Your own object needs `fit(events)`, and `recommend(user, n)` or `recommend(users, n)`.
         items: The items' titles and attributes. For other reading options, pass the result of `corate.read`.
         test: Ratings to test on, after fitting on all of `ratings`.
         folds: Test on each of this many parts in turn.
@@ -180,16 +210,19 @@ def evaluate(
         sample: Test only this many users, chosen at random. Training is unchanged.
         n: The length of the lists.
         relevant: The lowest test rating that counts as a hit, or "all". None is the training data's liked level.
+        value: A column of the items, such as price. The column `value` is then what a list's hits are worth.
+        weigh: As in `recommend`, for corate's models. Its column is the default `value`.
         seed: The seed of the split and of the models.
         report: An .html file for a self-contained page.
         figures: A .png or .svg file for the figures.
     """
     require_polars("An evaluation")
-    entries = None if models is None else line_up(models)
+    ours, own = split_off_own(models)
+    entries, worth = None if models is None else line_up(ours), Worth.of(value, weigh)
     plan = SplitPlan(test, folds, holdout, split, seed, sample, mode)
     n, relevant = checked_n(n), checked_relevant(relevant)
     with exporting(report, figures) as export:
-        evaluation = Evaluation.run(read(ratings, items=items), entries, plan, n, relevant, lists)
+        evaluation = Evaluation.run(read(ratings, items=items), entries, plan, n, relevant, lists, own, worth)
         log.info("\n".join(evaluation.method + evaluation.verdict))
         specs = None if entries is None else [entry.spec for entry in entries]
         call = python_call(
@@ -201,6 +234,8 @@ def evaluate(
             lists=lists,
             n=n,
             relevant=relevant,
+            value=value,
+            weigh=weigh,
             report=report,
             figures=figures,
         )

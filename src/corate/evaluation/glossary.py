@@ -27,6 +27,7 @@ COLUMNS = {
     "recall_new": Metric("Recall, new", HIGHER, "The share of the user's first purchases that the list holds."),
     "ndcg_repeat": Metric("nDCG, repeats", HIGHER, "nDCG where only items that the user had before count."),
     "recall_repeat": Metric("Recall, repeats", HIGHER, "The share of the user's repeat purchases that the list holds."),
+    "value": Metric("Value", HIGHER, "What the hits in a list are worth together, on average.", "{:,.2f}"),
     "auc": Metric("AUC", HIGHER, "How often a clicked item is ranked above another that was shown with it."),
     "rmse": Metric("RMSE", LOWER, "The typical error of a predicted rating, where large errors count for more."),
     "rmse_gap": Metric("Behind", LOWER, _BEHIND),
@@ -49,6 +50,7 @@ MODELS = {
     "trending": "A yardstick that gives everyone what has been popular lately.",
     "repeat": "A yardstick that gives each user their own most bought items, recent ones first.",
 }
+OWN_MODEL = "A model from outside corate, fitted on the same training events."
 GIVEN_LISTS = "Lists that were made elsewhere, judged as they are."
 
 MODES = {

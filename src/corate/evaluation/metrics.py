@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from corate.data.feedback import Mode, Moment, Profiles, only_rated
 from corate.evaluation.given import GivenLists
 from corate.evaluation.splits import Split, item_numbers
 from corate.evaluation.wanted import Relevant, already_had, wanted_in
+from corate.evaluation.worth import NO_WORTH, Worth
 from corate.kernels.held_out import error_sums, holds
 from corate.models.baseline import FittedBaseline
 from corate.progress import log
@@ -74,6 +75,7 @@ class _Hits(NamedTuple):
     ranks: Ints
     repeats: Mask
     listed: Ints
+    items: Ints  # as test items
 
 
 def list_metrics(users: Ints, ranks: Ints, wanted: Longs, n: int) -> dict[str, Doubles]:
@@ -114,9 +116,11 @@ class ListTest:
         relevant: Relevant,
         given: Iterable[GivenLists] = (),
         time: Moment = None,
+        worth: Worth = NO_WORTH,
     ) -> None:
         self._split, self._data = split, split.train.feedback
         self._n, self._mode, self._time = n, mode, time
+        self._weigh, self._values = worth.weigh, worth.values(split)
         self.wanted = wanted_in(split, mode, relevant)
         wanting = self.wanted.items.lengths > 0
         newcomers = wanting & (split.users < 0)
@@ -143,19 +147,23 @@ class ListTest:
 
     def _hits(self, users: Ints, ranks: Ints, test_items: Ints, listed: Ints) -> _Hits:
         hit = holds(self.wanted.items, self.users[users], test_items)
-        return _Hits(
-            users[hit], ranks[hit], holds(self.wanted.repeats, self.users[users[hit]], test_items[hit]), listed
-        )
+        repeats = holds(self.wanted.repeats, self.users[users[hit]], test_items[hit])
+        return _Hits(users[hit], ranks[hit], repeats, listed, test_items[hit])
 
     def measure(self, recommender: Recommender) -> Metrics:
         """Judge the lists that `recommend` would print."""
         allowed = None if self._allowed is None else self._allowed[: recommender.n_items]
-        request = Request(self._profiles, Query.of(n=self._n, mode=self._mode, time=self._time), allowed)
+        query = Query.of(n=self._n, mode=self._mode, time=self._time, include_seen=self._mode == "trending")
+        request = Request(self._profiles, query._replace(weigh=self._weigh), allowed)
 
         def hits(first: int, lists: RankedList) -> _Hits:
             return self._hits(lists.rows + np.int32(first), lists.ranks, self._test_items[lists.items], lists.items)
 
         return self._metrics(pipeline_of(recommender).in_batches(request, hits))
+
+    def known_users(self) -> list[Any]:
+        """Return the ids of the judged users who have a training row."""
+        return self._split.source.users.take(self.users[self._split.users[self.users] >= 0]).to_list()
 
     def measure_given(self, given: GivenLists) -> Metrics:
         """Judge lists as they are. A user without one scores 0."""
@@ -179,11 +187,13 @@ class ListTest:
         shown, found = np.zeros(self._width, np.int64), []
         for hits in batches:
             np.add.at(shown, hits.listed, 1)
-            found.append((hits.users, hits.ranks, hits.repeats))
-        users, ranks, repeats = map(np.concatenate, zip(*found, strict=True))
+            found.append((hits.users, hits.ranks, hits.repeats, hits.items))
+        users, ranks, repeats, items = map(np.concatenate, zip(*found, strict=True))
         wanted, wanted_again = self.wanted.items.lengths[self.users], self.wanted.repeats.lengths[self.users]
         each = list_metrics(users, ranks, wanted, self._n)
         figures = {name: float(values.mean()) for name, values in each.items()}
+        if self._values is not None:
+            figures["value"] = float(self._values[items].sum() / len(wanted))
         parts = {"new": (~repeats, wanted - wanted_again), "repeat": (repeats, wanted_again)}
         for part, (among, sizes) in parts.items():
             if self._mode != "for-you" and sizes.any():

@@ -72,8 +72,9 @@ def tabulate(trials: Trials, labelled: Mapping[str, Model]) -> pl.DataFrame:
         columns |= _gaps(records, metric, users[metric])
     for name in PART_METRICS:
         columns[name] = [record.mean(name) for record in records]
-    if any("auc" in record.figures for record in records):
-        columns["auc"] = [record.mean("auc") for record in records]
+    for name in ("auc", "value"):
+        if any(name in record.figures for record in records):
+            columns[name] = [record.mean(name) for record in records]
     level = min(trials.levels, default=None)
     shared: dict[str, Any] = {
         "test_rows": trials.test_rows,

@@ -3,7 +3,7 @@
 import gc
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,12 @@ from corate.data.splits import TooLittleData
 from corate.evaluation.given import GivenLists
 from corate.evaluation.lineup import same_lists
 from corate.evaluation.metrics import ListTest, Metrics, RatingTest
+from corate.evaluation.own_models import OwnModel
+from corate.evaluation.products import Products
 from corate.evaluation.replay import ReplayTest
 from corate.evaluation.splits import Split, SplitPlan
 from corate.evaluation.wanted import Relevant
+from corate.evaluation.worth import NO_WORTH, Worth
 from corate.kernels import pool
 from corate.kernels.jit import working_clock
 from corate.limits import ensure_memory
@@ -59,11 +62,17 @@ class Trials:
         relevant: Relevant = None,
         paired: bool = False,
         given: Sequence[GivenLists] = (),
+        own: Sequence[OwnModel] = (),
+        worth: Worth = NO_WORTH,
     ) -> None:
         self.plan, self.n, self._relevant, self._paired = plan, n, relevant, paired
         self.records = {model: ModelResults() for model in models}
-        self._given = given
-        self.given_records = {lists.label: ModelResults() for lists in given}
+        self.products = products = Products.of(ratings)
+        if products is not None:
+            ratings, given = products.ratings(ratings), list(map(products.lists, given))
+            plan = plan if plan.test is None else replace(plan, test=products.ratings(plan.test))
+        self._given, self._own, self.worth = given, own, worth
+        self.given_records = {label: ModelResults() for label, _ in (*own, *given)}
         self.test_rows = self.newcomers = self.relevant_pairs = self.owned_pairs = self.ratings_seen = 0
         self.candidates = 0  # the most items that a cold split's lists choose among
         self.last_training_time: int | None = None  # of a single time split
@@ -93,6 +102,9 @@ class Trials:
         for lists in self._given:
             if isinstance(self._lists, ListTest):
                 self._record(self.given_records[lists.label], self._lists.measure_given(lists))
+        for own in self._own:
+            if isinstance(self._lists, ListTest):
+                self._test_own(own, self._lists)
         for record in self.records.values():
             for name in _TIMES:
                 record.figures[name].append(0.0)
@@ -121,7 +133,7 @@ class Trials:
         if plan.split == "replay":
             self.replay = ReplayTest(split, self.n, plan.judged_mode, self._relevant)
             return self.replay
-        return ListTest(split, self.n, plan.judged_mode, self._relevant, self._given, plan.judged_moment)
+        return ListTest(split, self.n, plan.judged_mode, self._relevant, self._given, plan.judged_moment, self.worth)
 
     def _count(self, split: Split) -> None:
         self.test_rows += split.test.size
@@ -181,6 +193,16 @@ class Trials:
             self._add(group, self._lists.measure(Recommender(self._train, fitted, fallbacks=self._fallbacks)))
         self._charge(group, "fit_seconds", ready - start)
         self._charge(group, "score_seconds", working_clock() - ready)
+
+    def _test_own(self, own: OwnModel, test: ListTest) -> None:
+        log.info("%s %s.", self._stage, own.label)
+        record, start = self.given_records[own.label], working_clock()
+        fitted = own.fit(self._train)
+        ready = working_clock()
+        lists = fitted.lists(test.known_users(), self.n or 0)
+        record.figures["fit_seconds"].append(ready - start)
+        record.figures["score_seconds"].append(working_clock() - ready)
+        self._record(record, test.measure_given(lists))
 
     def _add(self, models: list[Model], metrics: Metrics) -> None:
         for model in models:
