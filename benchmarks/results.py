@@ -18,8 +18,8 @@ from corate.service.state.store import Store
 _DAYS, _PLACEMENTS, _USERS = 25, 20, 1_000_000
 _LOADS = {
     "no placement": "",
-    "recorded, `explore=0`": "&placement=home&explore=0",
-    "recorded": "&placement=home",
+    "recorded, `explore=0`": "&placement=PLACE&explore=0",
+    "recorded, while new items are tried": "&placement=PLACE",
 }
 
 
@@ -56,7 +56,8 @@ def main() -> None:
             rates: dict[str, list[float]] = {name: [] for name in _LOADS}
             for _ in range(3):
                 for name, query in _LOADS.items():
-                    rates[name].append(bench.crowd(f"{url}/api/recommend?user=USER{query}").per_second)
+                    anew = query.replace("PLACE", str(now()))  # at a placement whose trials have not ended
+                    rates[name].append(bench.crowd(f"{url}/api/recommend?user=USER{anew}").per_second)
                     time.sleep(1)  # what a load leaves to do must not slow the next
             for name, found in rates.items():
                 rounds = ", ".join(f"{rate:,.0f}" for rate in found)

@@ -1,5 +1,6 @@
 """Put a new item into a list that is to be recorded. The model says whom it suits, and the list's rules still hold."""
 
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from random import Random
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from corate.service.results.trials import USUAL, KnownTrials, Trial
 from corate.service.state.overlay import View
 
 Rows = list[dict[str, Any]]
+_TRIALS_A_SECOND = 120
 _NO_TRIALS: dict[str, Trial] = {}
 _REASON = {"because": "new here", "because_kind": "new", "because_item": None, "because_item2": None}
 
@@ -36,6 +38,7 @@ class Exploring:
         self._trials, self._ask = trials, ask
         self._current: dict[str, _Current] = {}
         self._random = Random()
+        self._second = self._tried = 0
 
     async def explored(self, view: View, placement: str, asked: ListRequest, rows: Rows) -> Explored:
         """A list that is not full holds every item that it may, so it has nothing to try."""
@@ -46,12 +49,22 @@ class Exploring:
             return Explored(rows)
         explorer = self._explorer(view, placement)
         candidates = explorer.candidates(len(rows), asked.explore)
+        if candidates is explorer.unproven and not self._has_time_for_a_trial():
+            candidates = explorer.winners
         if candidates and (suited := await self._suited(asked, candidates, rows)):
             item = explorer.choose(list(suited))
             changed = _with_row(rows, place, suited[item])
             if await self._keeps_the_caps(asked, changed):
                 return Explored(changed, item, item)
         return Explored(rows, rows[place]["item"], USUAL)
+
+    def _has_time_for_a_trial(self) -> bool:
+        """Each trial asks the model again. A busy worker gets its evidence soon enough from fewer."""
+        second = int(time.monotonic())
+        if second != self._second:
+            self._second, self._tried = second, 0
+        self._tried += 1
+        return self._tried <= _TRIALS_A_SECOND
 
     def _explorer(self, view: View, placement: str) -> Explorer:
         trials = self._trials.by_placement.get(placement, _NO_TRIALS)
