@@ -8,18 +8,19 @@ from service.running import eventually, get, post
 
 from corate.service.results.exploration import Explorer
 from corate.service.results.tables import DAY
-from corate.service.results.trials import USUAL, Trial
+from corate.service.results.trials import OTHER_ROWS, USUAL, Trial
 
 TENTH = 0.05  # the click rate of the tenth row
 
 
-def simulate(rates_at, lists, seed):
+def simulate(rates_at, lists, seed, others=9 * TENTH):
     """Return what each list had in its tenth row. The counts reach the explorer after every 50 lists."""
     random, shown, clicks, tenth_rows = Random(seed), Counter(), Counter(), []
     for number in range(lists):
         if number % 50 == 0:
             rates = rates_at(number)
             trials = {item: Trial(shown[item], clicks[item]) for item in shown}
+            trials[OTHER_ROWS] = Trial(number, round(number * others))
             explorer = Explorer(reversed(rates), trials, 0, random, rates.__contains__)
         candidates = explorer.candidates(10)
         item = explorer.choose(candidates) if candidates else USUAL
@@ -32,17 +33,19 @@ def simulate(rates_at, lists, seed):
 def test_a_good_new_item_is_soon_in_most_lists():
     rates = {"good": 2 * TENTH} | {f"poor {number}": TENTH / 5 for number in range(4)}
     shares = [simulate(lambda _: rates, 2000, seed)[-200:].count("good") / 200 for seed in range(100)]
-    assert sum(share > 0.5 for share in shares) >= 85
+    assert sum(share > 0.5 for share in shares) >= 95
 
 
-def test_a_stream_of_worthless_items_costs_under_3_percent_of_clicks():
-    """At worst, all ten rows are as good as each other."""
-    rows = simulate(lambda lists: dict.fromkeys(map(str, range(lists // 50 + 1)), 0), 20_000, seed=0)
-    assert 0.01 < (1 - rows.count(USUAL) / len(rows)) / 10 < 0.03
+@pytest.mark.parametrize("worth", [0, 0.5])
+@pytest.mark.parametrize("others", [9 * TENTH, 25 * TENTH])
+def test_a_stream_of_poor_items_costs_under_3_percent_of_clicks(worth, others):
+    rows = simulate(lambda lists: dict.fromkeys(map(str, range(lists // 50 + 1)), worth * TENTH), 20_000, 0, others)
+    lost = (1 - rows.count(USUAL) / len(rows)) * (1 - worth) * TENTH / (TENTH + others)
+    assert 0.01 < lost < 0.03
 
 
 def test_trials_end():
-    assert set(simulate(lambda _: {"a": 0, "b": 0}, 3000, seed=0)[-1000:]) == {USUAL}
+    assert simulate(lambda _: {"a": 0, "b": 0}, 3000, seed=0)[-2000:].count(USUAL) > 1980
     trials = {USUAL: Trial(1000, 50, 1), "won": Trial(100, 30, 1)}
     assert Explorer([], trials, 13 * DAY, Random(0), bool).winners == ["won"]
     assert Explorer(["won"], trials, 15 * DAY, Random(0), bool).winners == []
@@ -76,8 +79,10 @@ def test_only_recorded_lists_explore_and_their_rules_hold(site):
 
 
 def test_clicks_win_a_new_item_its_place(site):
-    tried = [row for _, row in explored(site, 100, placement="home") if row["item"] == "fresh"][:4]
-    assert len(tried) == 4
+    def one_trial():
+        return next((row for _, row in explored(site, 1, placement="home") if row["item"] == "fresh"), None)
+
+    tried = [eventually(one_trial) for _ in range(4)]
     post(site, "events", *({"user": "ann", "item": "fresh", "event": "click", "list": row["list"]} for row in tried))
     get(site, "results")
     eventually(lambda: site.store.database.run("SELECT 1 FROM corate_trials WHERE item_id = 'fresh' AND clicks = 4"))

@@ -12,7 +12,7 @@ from corate.service.results.experiments import Metric
 from corate.service.results.lists import ShownList
 from corate.service.results.sums import Sums
 from corate.service.results.tables import DAY, SECOND
-from corate.service.results.trials import TrialCounts
+from corate.service.results.trials import OTHER_ROWS, TrialCounts
 
 CLICK_WINDOW = 30 * 60 * SECOND
 PURCHASE_WINDOW = 7 * DAY
@@ -100,8 +100,8 @@ class Ledger:
             return
         self._keep(event, "click", shown.id, shown.placement)
         self.sums.add(shown.id, shown.placement, "clicks")
-        if shown.trial is not None and shown.watched == event.item_id:
-            self.trials.add(shown.placement, shown.trial, "clicks")
+        if shown.trial is not None:
+            self.trials.add(shown.placement, shown.trial if shown.watched == event.item_id else OTHER_ROWS, "clicks")
 
     def _purchase(self, event: Event) -> None:
         revenue = event.revenue or 0.0

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from scipy.special import gammaincc
 
 from corate.service.results.tables import DAY
-from corate.service.results.trials import USUAL, Trial
+from corate.service.results.trials import OTHER_ROWS, USUAL, Trial
 
 ROW = 10  # the row that is used, or the last of a shorter list
-# The share of lists that try an unproven item. If nobody clicks those, a quarter of a tenth of the clicks is lost.
-_TRYING = 0.25
+_BUDGET = 0.02  # the share of a placement's clicks that trials may lose
+_MOST_TRYING, _MOST_BESIDE_A_WINNER = 0.7, 0.2  # shares of the lists
 _LEFT_AS_USUAL = 0.1  # the share of lists that goes on measuring the usual row
 _PRIOR_CLICKS = 2
-_USUAL_PRIOR = Trial(shown=25, clicks=1)
+_USUAL_PRIOR, _OTHERS_PRIOR = Trial(shown=25, clicks=1), Trial(shown=25, clicks=9)
 # The chances of beating the usual row at which an item has won, or lost.
 _WINS, _LOSES = 0.85, 0.05
 _MOST_SHOWN = 1000  # for an item that does neither
@@ -38,6 +38,21 @@ class _Belief(NamedTuple):
         return float(gammaincc(self.clicks, self.expected))
 
 
+def _rate(trial: Trial, prior: Trial) -> float:
+    return (trial.clicks + prior.clicks) / (trial.shown + prior.shown)
+
+
+def _affordable_share(tried: list[_Belief], row_share: float) -> float:
+    """Return the share of lists at which trials lose the budget: budget / (row's share of clicks · (1 − mean worth)).
+
+    The mean worth starts at 0, and rises as the tried items earn clicks.
+    """
+    clicks = sum(belief.clicks - _PRIOR_CLICKS for belief in tried)
+    expected = sum(belief.expected - _PRIOR_CLICKS for belief in tried)
+    worth = clicks / (expected + _PRIOR_CLICKS)
+    return _BUDGET / max(row_share * (1 - worth), _BUDGET)
+
+
 class Explorer:
     """The trials of one placement, as they stand at a moment."""
 
@@ -51,12 +66,11 @@ class Explorer:
     ) -> None:
         """`new_items` have no events, and the newest is first. A trial goes on once its item has some."""
         self._random = random
-        usual = trials.get(USUAL, Trial())
-        usual_rate = (usual.clicks + _USUAL_PRIOR.clicks) / (usual.shown + _USUAL_PRIOR.shown)
+        usual_rate = _rate(trials.get(USUAL, Trial()), _USUAL_PRIOR)
         self._beliefs: dict[str, _Belief] = {}
         winners, under_way = [], []
         for item, trial in trials.items():
-            if item == USUAL or now - (trial.started or now) > _LONGEST:
+            if item in (USUAL, OTHER_ROWS) or now - (trial.started or now) > _LONGEST:
                 continue
             belief = _Belief(_PRIOR_CLICKS + trial.clicks, _PRIOR_CLICKS + usual_rate * trial.shown)
             self._beliefs[item] = belief
@@ -65,6 +79,10 @@ class Explorer:
                 winners.append(item)
             elif chance > _LOSES and trial.shown < _MOST_SHOWN:
                 under_way.append(item)
+
+        row_share = usual_rate / (usual_rate + _rate(trials.get(OTHER_ROWS, Trial()), _OTHERS_PRIOR))
+        tried = [self._beliefs[item] for item in self._beliefs.keys() - winners]
+        self._affordable = _affordable_share(tried, row_share)
 
         # Half of the untried ones are drawn, so that items which the placement's filters refuse block no others.
         waiting = list(islice((item for item in new_items if item not in trials), _MOST_WAITING))
@@ -83,7 +101,8 @@ class Explorer:
         if self._random.random() >= amount * min(length / ROW, 1):
             return []
         draw = self._random.random()
-        if draw < _TRYING and self.unproven:
+        trying = min(self._affordable, _MOST_BESIDE_A_WINNER if self.winners else _MOST_TRYING)
+        if draw < trying and self.unproven:
             return self.unproven
         return self.winners if draw < 1 - _LEFT_AS_USUAL else []
 

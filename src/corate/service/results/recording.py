@@ -8,7 +8,7 @@ from corate.service.results import experiments
 from corate.service.results.lists import ShownList
 from corate.service.results.sums import Sums
 from corate.service.results.tables import SECOND, select_for, writing
-from corate.service.results.trials import TrialCounts
+from corate.service.results.trials import OTHER_ROWS, TrialCounts
 from corate.service.state.database import Database, Session
 from corate.service.state.store import Store
 
@@ -74,5 +74,6 @@ def _count(session: Session, lists: Sequence[ShownList], recorded: int) -> None:
         sums.add(shown.id, shown.placement, "lists")
         if shown.trial is not None:
             trials.add(shown.placement, shown.trial, "shown")
+            trials.add(shown.placement, OTHER_ROWS, "shown")
     sums.write(session)
     trials.write(session, recorded)

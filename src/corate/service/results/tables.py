@@ -77,6 +77,14 @@ def erase_user(session: Session, key: int) -> None:
         session.run(f"DELETE FROM {table} WHERE user_key = ?", key)
 
 
+def fold_user(session: Session, key: int, into: int) -> None:
+    """Give a visit's lists and credits to its user. In an experiment that has both, the user's own arm stands."""
+    has_both = "experiment IN (SELECT experiment FROM corate_members WHERE user_key = ?)"
+    session.run(f"DELETE FROM corate_members WHERE user_key = ? AND {has_both}", key, into)
+    for table in OF_USERS:
+        session.run(f"UPDATE {table} SET user_key = ? WHERE user_key = ?", into, key)
+
+
 def adding(table: str, key: str, *columns: str) -> str:
     """Return the clause by which an inserted row's numbers are added to those of the row with its key."""
     sums = ", ".join(f"{column} = {table}.{column} + excluded.{column}" for column in columns)

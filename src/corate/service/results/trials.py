@@ -7,7 +7,9 @@ from corate.service.results.lists import now
 from corate.service.results.tables import adding
 from corate.service.state.database import Database, Session
 
-USUAL = ""  # in place of an item: whatever the model put in the row that trials use
+# These stand in place of an item.
+USUAL = ""  # whatever the model put in the row that trials use
+OTHER_ROWS = " "  # the rest of the list
 
 
 class Trial(NamedTuple):

@@ -16,7 +16,9 @@ from corate.service.results.trials import USUAL, KnownTrials, Trial
 from corate.service.state.overlay import View
 
 Rows = list[dict[str, Any]]
-_TRIALS_A_SECOND = 120
+# All in a second, for one worker.
+_BUSY = 1000  # lists
+_TRIALS_A_SECOND, _TRIALS_WHEN_BUSY = 150, 40
 _NO_TRIALS: dict[str, Trial] = {}
 _REASON = {"because": "new here", "because_kind": "new", "because_item": None, "because_item2": None}
 
@@ -38,12 +40,14 @@ class Exploring:
         self._trials, self._ask = trials, ask
         self._current: dict[str, _Current] = {}
         self._random = Random()
-        self._second = self._tried = 0
+        self._second = self._lists = self._tried = 0
+        self._was_busy = False
 
     async def explored(self, view: View, placement: str, asked: ListRequest, rows: Rows) -> Explored:
         """A list that is not full holds every item that it may, so it has nothing to try."""
         if not asked.explore or asked.offset or asked.mode not in ("for-you", "next") or len(rows) < asked.n:
             return Explored(rows)
+        self._lists += 1
         place = min(len(rows), ROW) - 1
         if any(row["source"] == "slot" for row in rows[place:]):  # it must keep its row
             return Explored(rows)
@@ -62,9 +66,10 @@ class Exploring:
         """Each trial asks the model again. A busy worker gets its evidence soon enough from fewer."""
         second = int(time.monotonic())
         if second != self._second:
-            self._second, self._tried = second, 0
+            self._was_busy = self._lists > _BUSY and second == self._second + 1
+            self._second, self._lists, self._tried = second, 0, 0
         self._tried += 1
-        return self._tried <= _TRIALS_A_SECOND
+        return self._tried <= (_TRIALS_WHEN_BUSY if self._was_busy else _TRIALS_A_SECOND)
 
     def _explorer(self, view: View, placement: str) -> Explorer:
         trials = self._trials.by_placement.get(placement, _NO_TRIALS)

@@ -60,12 +60,14 @@ def routes(live: Live, recorder: Recorder) -> APIRouter:
     @router.get("/experiments/{name}")
     async def one_report(name: str) -> Report:
         """Say how an experiment stands. Its intervals hold however often you look."""
+        await recorder.read(_named, store, name)
         await recorder.catch_up()
         return await recorder.read(_report, store, name)
 
     @router.delete("/experiments/{name}")
     async def end(name: str) -> Report:
         """End an experiment, and keep its result."""
+        await recorder.read(_named, store, name)
         await recorder.catch_up()
         await recorder.read(_end, store, name)
         await recorder.wait_for_the_others()
