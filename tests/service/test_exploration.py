@@ -45,7 +45,7 @@ def test_a_stream_of_poor_items_costs_under_3_percent_of_clicks(worth, others):
 
 
 def test_trials_end():
-    assert simulate(lambda _: {"a": 0, "b": 0}, 3000, seed=0)[-2000:].count(USUAL) > 1980
+    assert simulate(lambda _: {"a": 0, "b": 0}, 6000, seed=0).count(USUAL) > 6000 - 2 * 70  # 55 each would do
     trials = {USUAL: Trial(1000, 50, 1), "won": Trial(100, 30, 1)}
     assert Explorer([], trials, 13 * DAY, Random(0), bool).winners == ["won"]
     assert Explorer(["won"], trials, 15 * DAY, Random(0), bool).winners == []
