@@ -3,9 +3,12 @@
 from collections import Counter
 from random import Random
 
+import polars as pl
 import pytest
 from service.running import eventually, get, post
 
+import corate
+from corate.service.http.results.exploring import _new_items
 from corate.service.results.exploration import Explorer
 from corate.service.results.tables import DAY
 from corate.service.results.trials import OTHER_ROWS, USUAL, Trial
@@ -87,3 +90,11 @@ def test_clicks_win_a_new_item_its_place(site):
     get(site, "results")
     eventually(lambda: site.store.database.run("SELECT 1 FROM corate_trials WHERE item_id = 'fresh' AND clicks = 4"))
     eventually(lambda: sum(row["item"] == "fresh" for _, row in explored(site, 20, placement="home")) > 12)
+
+
+def test_a_new_size_of_a_known_product_is_not_tried(connect):
+    events = pl.DataFrame({"user": [1, 1, 2, 2, 3], "item": ["a-s", "b-s", "a-s", "c-s", "b-s"]})
+    ids = ["a-s", "b-s", "c-s", "a-m", "d-s", "d-m"]
+    items = pl.DataFrame({"item": ids, "product": [item[0] for item in ids], "colour": ["red", "blue"] * 3})
+    site = connect(recommender=corate.fit(corate.read(events, items=items, columns={"group": "product"})))
+    assert list(_new_items(site.live.view.pipeline)) == ["d-m", "d-s"]

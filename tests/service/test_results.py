@@ -12,7 +12,7 @@ from corate.cli.app import app
 from corate.demo import shop_tables
 from corate.service.results import made_up, pruning, recording, tally
 from corate.service.results.lists import ListIds, ShownList, now
-from corate.service.results.tables import DAY, OF_USERS
+from corate.service.results.tables import DAY, OF_USERS, fold_user, writing
 from corate.service.state.changes import Change, user_key
 
 MINUTE = 60
@@ -164,6 +164,18 @@ def test_erasure_covers_lists_credits_and_experiments(site):
     recording.record(site.store, unwritten)
     assert [arm["users"] for arm in get(site, "experiments/test")["arms"]] == [0, 0]
     assert [count(site, table) for table in OF_USERS] == [0, 0, 0]
+
+
+def test_a_visit_s_click_earns_the_purchase_of_the_user_that_it_is_folded_into(site):
+    begin(site, {"a": {}, "b": {}})
+    [row, *_] = show(site, "visit")
+    did(site, "visit", "click", row)
+    assert earned(site, "clicks") == {"home": (1,)}
+    with writing(site.store) as (session, _):
+        fold_user(session, *(user_key(site.store.identity, user) for user in ("visit", "ann")))
+    did(site, "ann", "purchase", row, revenue=5)
+    assert earned(site, "revenue") == {"home": (5,)}
+    assert sum(arm["value"] for arm in get(site, "experiments/test")["arms"]) == 5
 
 
 def test_old_lists_are_pruned_and_their_sums_stay(site):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic_core import from_json
 
 from corate.recommender import Pipeline
@@ -58,7 +59,7 @@ class Exploring:
         if candidates and (suited := await self._suited(asked, candidates, rows)):
             item = explorer.choose(list(suited))
             changed = _with_row(rows, place, suited[item])
-            if await self._keeps_the_caps(asked, changed):
+            if await self._keeps_the_rules(view, asked, changed):
                 return Explored(changed, item, item)
         return Explored(rows, rows[place]["item"], USUAL)
 
@@ -101,8 +102,11 @@ class Exploring:
             found = [row for row in personal if row["score"] >= least]
         return {row["item"]: row for row in found}
 
-    async def _keeps_the_caps(self, asked: ListRequest, rows: Rows) -> bool:
-        return not asked.cap or len(await self._among(asked, [row["item"] for row in rows])) == len(rows)
+    async def _keeps_the_rules(self, view: View, asked: ListRequest, rows: Rows) -> bool:
+        """Caps and variants depend on the other rows, so the model is asked whether it would list them all."""
+        if not asked.cap and view.pipeline.variants is None:
+            return True
+        return len(await self._among(asked, [row["item"] for row in rows])) == len(rows)
 
 
 def _with_row(rows: Rows, place: int, row: dict[str, Any]) -> Rows:
@@ -113,11 +117,13 @@ def _with_row(rows: Rows, place: int, row: dict[str, Any]) -> Rows:
 
 
 def _new_items(pipeline: Pipeline) -> Iterator[str]:
-    """Yield the available items that had no events at the fit, the last to be added first."""
-    available = pipeline.items.available
-    for number in reversed(range(pipeline.models.data.n_items, pipeline.n_items)):
-        if available is None or available[number]:
-            yield pipeline.items.id_text(number)
+    """Return the available items that had no events at the fit, the last to be added first."""
+    first = pipeline.models.data.n_items
+    numbers = np.arange(first, pipeline.n_items, dtype=np.int32)[::-1]
+    numbers = numbers[pipeline.leads(numbers) >= first]  # another size of a known product is not new
+    if (available := pipeline.items.available) is not None:
+        numbers = numbers[available[numbers]]
+    return map(pipeline.items.id_text, map(int, numbers))
 
 
 def _is_on_offer(pipeline: Pipeline, item: str) -> bool:
