@@ -28,7 +28,7 @@ class Newcomers:
         if profiles.facts is None or mode not in ("for-you", "next") or models.fitted.model.name in _SAME_FOR_EVERYONE:
             return None
         is_new = models.scorer(mode).known_entries(profiles.rows).lengths == 0
-        if not is_new.any() or not models.has_facts:
+        if not is_new.any() or not models.has_facts or models.fitted.ranks_newcomers:
             return None
         lifts: FittedFactLifts = models.fallback("facts")
         rows = np.flatnonzero(is_new & lifts.telling(profiles.facts).any(axis=1))
