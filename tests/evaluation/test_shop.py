@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import corate
-from corate import CorateError
+from corate import CorateError, demo
 
 GOODS = pl.DataFrame({"item": [*"abcd"], "title": [*"ABCD"], "price": [1, 2, 30, 4]})
 # By users, the order is a, b, c, d. The tested users, x and y, have only d.
@@ -77,3 +77,12 @@ def test_an_own_model_is_fitted_on_each_folds_training_rows_alone():
 def test_a_mistake_in_own_models_is_named(models, cause):
     with pytest.raises(CorateError, match=cause):
         corate.evaluate(TRAIN, models, test=TEST)
+
+
+def test_a_replay_values_its_hits():
+    events, products = demo.shop_tables()
+    events, products = events.filter(pl.col("user") <= 20), products.with_columns(flat=2)
+    options = {"items": products, "split": "replay", "holdout": 0.03, "n": 5}
+    plain = corate.evaluate(events, "repeat", value="flat", **options)
+    assert plain["value"][0] == pytest.approx(2 * 5 * plain["precision"][0])
+    assert corate.evaluate(events, "repeat", weigh="price:4", **options)["ndcg"][0] < plain["ndcg"][0]

@@ -2,6 +2,9 @@
 
 import pytest
 from service.running import assert_same, get
+from test_variants import SIZED, VARIANTS
+
+import corate
 
 
 @pytest.fixture
@@ -63,3 +66,14 @@ def test_each_row_of_a_page_is_recorded_under_its_placement(client):
 def test_a_mistake_in_a_page_is_named(client, rows, status, cause):
     answer = client.post("/api/page", json={"rows": rows})
     assert answer.status_code == status and cause in answer.json()["error"]
+
+
+def test_variants_hold_through_posts_and_a_refit(connect):
+    goods = VARIANTS.rename({"item_group_id": "family"})
+    client = connect(recommender=corate.fit(SIZED, "knn", items=goods, columns="group=family"))
+    assert client.post("/api/events", json=[{"user": "ann", "item": "1292", "event": "purchase"}]).is_success
+    for _ in ("posted", "refitted"):
+        listed = items(get(client, "recommend", user="ann", n=100))
+        assert listed[0] == 1302
+        assert len({129, *(item // 10 for item in listed)}) == len(listed) + 1
+        client.refit()

@@ -60,8 +60,6 @@ class Evaluation:
             raise CorateError("split=replay asks each model again and again, so it cannot judge finished lists.")
         if own and plan.split == "replay":
             raise CorateError("split=replay hands later events to each model, which only corate's own can take in.")
-        if worth.column and plan.split == "replay":
-            raise CorateError("split=replay takes neither value nor weigh. Use split=time.")
         if given and plan.test is None:
             if plan.hides_times or plan.folds:
                 raise CorateError(

@@ -15,6 +15,7 @@ from corate.data.splits import goals_of
 from corate.evaluation.metrics import Metrics, list_metrics
 from corate.evaluation.splits import Split
 from corate.evaluation.wanted import Relevant
+from corate.evaluation.worth import NO_WORTH, Worth
 from corate.kernels.rows import Rows
 from corate.recommender import Query, Recommender, Request, pipeline_of
 
@@ -66,8 +67,10 @@ class ReplayTest:
     Where the log has impressions, each shown list with a click is also put in order.
     """
 
-    def __init__(self, split: Split, n: int, mode: Mode, relevant: Relevant) -> None:
+    def __init__(self, split: Split, n: int, mode: Mode, relevant: Relevant, worth: Worth = NO_WORTH) -> None:
         self._split, self._source, self._n, self._mode = split, split.source, n, mode
+        self._query = Query(n, mode=mode, include_seen=mode == "trending", weigh=worth.weigh)
+        self._values = worth.values(split)
         self._events = events = split.source.feedback.log
         self._impressions = impressions = split.source.feedback.impressions
         known_times = split.train.feedback.log.times
@@ -138,14 +141,19 @@ class ReplayTest:
             histories,
             facts=None if events.facts is None else events.facts[cuts],
         )
-        lists = pipeline.ranked(Request(profiles, Query.of(n=self._n, mode=self._mode, predicted=False)))
+        lists = pipeline.ranked(Request(profiles, self._query))
 
         stops = self._step_bounds[self._step_bounds.searchsorted(cuts, "right")]
         wanted_before = self._wanted_positions.searchsorted
         wanted = self._wanted.spans(wanted_before(cuts), wanted_before(stops)).aggregate("events")
         known = Rows(wanted.indptr, numbers[wanted.indices], wanted.values, pipeline.n_items)
         is_hit = among(pair_keys(lists.rows, lists.items), entry_keys(known.keep(known.indices >= 0)))
-        return list_metrics(lists.rows[is_hit], lists.ranks[is_hit], wanted.lengths, self._n), lists.items
+        figures = list_metrics(lists.rows[is_hit], lists.ranks[is_hit], wanted.lengths, self._n)
+        if self._values is not None:
+            is_listed = among(entry_keys(known), pair_keys(lists.rows, lists.items))
+            hits = wanted.keep(is_listed)
+            figures["value"] = hits.with_values(self._values[hits.indices]).sums()[0][wanted.lengths > 0]
+        return figures, lists.items
 
     def _auc(self, recommender: Recommender, first: int) -> float | None:
         """Return the share of (clicked, not clicked) pairs of one shown list that `rank` puts in the right order."""

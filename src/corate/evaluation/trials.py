@@ -131,7 +131,7 @@ class Trials:
         if not self.n:
             return None
         if plan.split == "replay":
-            self.replay = ReplayTest(split, self.n, plan.judged_mode, self._relevant)
+            self.replay = ReplayTest(split, self.n, plan.judged_mode, self._relevant, self.worth)
             return self.replay
         return ListTest(split, self.n, plan.judged_mode, self._relevant, self._given, plan.judged_moment, self.worth)
 
