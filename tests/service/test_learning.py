@@ -170,3 +170,24 @@ def test_impressions_reach_the_model_count_once_after_an_export_and_are_erased(c
     assert shown_to(client, "u1") == []
     client.refit()
     assert set(client.versions.load_newest()[1].ratings.to_impressions()["user"]) == {"ann"}
+
+
+def test_recorded_lists_are_impressions_once_and_until_their_user_is_erased(connect_to, news, address):
+    client, other = connect_to(news, address, "auto"), connect_to(news, address, "auto")
+    post(client, "events", {"user": "ann", "item": "p1", "event": "view"})
+    listed(client, "u2")
+    expected = {}
+    for user in ("u1", "ann", "stranger"):
+        rows = get(client, "recommend", user=user, placement="home", n=3, offset=1, explore=0)
+        expected[user] = [(row["item"], row["rank"]) for row in rows]
+        post(client, "events", {"user": user, "item": rows[0]["item"], "event": "impression", "list": rows[0]["list"]})
+    rows = get(client, "recommend", user="passer-by", placement="home", n=2, explore=0)
+    eventually(lambda: shown_to(other, "passer-by") == [(row["item"], row["rank"]) for row in rows])
+    assert {user: shown_to(settled(other), user) for user in expected} == expected and shown_to(other, "u2") == []
+    other.refit()
+    assert {user: shown_to(other, user) for user in expected} == expected
+    assert len(other.versions.load_newest()[1].ratings.users) == 62
+    client.delete("/api/ratings?user=ann")
+    assert shown_to(other, "ann") == []
+    other.refit()
+    assert set(other.versions.load_newest()[1].ratings.to_impressions()["user"]) == {"u1", "stranger"}

@@ -15,7 +15,7 @@ from corate.errors import CorateError
 from corate.reading.infer.names import GUESTS
 from corate.recommender import Recommender, pipeline_of
 from corate.recommender.histories import checked_value
-from corate.service.http.posts import Event, ItemChange, Rating
+from corate.service.http.posts import Event, ItemChange, Rating, UserChange
 from corate.service.state.arrivals import known_amount
 from corate.service.state.changes import Change
 from corate.service.state.overlay import View
@@ -90,6 +90,11 @@ def _added(view: View, change: Change, dated: bool = False) -> Change:
     return change._replace(known=known) if known else change
 
 
+def _require_one_person(view: View, user: str) -> None:
+    if user.lower() in GUESTS and view.recommender.ratings.users.find(user) < 0:
+        raise CorateError(f"{user!r} would make one user of all guests. Give the id of their visit as the user.")
+
+
 def ratings(view: View, rows: Sequence[Rating]) -> list[Change]:
     """A row with a value replaces the batch's earlier rows of its pair."""
     names, recommender, now = view.cached(Names), view.recommender, int(time.time())
@@ -121,10 +126,7 @@ def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | 
                 raise CorateError(f"Its time, {row.time:%Y-%m-%d}, is in the future.")
         if role == "ignore":
             return None
-        if row.user.lower() in GUESTS and view.recommender.ratings.users.find(row.user) < 0:
-            raise CorateError(
-                f"{row.user!r} would make one user of all guests. Give the id of their visit as the user."
-            )
+        _require_one_person(view, row.user)
         item = names.item(row.item)
         change = Change(
             "add",
@@ -170,6 +172,20 @@ def items(view: View, rows: Sequence[ItemChange]) -> dict[str, Facts]:
     merged: dict[str, Facts] = {}
     for item, facts in _each(checked, rows):
         merged.setdefault(item, {}).update(facts)
+    return merged
+
+
+def users(view: View, rows: Sequence[UserChange]) -> dict[str, Facts]:
+    """Return the facts of each user who has any, as text."""
+
+    def checked(row: UserChange) -> tuple[str, Facts]:
+        _require_one_person(view, row.user)
+        return row.user, {name: _as_text(value) or None for name, value in (row.model_extra or {}).items()}
+
+    merged: dict[str, Facts] = {}
+    for user, facts in _each(checked, rows):
+        if facts:
+            merged.setdefault(user, {}).update(facts)
     return merged
 
 

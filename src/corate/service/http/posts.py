@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, StrictStr, model_validator
 
-from corate.service.http.schemas import Id, RequestModel, Value
+from corate.service.http.schemas import MOST_LISTED, Count, Id, RequestModel, Value
 
 _LONGEST_NAME, _LONGEST_CELL, _MOST_COLUMNS = 100, 100_000, 200
 _LONGEST_FACT, _MOST_FACTS = 1000, 50
@@ -22,6 +22,14 @@ _Optional = Annotated[Id | None, BeforeValidator(_blank_as_none)]
 _Name = Annotated[str, Field(min_length=1, max_length=_LONGEST_NAME)]
 _Fact = StrictBool | StrictInt | Value | Annotated[StrictStr, Field(max_length=_LONGEST_FACT)] | None
 _Context = Annotated[dict[_Name, _Fact], Field(max_length=_MOST_FACTS)]
+
+
+def _with_plain_names(row: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+    """Trim the names of a row's columns. The model's own may be in any letter case."""
+    if not all(name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME for name in row):
+        raise ValueError(f"a column's name must be 1 to {_LONGEST_NAME} printable characters")
+    own = {name: name.strip().casefold() for name in row if name.strip().casefold() in model.model_fields}
+    return {own.get(name, name.strip()): value for name, value in row.items()}
 
 
 class Rating(RequestModel):
@@ -63,13 +71,51 @@ class ItemChange(BaseModel):
             return given
         if len(given) > _MOST_COLUMNS:
             raise ValueError(f"an item can have at most {_MOST_COLUMNS} columns")
-        if not all(name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME for name in given):
-            raise ValueError(f"a column's name must be 1 to {_LONGEST_NAME} printable characters")
+        given = _with_plain_names(given, cls)
         for name, value in given.items():
             if isinstance(value, dict):
                 raise ValueError(f"{name!r} must be text, a number, true or false, a list of those, or null")
-        own = {name: name.strip().casefold() for name in given if name.strip().casefold() in cls.model_fields}
-        return {own.get(name, name.strip()): value for name, value in given.items()}
+        return given
+
+
+class UserChange(BaseModel):
+    """Any other key is a fact. One that is left out stays as it was, and null clears it."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, _Fact] = Field(init=False)
+
+    user: Id
+
+    @model_validator(mode="before")
+    @classmethod
+    def _checked_names(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if len(given) > _MOST_FACTS:
+            raise ValueError(f"a user can have at most {_MOST_FACTS} facts")
+        for name, value in given.items():
+            if isinstance(value, dict | list):
+                raise ValueError(f"{name[:_LONGEST_NAME]!r} must be text, a number, true or false, or null")
+        return _with_plain_names(given, cls)
+
+
+class EventsQuery(RequestModel):
+    user: Id
+    n: Count = MOST_LISTED
+    offset: int = Field(default=0, ge=0, le=2**31)
+
+
+class PostedEvent(BaseModel):
+    user: str
+    item: str
+    event: str = Field(description="As it was posted, or else purchase.")
+    count: float
+    time: datetime
+    basket: str | None
+    list: str | None
+    position: int | None
+    revenue: float | None
+    context: dict[str, str | None] | None
 
 
 class DeleteQuery(RequestModel):
@@ -97,6 +143,10 @@ class StoredEvents(Stored):
 class StoredItems(BaseModel):
     stored: int
     new_items: int = Field(description="Items among them that were not known before.")
+
+
+class StoredUsers(BaseModel):
+    stored: int
 
 
 class Deleted(BaseModel):

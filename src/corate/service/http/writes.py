@@ -1,7 +1,9 @@
 """The routes that change what the service holds."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Body, Query, Request
@@ -14,7 +16,7 @@ from corate.service.http.problems import PROBLEMS
 from corate.service.http.schemas import MOST_ROWS
 from corate.service.state import quality
 from corate.service.state.building import NO_PREVIOUS, roll_back
-from corate.service.state.changes import Change
+from corate.service.state.changes import PURCHASE, Change
 from corate.service.state.learning import with_facts
 from corate.service.state.live import Live
 from corate.service.state.merge import NO_HISTORIES
@@ -46,6 +48,20 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
         stored = await write(store.write, changes, ids) if changes else 0
         metrics.events.inc(stored)
         return posts.StoredEvents(stored=stored, ignored=len(rows) - stored, new_items=checks.new_items(view, changes))
+
+    @router.get("/events")
+    async def posted_events(asked: Annotated[posts.EventsQuery, Query()]) -> list[posts.PostedEvent]:
+        """List the events that were posted for a user, the latest first. The source's rows are not among them."""
+        changes = await asyncio.to_thread(store.events_of, asked.user, asked.n, asked.offset)
+        return list(map(_as_posted, changes))
+
+    @router.post("/users")
+    async def change_users(rows: Annotated[list[posts.UserChange], _Batch]) -> posts.StoredUsers:
+        """Set facts about users, all or none, durably. The next request to any worker reflects it."""
+        facts = await _checked(checks.users, await live.model(), rows)
+        if facts:
+            await write(store.write_users, facts)
+        return posts.StoredUsers(stored=len({row.user for row in rows}))
 
     @router.post("/ratings")
     async def rate(rows: Annotated[list[posts.Rating], _Batch]) -> posts.Stored:
@@ -115,6 +131,21 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
         return await asyncio.to_thread(quality.recorded, store, asked.by == "day")
 
     return router
+
+
+def _as_posted(change: Change) -> posts.PostedEvent:
+    return posts.PostedEvent(
+        user=change.user,
+        item=change.item,
+        event=change.event or PURCHASE.name,
+        count=change.value or 0,
+        time=datetime.fromtimestamp(0, UTC) + timedelta(seconds=change.time),
+        basket=change.basket,
+        list=change.list_id,
+        position=change.position,
+        revenue=change.revenue,
+        context=json.loads(change.context) if change.context else None,
+    )
 
 
 def _deleted_item(live: Live, view: View, asked: posts.DeleteQuery) -> str | None:

@@ -17,7 +17,10 @@ PURCHASE = EventKind("purchase", "goal")
 
 
 class Change(NamedTuple):
-    """`add` appends an event. `delete` removes a pair's earlier rows, and `set` puts one value in their place."""
+    """`add` appends an event. `delete` removes a pair's earlier rows, and `set` puts one value in their place.
+
+    The log also has rows with no item: an `erase`, and a user's `facts`, which are in the `context`.
+    """
 
     action: Literal["add", "set", "delete", "erase"]
     user: str

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from corate.service.state.recorded import is_of_recorded_list
 from corate.service.state.timing import Timing
 
 COLUMNS = ("user", "item", "time", "list", "position")
@@ -9,9 +10,9 @@ _PAIR = ["user", "item"]
 
 
 def split_impressions(changes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the changes that are not impressions, and those that are."""
+    """Return the changes that are not impressions, and those that are, less those that repeat a recorded list."""
     is_shown = pl.col("role").eq_missing("shown")
-    return changes.filter(~is_shown), changes.filter(is_shown)
+    return changes.filter(~is_shown), changes.filter(is_shown, ~is_of_recorded_list())
 
 
 def not_exported(posted: pl.DataFrame, source: pl.DataFrame, timing: Timing) -> pl.DataFrame:

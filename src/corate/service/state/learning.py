@@ -1,6 +1,7 @@
 """Hand what has been posted since a fit to the recommender, so that it shapes everyone's lists."""
 
-from typing import NamedTuple
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,29 +10,36 @@ import polars.selectors as cs
 from corate.data.facts import parsed_contexts
 from corate.data.ratings import Ratings
 from corate.reading.checked import CheckedEvents
-from corate.recommender import Recommender
+from corate.recommender import Recommender, pipeline_of
 from corate.service.log import service_log
 from corate.service.state.impressions import COLUMNS as IMPRESSION_COLUMNS
 from corate.service.state.impressions import split_impressions
 from corate.service.state.merge import in_source_terms, spelled_as_source, standing, vocabulary_of
+from corate.service.state.recorded import KeyedUsers, recorded_impressions
 from corate.service.state.store import Facts, Store, StoreState
 from corate.service.state.timing import Timing
+from corate.service.state.user_facts import as_changes
 
 # All count posted rows. Of a longer backlog, the latest are taken.
 FEW = 2000  # are learned afresh before an erasure is acknowledged
 STEP = 20_000  # are taken in one step, which a change to the items or a new model may have to wait for
 MOST = 500_000  # are learned afresh in the background
+LISTS_A_STEP = 500  # of the latest recorded ones, so that on a busy site only a sample is learned
+_ROWS_A_LIST = 10
+_RECORDING_DELAY = 500_000  # microseconds, within which a worker has written a list that it showed
+_POSTS: dict[str, Any] = {"index": pl.UInt32, "amount": pl.Float32, "basket": pl.String}
 
 
 class Learned(NamedTuple):
-    """A recommender that has taken in the store up to three sequences, named as in `StoreState`."""
+    """A recommender that has taken in the store up to some sequences, named as in `StoreState`."""
 
     recommender: Recommender
     logged: int
     items: int
     erased: int
-    size: int  # how many posts it has taken in
-    pairs: pl.Series  # for each of those but impressions, a hash of the user and the item
+    listed: int  # for recorded lists
+    size: int  # how many posts and rows of lists it has taken in
+    pairs: pl.Series  # for each event and rating, a hash of the user and the item
     is_stale: bool = False  # it holds rows that no longer count, or has skipped some
 
 
@@ -49,24 +57,55 @@ class Learner:
     def __init__(self, fitted: Recommender, merged: int, timing: Timing, store: Store) -> None:
         """The model holds the store up to `merged`."""
         self._timing, self._store = timing, store
-        self.start = Learned(fitted, merged, merged, merged, 0, pl.Series(dtype=pl.UInt64))
+        self.start = Learned(fitted, merged, merged, merged, merged, 0, pl.Series(dtype=pl.UInt64))
+        ids, _ = pipeline_of(fitted).stored.named()  # a model file may hold users of later events too
+        self.users = KeyedUsers(ids, store)
+        self.users.prepare()
+        self._described_users = KeyedUsers(fitted.ratings.facts.user_ids(), store)
 
     def afresh(self, state: StoreState, most: int) -> Learned:
         """Return the fitted model with the latest `most` posts that still count."""
-        learned = self.with_items(self.start._replace(erased=max(state.erased, self.start.erased)), state)
-        learned = self.with_posts(learned, state, most)
+        learned = self.with_items(self.with_erasures(self.start, state), state)
+        learned = self.with_posts(self.with_lists(learned, most // _ROWS_A_LIST), state, most)
         return learned._replace(is_stale=learned.is_stale and most < MOST)
 
     def with_items(self, learned: Learned, state: StoreState) -> Learned:
-        if state.items <= learned.items or not (items := self._store.items(learned.items)):
+        """Take in what has been posted about items and about users."""
+        if state.items <= learned.items:
             return learned
-        return learned._replace(recommender=with_facts(learned.recommender, items), items=state.items)
+        recommender = learned.recommender
+        if items := self._store.items(learned.items):
+            recommender = with_facts(recommender, items)
+        users = self._store.user_facts(learned.items) if recommender.ratings.facts.columns else {}
+        if users:
+            recommender = recommender.with_user_changes(as_changes(users, recommender.ratings))
+        return learned._replace(recommender=recommender, items=state.items, size=learned.size + len(users))
+
+    def with_lists(self, learned: Learned, most: int) -> Learned:
+        """Take in the latest `most` of the lists that have been recorded since the last time."""
+        until, recommender = time.time_ns() // 1000 - _RECORDING_DELAY, learned.recommender
+        shown = recorded_impressions(self._store, self.users, learned.listed, until, most)
+        if shown.is_empty():
+            return learned._replace(listed=until)
+        shown = shown.filter(recommender.items.find_all(shown["item"]) >= 0).with_columns(event=pl.lit("impression"))
+        size = learned.size + len(shown)
+        return learned._replace(
+            recommender=self.taught(recommender, pl.DataFrame(schema=_POSTS), shown),
+            listed=until,
+            size=size,
+            is_stale=learned.is_stale or size > 3 * MOST,
+        )
 
     def with_erasures(self, learned: Learned, state: StoreState) -> Learned:
         """An erased user's rows are blank, so there is no telling whether any were taken in."""
         if state.erased <= learned.erased:
             return learned
-        return learned._replace(erased=state.erased, is_stale=learned.is_stale or learned.size > 0)
+        recommender = learned.recommender
+        blanks = {column.name: None for column in recommender.ratings.facts.columns}
+        if blanks and (erased := self._described_users.ids_of(list(self._store.erasures(learned.erased)))):
+            recommender = recommender.with_user_changes([blanks | {"user": user} for user in erased.values()])
+        is_stale = learned.is_stale or learned.size > 0
+        return learned._replace(recommender=recommender, erased=state.erased, is_stale=is_stale)
 
     def with_posts(self, learned: Learned, state: StoreState, most: int) -> Learned:
         if state.logged <= learned.logged:
@@ -88,7 +127,7 @@ class Learner:
             recommender=self.taught(learned.recommender, posts, shown),
             size=size,
             pairs=pl.concat([learned.pairs, _pairs(posts)], rechunk=True),
-            is_stale=learned.is_stale or has_replaced_rows or has_skipped_rows or size > 2 * MOST,
+            is_stale=learned.is_stale or has_replaced_rows or has_skipped_rows or size > 3 * MOST,
         )
 
     def taught(self, recommender: Recommender, posts: pl.DataFrame, shown: pl.DataFrame | None = None) -> Recommender:

@@ -5,25 +5,27 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from corate.service.log import service_log
 from corate.service.state import learning
 from corate.service.state.async_store import AsyncStore
 from corate.service.state.erasures import KnownErasures
-from corate.service.state.learning import Learned, Learner
+from corate.service.state.learning import Learner
 from corate.service.state.model_versions import ModelVersions
 from corate.service.state.overlay import View
 from corate.service.state.store import Store, StoreError, StoreState
 from corate.service.state.swaps import Swaps, due_time
 
-_POLL, _FAULT_PAUSE = 0.1, 10  # seconds
+_POLL, _LISTS_POLL, _FAULT_PAUSE = 0.1, 0.5, 10  # seconds
 _VISITORS_PATIENCE = 2
+_LISTS_AT_LOAD = 2000
 # Learning rests for so many times as long as it took, which leaves most of a worker's time to its requests.
 _REST = 4
 _LONGEST_REST = 0.4  # seconds between steps, so that a post counts within a second
 
 
-async def _repeat(work: Callable[[], Awaitable[None]], longest_rest: float) -> None:
+async def _repeat(work: Callable[[], Awaitable[None]], shortest_rest: float, longest_rest: float = math.inf) -> None:
     while True:
         started = time.monotonic()
         try:
@@ -34,7 +36,7 @@ async def _repeat(work: Callable[[], Awaitable[None]], longest_rest: float) -> N
             service_log.exception("Following the store failed, and will be tried again.")
             await asyncio.sleep(_FAULT_PAUSE)
         rest = min(_REST * (time.monotonic() - started), longest_rest)
-        await asyncio.sleep(max(rest, _POLL))
+        await asyncio.sleep(max(rest, shortest_rest))
 
 
 class Live:
@@ -60,27 +62,34 @@ class Live:
 
     async def watch(self) -> None:
         """Follow the models and the store, even with no requests."""
-        await asyncio.gather(_repeat(self.learn, _LONGEST_REST), _repeat(self.learn_afresh, math.inf))
+        await asyncio.gather(
+            _repeat(self._learn_posts, _POLL, _LONGEST_REST),
+            _repeat(self._learn_lists, _LISTS_POLL),
+            _repeat(self._learn_afresh, _POLL),
+        )
 
-    async def learn(self) -> None:
-        """Take in the latest posts."""
+    async def _learn_posts(self) -> None:
         view = await self.current()
         if view.state.logged > view.learned.logged:
-            await self._take_posts(view.learner)
+            await self._teach(view.learner, View.with_posts)
 
-    async def learn_afresh(self) -> None:
+    async def _learn_lists(self) -> None:
+        if not self._store_is_lost:
+            await self._teach(self._view.learner, View.with_lists)
+
+    async def _learn_afresh(self) -> None:
         """Build stale counts again. The old ones serve meanwhile, and go on learning."""
         view = self._view
         if view.learned.is_stale:
             afresh = await asyncio.to_thread(view.learner.afresh, view.state, learning.MOST)
-            await self._take_posts(view.learner, afresh)
+            await self._teach(view.learner, partial(View.with_posts, afresh=afresh))
 
-    async def _take_posts(self, learner: Learner, afresh: Learned | None = None) -> None:
+    async def _teach(self, learner: Learner, step: Callable[[View], View]) -> None:
         async with self._catching_up:
             view = self._view
             if view.learner is not learner:  # a new model has taken over
                 return
-            taught = await asyncio.to_thread(view.with_posts, afresh)
+            taught = await asyncio.to_thread(step, view)
             if view is self._view:
                 taught.state = view.state  # requests may have advanced it
                 self._view = taught
@@ -102,7 +111,7 @@ class Live:
     def _load_newest(self) -> View:
         generation, recommender = self.versions.load_newest()
         view = View(recommender, generation, self.store, self.async_store.read)
-        view = view.caught_up(self.store.state()).with_posts()
+        view = view.caught_up(self.store.state()).with_lists(_LISTS_AT_LOAD).with_posts()
         if self._warm:
             self._warm(view.having(view.learner.rehearsal(view.learned)))
             self._warm(view)

@@ -21,12 +21,15 @@ from corate.recommender import Recommender
 from corate.service.state import impressions
 from corate.service.state.arrivals import SourceRows, not_arrived
 from corate.service.state.changes import PURCHASE, SPREADSHEET_NUMBER, user_keys
+from corate.service.state.recorded import KeyedUsers, recorded_impressions
 from corate.service.state.retired import Retirements
 from corate.service.state.store import Erasure, Facts, Store
 from corate.service.state.timing import Timing
+from corate.service.state.user_facts import with_posted_facts
 from corate.wording import counted
 
 NO_HISTORIES = "This model was saved without its users' histories, so it cannot be refitted from its file."
+_MOST_LISTS = 100_000  # of the latest recorded ones
 _PAIR = ["user", "item"]
 _CANCELLED = {"user": pl.String, "item": pl.String, "amount": pl.Float32, "time": pl.Int64, "basket": pl.String}
 
@@ -55,7 +58,8 @@ def fit_with_store(
     if not ratings.feedback.has_histories:
         raise CorateError(NO_HISTORIES)
     until = store.state().sequence if until is None else max(after, until)
-    recommender = fit(merge(ratings, store, after, until, retirements or Retirements(store)), model, seed=seed)
+    ratings = merge(ratings, store, after, until, retirements or Retirements(store))
+    recommender = fit(with_posted_facts(ratings, store.user_facts(after)), model, seed=seed)
     recommender.notes |= mark(store, until)
     return recommender
 
@@ -64,13 +68,15 @@ def merge(ratings: Ratings, store: Store, after: int, until: int, retirements: R
     """Apply a store's changes. If `ratings` hold those up to `after`, all their rows are older than the rest."""
     ratings = _with_items(ratings.with_later_merged(), store.items(after))
     changes, erasures = store.changes(after, until), store.erasures(after)
-    if changes.is_empty() and not erasures:
+    recorded = _recorded(ratings, store, changes, after, until)
+    if changes.is_empty() and recorded.is_empty() and not erasures:
         return ratings
     log.info("Applying %s from the store %s.", counted(len(changes) + len(erasures), "change"), store.name)
     timing, vocabulary = Timing.of(ratings), vocabulary_of(ratings)
     changes, shown = impressions.split_impressions(spelled_as_source(changes, ratings))
     posted, replaced = standing(in_source_terms(changes, ratings, vocabulary))
     places = changes.select("sequence", "place")
+    shown = pl.concat([shown.select(impressions.COLUMNS), spelled_as_source(recorded, ratings)])
     del changes
     ratings = _without_erased_facts(ratings, store.identity, erasures)
     source = _source_rows(ratings)
@@ -96,13 +102,22 @@ def merge(ratings: Ratings, store: Store, after: int, until: int, retirements: R
         posted = pl.concat([posted.filter(~is_event), waiting]).sort("index")
     posted = posted.with_columns(time=timing.placed(posted["time"].to_numpy()))
 
-    shown = shown.select(impressions.COLUMNS).cast(id_types)
+    shown = shown.cast(id_types)
     if (source_shown := ratings.to_impressions()) is not None:
         source_shown, _ = _split_hidden(source_shown.cast(id_types), erased, is_later)
         if not after:
             shown = impressions.not_exported(shown, source_shown, timing)
     all_shown = impressions.joined(source_shown, shown, timing)
     return _with_rows(ratings, _together(source, posted, ratings), vocabulary, all_shown)
+
+
+def _recorded(ratings: Ratings, store: Store, changes: pl.DataFrame, after: int, until: int) -> pl.DataFrame:
+    """Return the rows of recorded lists. To have been shown keeps no user or item in the model."""
+    shown = recorded_impressions(store, KeyedUsers(ratings.users.values, store), after, until, _MOST_LISTS)
+    if len(shown):
+        items = pl.concat([ratings.all_items().ids.values.cast(pl.String), changes["item"].unique()])
+        shown = shown.filter("is_known", pl.col("item").is_in(items.implode()))
+    return shown.select(impressions.COLUMNS)
 
 
 def _with_rows(

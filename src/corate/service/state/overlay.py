@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from corate.data.ids import Ids
 from corate.recommender import History, Pipeline, Recommender, pipeline_of
 from corate.service.state import learning
-from corate.service.state.changes import user_keys
+from corate.service.state.changes import user_key
 from corate.service.state.histories import HistoryEditor
 from corate.service.state.history_cache import HistoryCache, Reader
 from corate.service.state.learning import Learned, Learner
 from corate.service.state.merge import merged_until
+from corate.service.state.recorded import stand_in
 from corate.service.state.source import Summary
 from corate.service.state.store import Store, StoreState
 
@@ -39,8 +39,6 @@ class View:
         self.state = StoreState(store.identity, 0, 0, logged=merged, items=merged, erased=merged, intact=True)
         self.learner = Learner(fitted, merged, self.timing, store)
         self.learned = self.learner.start
-        self._user_ids, _ = self._fitted.stored.named()  # a model file may hold users of later events too
-        self._user_keys = user_keys(store.identity, Ids(self._user_ids))
         self._cached: dict[Any, Any] = {}
         self._start_histories()
 
@@ -78,18 +76,21 @@ class View:
         if state.erased > self.learned.erased and 0 < self.learned.size <= learning.FEW:
             view = self.having(learner.afresh(state, learning.STEP), is_afresh=True)
         else:
-            view = self.having(learner.with_erasures(learner.with_items(self.learned, state), state))
+            view = self.having(learner.with_items(learner.with_erasures(self.learned, state), state))
         view.state = state
         if erasures := self._store.erasures(max(self.state.erased, self.merged)):
-            numbers = np.flatnonzero(np.isin(self._user_keys, list(erasures)))
-            view.erased = self.erased.union(map(str, self._user_ids[numbers]))
+            view.erased = self.erased.union(learner.users.ids_of(list(erasures)).values())
         return view
 
     def with_posts(self, afresh: Learned | None = None) -> "View":
         """Return a view that has learned from the posts up to its state, going on from any `afresh`."""
         learner, state = self.learner, self.state
-        learned = learner.with_erasures(learner.with_items(afresh or self.learned, state), state)
+        learned = learner.with_items(learner.with_erasures(afresh or self.learned, state), state)
         return self.having(learner.with_posts(learned, state, learning.STEP), is_afresh=afresh is not None)
+
+    def with_lists(self, most: int = learning.LISTS_A_STEP) -> "View":
+        """Return a view that has learned from the latest recorded lists."""
+        return self.having(self.learner.with_lists(self.learned, most))
 
     def having(self, learned: Learned, is_afresh: bool = False) -> "View":
         """Items that only posts name have other numbers in what was learned afresh."""
@@ -99,7 +100,7 @@ class View:
         has_other_numbers = is_afresh or (len(new.items), new.n_items) != (len(old.items), old.n_items)
         if has_other_numbers:
             view._start_histories()
-        if has_other_numbers or learned.items != self.learned.items:
+        if has_other_numbers or new.items.catalogued is not old.items.catalogued:
             view._cached = {}
         return view
 
@@ -115,5 +116,7 @@ class View:
             return history._replace(impressions=None)
         if ratings.later is None or all(run.impressions is None for run in ratings.later.runs):
             return history
-        number = np.array([self.pipeline.stored.find(history.user)], np.int32)
-        return history._replace(impressions=ratings.later.impressions(ratings.feedback, number))
+        find = self.pipeline.stored.find
+        if (number := find(history.user)) < 0:
+            number = find(stand_in(user_key(self.state.identity, history.user)))
+        return history._replace(impressions=ratings.later.impressions(ratings.feedback, np.array([number], np.int32)))

@@ -58,7 +58,7 @@ _FRAME: dict[str, Any] = {
     "context": pl.Categorical,
 }
 
-Facts = dict[str, str | None]  # an item's posted cells, by column
+Facts = dict[str, str | None]  # an item's or a user's posted cells, by column
 RefitKind = Literal["plain", "forced", "rollback"]
 
 
@@ -72,7 +72,7 @@ class StoreState(NamedTuple):
     sequence: int  # the latest write of any kind
     refit: int  # the latest request for a refit
     logged: int  # the latest rating, event or deletion
-    items: int  # the latest change to an item
+    items: int  # the latest change to an item, or to a user's facts
     erased: int  # the latest deletion of a user
     intact: bool  # whether it still has the write that the caller saw last
 
@@ -139,13 +139,13 @@ class Store:
     def changes(self, after: int, until: int, most: int | None = None) -> pl.DataFrame:
         """Return the sequence, place and fields of each Change but erasures, or of the latest `most`, in order."""
         page = f"""SELECT sequence, place, {", ".join(_CHANGE)} FROM corate_log
-            WHERE (sequence, place) > (?, ?) AND sequence <= ? AND user_id IS NOT NULL
+            WHERE (sequence, place) > (?, ?) AND sequence <= ? AND item_id IS NOT NULL
             ORDER BY sequence, place LIMIT {_PAGE}"""
         parts = [pl.DataFrame(schema=_FRAME)]
         last: Row = (after + 1, -1)
         if most is not None:
             latest_skipped = f"""SELECT sequence, place FROM corate_log
-                WHERE sequence > ? AND sequence <= ? AND user_id IS NOT NULL
+                WHERE sequence > ? AND sequence <= ? AND item_id IS NOT NULL
                 ORDER BY sequence DESC, place DESC LIMIT 1 OFFSET {most}"""
             [last] = self.database.run(latest_skipped, after, until) or [last]
         while rows := self.database.run(page, *last, until):
@@ -163,8 +163,8 @@ class Store:
             rows = self.database.run(
                 f"""SELECT column1, sequence, place, {", ".join(_CHANGE)}
                 FROM (VALUES {", ".join(["(?, ?, ?)"] * len(asked))}) AS asked CROSS JOIN corate_log
-                WHERE user_key = column2 AND sequence > column3 AND (role IS NULL OR role <> 'shown')
-                LIMIT {most + 1}""",
+                WHERE user_key = column2 AND sequence > column3 AND action <> 'facts'
+                AND (role IS NULL OR role <> 'shown') LIMIT {most + 1}""",
                 *chain.from_iterable(asked),
             )
             if len(rows) > most:
@@ -187,6 +187,28 @@ class Store:
         statement = "SELECT item_id, facts FROM corate_items WHERE sequence > ? ORDER BY sequence, item_id"
         return {item: json.loads(facts) for item, facts in self.database.run(statement, after)}
 
+    def user_facts(self, after: int) -> dict[str, Facts]:
+        """Return the cells that have been posted about users after a sequence."""
+        statement = "SELECT sequence, place, user_id, context FROM corate_log WHERE action = 'facts' AND sequence > ?"
+        found: dict[str, Facts] = {}
+        for _, _, user, facts in sorted(self.database.run(statement, after)):
+            found.setdefault(user, {}).update(json.loads(facts))
+        return found
+
+    def events_of(self, user: str, n: int, offset: int) -> list[Change]:
+        """Return a user's posted events that have not been deleted or replaced, the latest first."""
+        rows = self.database.run(
+            f"""SELECT {", ".join(f"posted.{column}" for column in _CHANGE)} FROM corate_log AS posted LEFT JOIN (
+                SELECT item_id, max(sequence) AS sequence FROM corate_log
+                WHERE user_key = ? AND action IN ('set', 'delete') GROUP BY item_id
+            ) AS replaced ON replaced.item_id = posted.item_id
+            WHERE user_key = ? AND action = 'add'
+            AND (role = 'shown' OR posted.sequence >= coalesce(replaced.sequence, 0))
+            ORDER BY time DESC, posted.sequence DESC, place DESC LIMIT {n} OFFSET {offset}""",
+            *[user_key(self.identity, user)] * 2,
+        )
+        return list(map(Change._make, rows))
+
     def extreme_ratings(self, after: int) -> list[tuple[float, str]]:
         """Return the lowest and the highest value that was set, each with its item."""
         statement = "SELECT value, item_id FROM corate_log WHERE action = 'set' AND sequence > ? ORDER BY value"
@@ -198,7 +220,7 @@ class Store:
 
     def earliest_times(self, after: int) -> dict[str, int]:
         """Return the earliest time among the changes of each action."""
-        statement = "SELECT action, min(time) FROM corate_log WHERE sequence > ? AND action IS NOT NULL GROUP BY 1"
+        statement = "SELECT action, min(time) FROM corate_log WHERE sequence > ? AND action <> 'facts' GROUP BY 1"
         return dict(self.database.run(statement, after))
 
     def has_changes(self, after: int, until: int) -> bool:
@@ -270,6 +292,18 @@ class Store:
             rows = [(item, json.dumps(known.get(item, {}) | items[item]), sequence) for item in ids]
             replace = "(item_id) DO UPDATE SET facts = excluded.facts, sequence = excluded.sequence"
             session.insert("corate_items", ("item_id", "facts", "sequence"), rows, replace)
+
+    def write_users(self, users: Mapping[str, Facts]) -> None:
+        """Set some facts of some users, all or none, durably."""
+        identity, now = self.identity, int(time.time())
+        with self.writing("items") as (session, sequence):
+            rows = [
+                (sequence, place, user_key(identity, user), "facts", user, now, json.dumps(facts))
+                for place, (user, facts) in enumerate(users.items())
+            ]
+            session.insert(
+                "corate_log", ("sequence", "place", "user_key", "action", "user_id", "time", "context"), rows
+            )
 
     def refit_kind(self, generation: int) -> RefitKind:
         [(forced, rolled_back)] = self.database.run("SELECT forced, rolled_back FROM corate_state")

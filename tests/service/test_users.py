@@ -1,0 +1,82 @@
+"""Posted facts about users, and reading their events back."""
+
+import time
+
+import polars as pl
+import pytest
+from service.running import get, listed, post, rate
+
+NOW = int(time.time())
+
+
+@pytest.fixture
+def log(tmp_path):
+    """Even users take the items n0 to n5, and odd ones s0 to s5."""
+    rows = [
+        (user, f"{'ns'[user % 2]}{(user // 2 + step) % 6}", 1 + step, NOW - 86_400 * step - 600 * user)
+        for user in range(80)
+        for step in range(1, 4)
+    ]
+    pl.DataFrame(rows, ["user", "item", "quantity", "time"], orient="row").write_csv(tmp_path / "log.csv")
+    return tmp_path / "log.csv"
+
+
+def side(client, user):
+    return {item[0] for item in listed(client, user, n=4)}
+
+
+def test_posted_facts_count_at_once_and_until_erasure(connect_to, log, tmp_path, address):
+    pl.DataFrame({"user": range(100), "store": ["north", "south"] * 50}).write_csv(users := tmp_path / "users.csv")
+    one, other = (connect_to(log, address, "ease", users=users) for _ in range(2))
+    anyones = listed(one, "nobody")
+    assert post(one, "users", {"user": "ann", "Store": "south"}, {"user": 99, "store": "north"}) == {"stored": 2}
+    post(one, "users", {"user": "ann", "age": 30}, {"user": 98, "store": None})
+    for _ in range(2):
+        assert (side(other, "ann"), side(other, 99), listed(other, 98)) == ({"s"}, {"n"}, anyones)
+        other.refit()
+    post(one, "users", {"user": "bob", "store": "south"})
+    for user in ("ann", "bob", 97):
+        assert side(other, user) == {"s"}
+        one.delete("/api/ratings", params={"user": user})
+        assert listed(other, user) == anyones
+    other.refit()
+    assert not {"ann", "bob", "97"} & set(other.versions.load_newest()[1].ratings.facts.user_ids())
+
+
+def test_a_refit_learns_a_column_that_was_only_posted(connect_to, log):
+    client = connect_to(log, model="ease")
+    post(client, "users", *({"user": user, "store": ["north", "south"][user % 2]} for user in range(100)))
+    client.refit()
+    assert (side(client, 98), side(client, 99)) == ({"n"}, {"s"})
+
+
+def test_a_refit_reads_a_changed_users_file(connect_to, log, tmp_path):
+    stores = ["north", "south"] * 50
+    pl.DataFrame({"user": range(100), "store": stores}).write_csv(users := tmp_path / "users.csv")
+    client = connect_to(log, model="ease", users=users)
+    pl.DataFrame({"user": range(100), "store": [*stores[:-1], "north"]}).write_csv(users)
+    client.refit()
+    assert side(client, 99) == {"n"}
+
+
+@pytest.mark.parametrize("bad", [{"user": "guest"}, {"user": None}, {"tags": ["a"]}, {"": 1}, {"bio": "x" * 1001}])
+def test_a_bad_user_rejects_its_batch(connect_to, log, bad):
+    client, good = connect_to(log), {"user": "ann", "store": "north"}
+    answer = client.post("/api/users", json=[good, good | bad])
+    assert answer.status_code == 422 and answer.json()["error"].startswith("Row 2")
+    assert client.store.user_facts(0) == {}
+
+
+def test_events_are_read_back_as_they_were_posted(connect_to, log, address):
+    client = connect_to(log, address)
+    full = {"user": "ann", "item": "n1", "event": "Add to cart", "count": 2, "time": "2024-05-01T10:00:00Z"}
+    full |= {"basket": "b1", "list": "home-1", "position": 2, "revenue": 3.5, "context": {"device": "phone"}}
+    post(client, "events", *({"user": "ann", "item": item} for item in ("n2", "n3", "n4")), full)
+    post(client, "events", {"user": "bob", "item": "n1"})
+    client.delete("/api/ratings?user=ann&item=n3")
+    rate(client, "ann", {"n5": 1})
+    rows = get(client, "events", user="ann")
+    assert [row["item"] for row in rows] == ["n4", "n2", "n1"] and rows[2] == full and rows[0]["event"] == "purchase"
+    assert get(client, "events", user="ann", n=1, offset=1) == rows[1:2]
+    client.delete("/api/ratings?user=ann")
+    assert get(client, "events", user="ann") == []
