@@ -1,10 +1,10 @@
-"""Posted facts about users, and reading their events back."""
+"""Posted facts about users, logins, and reading events back."""
 
 import time
 
 import polars as pl
 import pytest
-from service.running import get, listed, post, rate
+from service.running import eventually, get, history, listed, post, rate
 
 NOW = int(time.time())
 
@@ -29,7 +29,10 @@ def test_posted_facts_count_at_once_and_until_erasure(connect_to, log, tmp_path,
     pl.DataFrame({"user": range(100), "store": ["north", "south"] * 50}).write_csv(users := tmp_path / "users.csv")
     one, other = (connect_to(log, address, "ease", users=users) for _ in range(2))
     anyones = listed(one, "nobody")
-    assert post(one, "users", {"user": "ann", "Store": "south"}, {"user": 99, "store": "north"}) == {"stored": 2}
+    assert post(one, "users", {"user": "ann", "Store": "south"}, {"user": 99, "store": "north"}) == {
+        "stored": 2,
+        "folded": 0,
+    }
     post(one, "users", {"user": "ann", "age": 30}, {"user": 98, "store": None})
     for _ in range(2):
         assert (side(other, "ann"), side(other, 99), listed(other, 98)) == ({"s"}, {"n"}, anyones)
@@ -80,3 +83,50 @@ def test_events_are_read_back_as_they_were_posted(connect_to, log, address):
     assert get(client, "events", user="ann", n=1, offset=1) == rows[1:2]
     client.delete("/api/ratings?user=ann")
     assert get(client, "events", user="ann") == []
+
+
+def test_a_visit_is_folded_once_with_its_rows_in_the_source_the_model_and_the_store(connect_to, log, address):
+    one, other = connect_to(log, address), connect_to(log, address)
+    post(one, "events", {"user": 1, "item": "n5", "id": "e1"}, {"user": "ann", "item": "n5"})
+    one.refit()
+    post(one, "events", {"user": 1, "item": "n4"}, {"user": "ann", "item": "s1"})
+    assert history(other, "ann") == {"n5": 1, "s1": 1}
+    logins = [{"user": "ann", "same_as": 1}] * 2 + [{"user": "bob", "same_as": 1}, {"user": 1, "same_as": "ann"}]
+    assert post(one, "users", *logins)["folded"] == 1
+    assert post(one, "events", {"user": 1, "item": "n5", "id": "e1"}, {"user": 1, "item": "n3"})["stored"] == 1
+    expected = {"s1": 3, "s2": 3, "s3": 4, "n5": 2, "n4": 1, "n3": 1}
+    for _ in range(2):
+        assert [history(other, user) for user in ("ann", 1, "bob")] == [expected, {}, {}]
+        assert listed(other, "ann") and other.refit()["state"] == "idle"
+    post(one, "users", {"user": "anna", "same_as": "ann"})
+    post(one, "events", {"user": 1, "item": "n2"})
+    for _ in range(2):
+        assert [history(other, user) for user in ("anna", "ann")] == [expected | {"n2": 1}, {}]
+        other.refit()
+    one.delete("/api/ratings?user=anna")
+    other.refit()
+    assert [history(other, user) for user in ("anna", "ann", 1)] == [{}, {}, {}]
+    assert one.store.database.run("SELECT * FROM corate_log WHERE user_id IS NOT NULL") == []
+
+
+def test_a_visits_click_earns_its_list_the_accounts_purchase_and_is_erased_with_it(connect_to, log, address):
+    def totals():
+        return [(row["clicks"], row["purchases"], row["revenue"]) for row in get(client, "results")]
+
+    client = connect_to(log, address)
+    item = listed(client, "visit-secret", placement="home")[0]
+    post(client, "events", {"user": "visit-secret", "item": item, "event": "click"})
+    eventually(lambda: totals() == [(1, 0, 0)])
+    post(client, "users", {"user": "ann", "same_as": "visit-secret"})
+    post(client, "events", {"user": "ann", "item": item, "revenue": 5})
+    eventually(lambda: totals() == [(1, 1, 5)])
+    client.delete("/api/ratings?user=ann")
+    assert client.store.database.run("SELECT * FROM corate_lists") == []
+    assert "visit-secret" not in str(client.store.database.run("SELECT * FROM corate_log"))
+
+
+def test_an_erased_visit_is_forgotten_by_its_account(connect_to, log):
+    client = connect_to(log)
+    post(client, "users", {"user": "ann", "same_as": "visit-secret"})
+    client.delete("/api/ratings?user=visit-secret")
+    assert "visit-secret" not in str(client.store.database.run("SELECT * FROM corate_log"))

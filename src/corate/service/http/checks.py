@@ -180,6 +180,7 @@ def users(view: View, rows: Sequence[UserChange]) -> dict[str, Facts]:
 
     def checked(row: UserChange) -> tuple[str, Facts]:
         _require_one_person(view, row.user)
+        _require_one_person(view, row.same_as or row.user)
         return row.user, {name: _as_text(value) or None for name, value in (row.model_extra or {}).items()}
 
     merged: dict[str, Facts] = {}

@@ -85,6 +85,7 @@ class UserChange(BaseModel):
     __pydantic_extra__: dict[str, _Fact] = Field(init=False)
 
     user: Id
+    same_as: _Optional = Field(default=None, description="A visit or another user, to be folded into this one.")
 
     @model_validator(mode="before")
     @classmethod
@@ -147,6 +148,7 @@ class StoredItems(BaseModel):
 
 class StoredUsers(BaseModel):
     stored: int
+    folded: int = Field(description="Visits among them that had not been folded before.")
 
 
 class Deleted(BaseModel):

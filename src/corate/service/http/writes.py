@@ -17,6 +17,7 @@ from corate.service.http.schemas import MOST_ROWS
 from corate.service.state import quality
 from corate.service.state.building import NO_PREVIOUS, roll_back
 from corate.service.state.changes import PURCHASE, Change
+from corate.service.state.folds import fold
 from corate.service.state.learning import with_facts
 from corate.service.state.live import Live
 from corate.service.state.merge import NO_HISTORIES
@@ -57,11 +58,13 @@ def routes(live: Live, metrics: Telemetry) -> APIRouter:
 
     @router.post("/users")
     async def change_users(rows: Annotated[list[posts.UserChange], _Batch]) -> posts.StoredUsers:
-        """Set facts about users, all or none, durably. The next request to any worker reflects it."""
+        """Set facts about users, and fold visits into them, durably. The next request to any worker reflects it."""
         facts = await _checked(checks.users, await live.model(), rows)
         if facts:
             await write(store.write_users, facts)
-        return posts.StoredUsers(stored=len({row.user for row in rows}))
+        logins = [(row.same_as, row.user) for row in rows if row.same_as is not None]
+        folded = await write(fold, store, logins) if logins else 0
+        return posts.StoredUsers(stored=len({row.user for row in rows}), folded=folded)
 
     @router.post("/ratings")
     async def rate(rows: Annotated[list[posts.Rating], _Batch]) -> posts.Stored:

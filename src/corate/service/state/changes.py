@@ -19,10 +19,10 @@ PURCHASE = EventKind("purchase", "goal")
 class Change(NamedTuple):
     """`add` appends an event. `delete` removes a pair's earlier rows, and `set` puts one value in their place.
 
-    The log also has rows with no item: an `erase`, and a user's `facts`, which are in the `context`.
+    The log also has rows with no item: an `erase`, a user's `facts` in the `context`, and the two of `folds`.
     """
 
-    action: Literal["add", "set", "delete", "erase"]
+    action: Literal["add", "set", "delete", "erase", "fold", "left"]
     user: str
     item: str
     time: int

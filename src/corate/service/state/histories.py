@@ -69,6 +69,10 @@ class HistoryEditor:
             edited.append(history._replace(items=rows.indices[span], values=rows.values[span], events=own_events))
         return edited
 
+    def joined(self, account: History, visit: History) -> History:
+        """Return one history of both. It is ready for `edited`, which puts it in order and merges it."""
+        return account._replace(events=self._events_of(account).followed_by(self._events_of(visit)))
+
     def _events_of(self, history: History) -> Events:
         """Return a history's events, always with kinds, so that those of different users can be stacked."""
         events = history.events
@@ -88,7 +92,9 @@ class HistoryEditor:
         replaced_items: set[int] = set()
         latest_first: list[_Posted] = []
         for place, (sequence, change) in reversed(list(enumerate(changes))):
-            if change.action == "erase":
+            if change.action == "fold":
+                continue
+            if change.action in ("erase", "left"):
                 return old.keep(np.zeros(old.size, bool)), latest_first[::-1]
             assert change.role != "shown"
             item = self._number_of(change.item)

@@ -13,12 +13,17 @@ _MOST_EVENTS = 3_000_000  # that one worker keeps
 _COST_OF_A_HISTORY = 50  # in events
 
 Reader = Callable[..., Awaitable[Any]]
+InModel = Callable[[str], History]
 
 
 class _Entry(NamedTuple):
     history: History
     applied: int  # the sequence of its last change
     checked: int  # it had no later one up to this
+
+
+def _visits(changes: list[Numbered]) -> list[str]:
+    return [change.basket for _, change in changes if change.action == "fold" and change.basket]
 
 
 class HistoryCache:
@@ -31,7 +36,7 @@ class HistoryCache:
         self._entries: dict[str, _Entry] = {}
         self._size = 0
 
-    async def histories(self, users: list[str], in_model: Callable[[str], History], logged: int) -> list[History]:
+    async def histories(self, users: list[str], in_model: InModel, logged: int) -> list[History]:
         """Return each user's history with the changes up to the sequence `logged`, at least."""
         if logged <= self._merged:
             return [in_model(user) for user in users]
@@ -40,17 +45,30 @@ class HistoryCache:
         }
         stale = {user: entry for user, entry in entries.items() if entry.checked < logged}
         if stale:
-            fresh = await self._refreshed(stale, logged)
+            fresh = await self._refreshed(stale, in_model, logged)
             self._keep(fresh)
             entries |= fresh
         return [entries[user].history for user in users]
 
-    async def _refreshed(self, stale: dict[str, _Entry], logged: int) -> dict[str, _Entry]:
+    async def _refreshed(self, stale: dict[str, _Entry], in_model: InModel, logged: int) -> dict[str, _Entry]:
         applied = {user: entry.applied for user, entry in stale.items()}
         changes = await self._read(self._store.changes_of, applied, _FEW_CHANGES)
-        if changes is not None:
+        if changes is not None and not any(map(_visits, changes.values())):
             return self._edited(stale, changes, logged)
-        return await asyncio.to_thread(lambda: self._edited(stale, self._store.changes_of(applied) or {}, logged))
+        return await asyncio.to_thread(self._refreshed_slowly, stale, in_model, logged)
+
+    def _refreshed_slowly(self, stale: dict[str, _Entry], in_model: InModel, logged: int) -> dict[str, _Entry]:
+        """A folded visit brings rows that are older than those applied, so its account starts again from the model."""
+        changes = self._store.changes_of({user: entry.applied for user, entry in stale.items()}) or {}
+        accounts = {user: self._merged for user, own_changes in changes.items() if _visits(own_changes)}
+        for account, own_changes in (self._store.changes_of(accounts) or {}).items():
+            history, visits = in_model(account), _visits(own_changes)
+            left_behind = self._store.changes_of(dict.fromkeys(visits, self._merged)) or {}
+            for visit in visits:
+                if not any(change.action == "erase" for _, change in left_behind.get(visit, ())):
+                    history = self._editor.joined(history, in_model(visit))
+            stale[account], changes[account] = _Entry(history, self._merged, self._merged), own_changes
+        return self._edited(stale, changes, logged)
 
     def _edited(self, stale: dict[str, _Entry], changes: dict[str, list[Numbered]], logged: int) -> dict[str, _Entry]:
         fresh = {user: entry._replace(checked=logged) for user, entry in stale.items()}

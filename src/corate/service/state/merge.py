@@ -69,7 +69,8 @@ def merge(ratings: Ratings, store: Store, after: int, until: int, retirements: R
     ratings = _with_items(ratings.with_later_merged(), store.items(after))
     changes, erasures = store.changes(after, until), store.erasures(after)
     recorded = _recorded(ratings, store, changes, after, until)
-    if changes.is_empty() and recorded.is_empty() and not erasures:
+    folds = _folds(ratings, store, after)
+    if changes.is_empty() and recorded.is_empty() and folds.is_empty() and not erasures:
         return ratings
     log.info("Applying %s from the store %s.", counted(len(changes) + len(erasures), "change"), store.name)
     timing, vocabulary = Timing.of(ratings), vocabulary_of(ratings)
@@ -80,7 +81,10 @@ def merge(ratings: Ratings, store: Store, after: int, until: int, retirements: R
     del changes
     ratings = _without_erased_facts(ratings, store.identity, erasures)
     source = _source_rows(ratings)
-    id_types: Any = {name: _common_type(pl.concat([posted[name], shown[name]]), source[name].dtype) for name in _PAIR}
+    posted_ids = {"user": [posted["user"], shown["user"], folds["account"]], "item": [posted["item"], shown["item"]]}
+    id_types: Any = {name: _common_type(pl.concat(ids), source[name].dtype) for name, ids in posted_ids.items()}
+    folds = folds.cast(id_types["user"])
+    as_account = pl.col("user").replace(folds["visit"], folds["account"])
     source, posted = source.cast(id_types), posted.cast(id_types)
 
     # A write hides the source's rows, unless their dates show that they came after it.
@@ -89,6 +93,7 @@ def merge(ratings: Ratings, store: Store, after: int, until: int, retirements: R
         is_later = timing.is_after(pl.col("time"), pl.col("until"))
     erased = _with_id_types(_erased_users(ratings.users, store.identity, erasures), id_types)
     source, erased_rows = _split_hidden(source, erased, is_later)
+    source = source.with_columns(as_account)
     source, replaced_rows = _split_hidden(source, _with_id_types(replaced, id_types), is_later)
 
     if ratings.feedback.scale.kind != "ratings" and not after:
@@ -105,10 +110,22 @@ def merge(ratings: Ratings, store: Store, after: int, until: int, retirements: R
     shown = shown.cast(id_types)
     if (source_shown := ratings.to_impressions()) is not None:
         source_shown, _ = _split_hidden(source_shown.cast(id_types), erased, is_later)
+        source_shown = source_shown.with_columns(as_account)
         if not after:
             shown = impressions.not_exported(shown, source_shown, timing)
     all_shown = impressions.joined(source_shown, shown, timing)
     return _with_rows(ratings, _together(source, posted, ratings), vocabulary, all_shown)
+
+
+def _folds(ratings: Ratings, store: Store, after: int) -> pl.DataFrame:
+    """Return each folded `visit` that the source has as a user, and its `account`, as the source spells them."""
+    users = ratings.users
+    folds = [
+        (users.spelling(visit), users.spelling(account))
+        for visit, account in store.folds(after).items()
+        if users.find(visit) >= 0
+    ]
+    return pl.DataFrame(folds, {"visit": pl.String, "account": pl.String}, orient="row")
 
 
 def _recorded(ratings: Ratings, store: Store, changes: pl.DataFrame, after: int, until: int) -> pl.DataFrame:

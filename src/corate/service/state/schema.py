@@ -88,8 +88,8 @@ def _to_schema_3(session: Session) -> None:
     session.run("UPDATE corate_state SET checkpointed = 0")
     for column in ("forced", "rolled_back", "pruned"):  # each is the sequence of the latest such write
         session.run(f"ALTER TABLE corate_state ADD COLUMN {column} BIGINT NOT NULL DEFAULT 0")
-    for action in ("facts", "fold"):
-        session.run(f"CREATE INDEX corate_log_{action} ON corate_log (sequence) WHERE action = '{action}'")
+    for action, column in (("facts", "sequence"), ("fold", "sequence"), ("left", "user_key")):
+        session.run(f"CREATE INDEX corate_log_{action} ON corate_log ({column}) WHERE action = '{action}'")
     for statement in (_QUALITY, *_RETIRED, *results.STATEMENTS):
         session.run(statement)
     if not session.is_sqlite:

@@ -220,7 +220,8 @@ class Store:
 
     def earliest_times(self, after: int) -> dict[str, int]:
         """Return the earliest time among the changes of each action."""
-        statement = "SELECT action, min(time) FROM corate_log WHERE sequence > ? AND action <> 'facts' GROUP BY 1"
+        statement = """SELECT action, min(time) FROM corate_log
+            WHERE sequence > ? AND action IN ('add', 'set', 'delete', 'erase') GROUP BY 1"""
         return dict(self.database.run(statement, after))
 
     def has_changes(self, after: int, until: int) -> bool:
@@ -247,17 +248,35 @@ class Store:
             session.insert("corate_writes", ["sequence"], rows)
             yield session, rows[0][0]
 
+    def accounts_of(self, session: Session, users: Sequence[str]) -> dict[str, str]:
+        """Return the account of each of these users who has been folded into one."""
+        if not users or not session.run("SELECT 1 FROM corate_log WHERE action = 'left' LIMIT 1"):
+            return {}
+        key_of = {user: user_key(self.identity, user) for user in set(users)}
+        statement = "SELECT user_key, basket FROM corate_log WHERE action = 'left' AND user_key IN"
+        found: dict[str, str] = dict(session.run(f"{statement} ({placeholders(len(key_of))})", *key_of.values()))
+        further = self.accounts_of(session, list(found.values()))
+        return {user: further.get(found[key], found[key]) for user, key in key_of.items() if key in found}
+
+    def folds(self, after: int) -> dict[str, str]:
+        """Return the account of each visit that was folded after a sequence."""
+        return dict(
+            self.database.run("SELECT basket, user_id FROM corate_log WHERE action = 'fold' AND sequence > ?", after)
+        )
+
     def write(self, changes: Sequence[Change], ids: Sequence[str | None] = ()) -> int:
         """Append changes, all or none, durably. Return how many there were, less those whose id has been seen."""
         identity = self.identity
         keys: list[bytes | None] = [None if given is None else event_key(identity, given) for given in ids]
-        rows: list[Row] = [
-            (place, user_key(identity, change.user), keys[place] if keys else None, *change)
-            for place, change in enumerate(changes)
-        ]
         with self.writing("logged") as (session, sequence):
+            if accounts := self.accounts_of(session, [change.user for change in changes]):
+                changes = [change._replace(user=accounts.get(change.user, change.user)) for change in changes]
+            rows = [
+                (sequence, place, user_key(identity, change.user), keys[place] if keys else None, *change)
+                for place, change in enumerate(changes)
+            ]
             columns = ("sequence", "place", "user_key", "event_key", *_CHANGE)
-            return session.insert("corate_log", columns, [(sequence, *row) for row in rows])
+            return session.insert("corate_log", columns, rows)
 
     def erase(self, user: str, until: int) -> None:
         """Blank a user's rows, and hide those in the source up to a time. A late retry of an event stays ignored."""
@@ -266,7 +285,7 @@ class Store:
     def erase_keys(self, until_by_key: Mapping[int, int]) -> None:
         with self.writing("logged", "erased") as (session, sequence):
             rows = []
-            for place, (key, until) in enumerate(until_by_key.items()):
+            for place, (key, until) in enumerate(self._with_visits(session, until_by_key).items()):
                 # These were posted under another id, such as a visit's, and the source gave them to this user.
                 moved = "SELECT sequence, place FROM corate_retired WHERE buyer_key = ?"
                 session.run(f"UPDATE corate_log SET {BLANKS} WHERE (sequence, place) IN ({moved})", key)
@@ -275,6 +294,20 @@ class Store:
                 erase_user(session, key)
                 rows.append((sequence, place, key, "erase", until))
             session.insert("corate_log", ("sequence", "place", "user_key", "action", "time"), rows)
+
+    def _with_visits(self, session: Session, until_by_key: Mapping[int, int]) -> dict[int, int]:
+        """Add the visits that were folded into these users. Where a visit alone is erased, its account forgets it."""
+        found = dict(until_by_key)
+        links = "SELECT action, user_id, basket FROM corate_log WHERE user_key = ? AND action IN ('fold', 'left')"
+        for key, until in until_by_key.items():
+            for action, user, other in session.run(links, key):
+                if action == "fold":
+                    found.setdefault(user_key(self.identity, other), until)
+                else:
+                    account = user_key(self.identity, self.accounts_of(session, [other]).get(other, other))
+                    own_fold = "user_key = ? AND action = 'fold' AND basket = ?"
+                    session.run(f"UPDATE corate_log SET {BLANKS} WHERE {own_fold}", account, user)
+        return found
 
     def write_items(self, items: Mapping[str, Facts], merged: int = 0) -> None:
         """Set some cells of some items, all or none, durably. `merged` is the sequence up to which the model has them.
@@ -297,9 +330,11 @@ class Store:
         """Set some facts of some users, all or none, durably."""
         identity, now = self.identity, int(time.time())
         with self.writing("items") as (session, sequence):
+            accounts = self.accounts_of(session, list(users))
+            owners = [accounts.get(user, user) for user in users]
             rows = [
                 (sequence, place, user_key(identity, user), "facts", user, now, json.dumps(facts))
-                for place, (user, facts) in enumerate(users.items())
+                for place, (user, facts) in enumerate(zip(owners, users.values(), strict=True))
             ]
             session.insert(
                 "corate_log", ("sequence", "place", "user_key", "action", "user_id", "time", "context"), rows

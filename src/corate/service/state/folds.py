@@ -1,0 +1,50 @@
+"""Fold a visit into an account, when a guest logs in.
+
+The visit's rows move to the account and keep their place in the order of writing, so none is credited twice. Two rows
+of the log record it: a `fold` of the account and a `left` of the visit, each with the other's id as its `basket`.
+"""
+
+import time
+from collections.abc import Sequence
+
+from corate.service.state.changes import user_key
+from corate.service.state.database import Session
+from corate.service.state.store import BLANKS, Store
+
+_COLUMNS = ("sequence", "place", "user_key", "action", "user_id", "time", "basket")
+_MOVING = "user_key = ? AND action <> 'erase'"
+
+
+def fold(store: Store, visits_and_accounts: Sequence[tuple[str, str]]) -> int:
+    """Fold all or none, durably. Return how many there were, less the visits that had been folded before."""
+    folded, now = 0, int(time.time())
+    with store.writing("logged") as (session, sequence):
+        for visit, given in visits_and_accounts:
+            accounts = store.accounts_of(session, [visit, given])
+            account = accounts.get(given, given)
+            visit_key, account_key = user_key(store.identity, visit), user_key(store.identity, account)
+            if visit in accounts or visit_key == account_key:
+                continue
+            _move_rows(session, visit_key, account_key, account)
+            for table in ("corate_lists", "corate_credits"):
+                session.run(f"UPDATE {table} SET user_key = ? WHERE user_key = ?", account_key, visit_key)
+            rows = [
+                (sequence, 2 * folded, account_key, "fold", account, now, visit),
+                (sequence, 2 * folded + 1, visit_key, "left", visit, now, account),
+            ]
+            session.insert("corate_log", _COLUMNS, rows)
+            folded += 1
+    return folded
+
+
+def _move_rows(session: Session, visit_key: int, account_key: int, account: str) -> None:
+    """SQLite may move a row that grows and leave a copy behind, so there each is blanked and written again."""
+    if not session.is_sqlite:
+        session.run(f"UPDATE corate_log SET user_key = ?, user_id = ? WHERE {_MOVING}", account_key, account, visit_key)
+        return
+    names = [name for _, name, *_ in session.run("PRAGMA table_info(corate_log)") if not name.startswith("user_")]
+    rows = session.run(
+        f"SELECT ?, ?, {', '.join(names)} FROM corate_log WHERE {_MOVING}", account_key, account, visit_key
+    )
+    session.run(f"UPDATE corate_log SET {BLANKS}, event_key = NULL, place = -rowid WHERE {_MOVING}", visit_key)
+    session.insert("corate_log", ["user_key", "user_id", *names], rows)
