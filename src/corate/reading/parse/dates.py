@@ -104,6 +104,8 @@ class Parsed(NamedTuple):
 
 def parse_dates(texts: pl.Series, order: str) -> Parsed:
     """Most columns have one format, so that of the first text is tried before the others are looked at."""
+    if texts.head(_MOST_SHAPES).str.contains(_COMMA_FRACTION).any():
+        texts = texts.str.replace(_COMMA_FRACTION, "$1.$2")
     seconds = np.full(len(texts), np.nan)
     rows = np.arange(len(texts))
     tried: list[str] = []
@@ -116,12 +118,6 @@ def parse_dates(texts: pl.Series, order: str) -> Parsed:
             failed = np.isnan(parsed)
             rows, texts = rows[failed], texts.filter(failed)
     return Parsed(seconds, tried)
-
-
-def tidied(texts: pl.Expr) -> pl.Expr:
-    """Give times plain spaces, and a point before the fraction of a second."""
-    spaced = texts.str.strip_chars().str.replace_all("[\u00a0\u202f]", " ")
-    return spaced.str.replace(_COMMA_FRACTION, "$1.$2")
 
 
 def unpacked(texts: pl.Series, digits: int) -> pl.Series:

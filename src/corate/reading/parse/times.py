@@ -110,7 +110,7 @@ class TimeColumn:
         """The lines of an order share their time, so each run of equal cells is read once."""
         starts = np.append(0, 1 + np.flatnonzero(column[1:].ne_missing(column[:-1]).to_numpy()))
         lengths = np.diff(starts, append=len(column))
-        texts = on_all_cores(column[starts], dates.tidied(pl.first()))
+        texts = on_all_cores(column[starts], pl.first().str.strip_chars().str.replace_all("[\u00a0\u202f]", " "))
         if self.date_digits:
             texts = dates.unpacked(texts, self.date_digits)
         numbers = texts.cast(pl.Float64, strict=False)
