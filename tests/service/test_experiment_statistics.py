@@ -101,6 +101,12 @@ def test_the_users_needed_are_about_those_that_bring_a_verdict():
         assert judged(experiment("a", "b"), grown).verdict == verdict
 
 
+def test_a_gap_that_is_known_to_be_tiny_needs_no_more_users():
+    many = Moments(*(1000 * part for part in moments_of(CONTROL, CONTROL)))
+    assert "too small to wait for" in judged(experiment("a", "b"), many).summary
+    assert "too early" in judged(experiment("a", "b"), moments_of(0 * CONTROL, 0 * CONTROL)).summary
+
+
 def test_users_are_shared_out_as_asked():
     uneven = Experiment("test", "home", "clicks", {"a": {}, "b": {}, "c": {"share": 0.1}}, started=0)
     arms = [uneven.arm_of(key) for key in range(10_000)]

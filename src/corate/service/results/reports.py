@@ -106,7 +106,9 @@ def _gap(arm: ArmReport, metric: Metric, control: ArmReport, is_loss: bool = Fal
 def _undecided(arms: list[ArmReport], comparison: Comparison, needed: int | None) -> str:
     if needed is None:
         summary = "It ended with no clear winner."
-    elif comparison.has_enough.any():
+    elif needed == 0:
+        summary = "There is no clear winner, and any gain is too small to wait for."
+    elif comparison.has_enough[comparison.difference.argmax()]:
         summary = f"There is no clear winner yet. A gap of the present size needs about {counted(needed, 'more user')}."
     else:
         summary = f"It is too early to say. It needs at least {counted(needed, 'more user')}."

@@ -134,11 +134,14 @@ def winner(comparison: Comparison) -> np.ndarray:
 
 
 def users_needed(moments: Moments, shares: Doubles) -> int:
-    """Estimate how many more users one experiment needs, if the leading arm's difference stays as it is, or 1%."""
+    """Estimate how many more users one experiment needs, if the leading arm's difference stays as it is, or 1%.
+
+    It is 0 once a difference of 1% would have shown.
+    """
     total = moments.users.sum()
     comparison = compare(moments)
     leader = int(comparison.difference.argmax())
-    needed = max(total, FEWEST_USERS / shares.min())
+    needed = max(total + FEWEST_ACTIVE, FEWEST_USERS / shares.min())
     if active := _with_control(moments.active)[leader]:
         needed = max(needed, total * FEWEST_ACTIVE / active)
     if comparison.has_enough[leader]:
@@ -148,7 +151,7 @@ def users_needed(moments: Moments, shares: Doubles) -> int:
         z = critical_value(growths * _with_control(moments.users)[leader], _alpha(moments))
         margins = z * np.sqrt(_with_control(means.variance)[leader] / growths)
         needed = total * growths[margins <= sought].min(initial=growths[-1])
-    return max(int(np.ceil(needed - total)), 1)
+    return int(np.ceil(needed - total))
 
 
 def is_uneven(users: Doubles, shares: Doubles) -> Mask:
