@@ -145,3 +145,9 @@ def test_the_command_line(tmp_path, monkeypatch):
     CliRunner().invoke(app, "fit log.csv --users users.csv --model ease -o m.corate")
     CliRunner().invoke(app, "recommend m.corate --context store=south -o out.csv")
     assert from_shelf(pl.read_csv("out.csv"), "south") == 10
+
+
+def test_an_item_that_a_newcomer_ignores_gives_way(rec):
+    best = rec.recommend(900)["item"][0]
+    ignored = [{"item": best, "event": "impression"}] * 20
+    assert rec.recommend(900, history=ignored)["item"][0] != best

@@ -62,7 +62,8 @@ def ranked_list(
     newcomers = Newcomers.among(profiles, models, query.mode)
     if newcomers is not None:
         for some in newcomers.batches():
-            picked = selector.pick(newcomers, profiles.take(some), scope.take(some))
+            theirs = profiles.take(some)
+            picked = selector.pick(newcomers, theirs, scope.take(some), models.fitted.fatigue(theirs))
             grid.items[some], grid.scores[some] = picked.top
             grid.sources[some] = _with_slots(np.full(picked.top.items.shape, POPULAR, np.uint8), picked)
 
