@@ -129,7 +129,7 @@ def test_a_stream_that_is_left_takes_few_more_jobs():
 
 
 def test_a_reservoir_keeps_the_same_batches_in_any_order():
-    batches = [Lists(np.arange(lists + 1), *np.zeros((3, lists))) for lists in range(1, 31)]
+    batches = [Lists(np.arange(lists + 1), *np.zeros((4, lists))) for lists in range(1, 31)]
 
     def kept(order):
         reservoir = Reservoir(100)

@@ -197,7 +197,8 @@ def test_the_network_learns_a_product_of_features():
         features = rng.standard_normal((64, 10, 4), np.float32)
         best = (features[:, :, 2] * features[:, :, 3]).argmax(axis=1)
         gains = (np.arange(10) == best[:, None]).astype(np.float32).ravel()
-        return network.Lists(starts_of(np.full(64, 10)), features.reshape(-1, 4), gains, np.zeros(640, np.float32))
+        offsets, is_whole = np.zeros(640, np.float32), np.ones(64, bool)
+        return network.Lists(starts_of(np.full(64, 10)), features.reshape(-1, 4), gains, offsets, is_whole)
 
     is_sum, is_loose = np.arange(4) == 0, np.arange(4) == 1
     learned, fresh = network.train([batch() for _ in range(60)], is_sum, is_loose, np.eye(len(is_sum))[1], 0), batch()

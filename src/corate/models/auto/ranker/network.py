@@ -13,10 +13,11 @@ from corate.models.state import State, require
 
 _HIDDEN = 31  # with the linear unit, two vectors
 _MOST_STEPS, _LEAST_STEPS, _PASSES, _RATE = 700, 60, 12, 0.005
+_STEPPED_ROWS = 2_000_000  # short lists are quicker, and get more steps
 # The precision of the prior on each weight. A few weights may move freely, so that little data can set them.
 _PRECISION, _LOOSE_PRECISION = 25.0, 1.0
 _FEW_LISTS = 2000  # fewer are mostly of the same users and items, and say less than their number suggests
-# Pulls each list's scores towards a sum of 1, so that they can be compared between users.
+# Pulls each whole list's scores towards a sum of 1, so that they can be compared between users.
 _NORMALISING = 0.1
 _LOG_RANGE = (-40, 20)
 _SAMPLED_ROWS = 30_000
@@ -30,6 +31,7 @@ class Lists(NamedTuple):
     features: Floats
     gains: Floats  # what finding each candidate adds to its list's nDCG
     offsets: Floats  # the log of how many unwanted candidates each stands for
+    is_whole: Mask  # for each list, whether it stands for all items, and not only for those that were shown
 
     @property
     def height(self) -> int:
@@ -44,7 +46,8 @@ class Lists(NamedTuple):
     def slice(self, start: int, stop: int) -> "Lists":
         first, last = self.indptr[start], self.indptr[stop]
         features = self.features[first:last].copy()  # so that lists that are dropped free their memory
-        return Lists(self.indptr[start : stop + 1] - first, features, self.gains[first:last], self.offsets[first:last])
+        indptr = self.indptr[start : stop + 1] - first
+        return Lists(indptr, features, self.gains[first:last], self.offsets[first:last], self.is_whole[start:stop])
 
 
 class Preparation(NamedTuple):
@@ -119,7 +122,7 @@ def _by_logs(batch: Lists, logs: Floats) -> Floats:
     scores = np.exp(logs - peaks.repeat(lengths))
     totals = np.add.reduceat(scores, starts)
     log_totals = np.clip(peaks + np.log(totals), -3, 3)
-    pulls = np.add.reduceat(batch.gains, starts) * (1 + _NORMALISING * log_totals)
+    pulls = np.add.reduceat(batch.gains, starts) * (1 + _NORMALISING * log_totals * batch.is_whole)
     return scores * (pulls / totals).repeat(lengths) - batch.gains
 
 
@@ -152,7 +155,8 @@ def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, usual_weights: Flo
     precisions = np.full(inner.shape, _PRECISION * caution, np.float32)
     precisions[is_loose, -1] = _LOOSE_PRECISION * caution
 
-    steps = int(np.clip(_PASSES * len(batches), _LEAST_STEPS, _MOST_STEPS))
+    batch_rows = np.mean([len(batch.gains) for batch in batches])
+    steps = int(np.clip(_PASSES * len(batches), _LEAST_STEPS, max(_MOST_STEPS, _STEPPED_ROWS / batch_rows)))
     per_gain = len(batches) / sum(batch.gains.sum() for batch in batches)
     adam = Adam([inner, biases, outer[:-1]], _RATE, steps)
     passes = [random.permutation(len(batches)) for _ in range(steps // len(batches) + 1)]

@@ -23,7 +23,7 @@ _MOST_LISTS = 12_000
 _BLOCK_HISTORIES, _BATCH_LISTS = 256, 64
 _PIECE_LISTS = 16  # a batch has pieces from several moments
 _ALWAYS_KEPT = 14  # a later candidate that is not wanted is kept with the chance 14 / its rank
-_UNSHOWN_WEIGHT, _UNSHOWN_KEPT = 0.002, 0.25
+_UNSHOWN_WEIGHT, _UNSHOWN_KEPT = 0.002, 0.1
 _IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(2, 12)))
 
 
@@ -106,7 +106,8 @@ def _lists(
         features = np.concatenate(snapshot.features(batch, candidates), axis=1)
         trial = Trial.of(snapshot.new_item_matches(batch), hidden, wanted, float(gains.sum()))
     offsets = np.log(weights[kept] / chances[kept]).astype(np.float32)
-    return Lists(starts_of(candidates.items.lengths[has_wanted]), features, gains[kept], offsets), trial
+    lengths = candidates.items.lengths[has_wanted]
+    return Lists(starts_of(lengths), features, gains[kept], offsets, np.full(len(lengths), shown is None)), trial
 
 
 def _pieces(lists: Lists) -> list[Lists]:

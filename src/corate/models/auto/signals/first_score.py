@@ -18,8 +18,10 @@ class FirstScore(Signal):
         return cls()
 
     def features(self, encoding: Encoding) -> list[Feature]:
+        # Where there are impressions, much of the first score is owed to what was shown.
+        usual_weight = 0.3 if encoding.impression_norms else 1
         return [
-            Feature("log", is_loose=True, usual_weight=1),
+            Feature("log", is_loose=True, usual_weight=usual_weight),
             Feature("linear", is_sum=True),
             Feature("linked", is_sum=True),
             Feature("own", is_sum=True, is_loose=True),
