@@ -7,6 +7,7 @@ of the log record it: a `fold` of the account and a `left` of the visit, each wi
 import time
 from collections.abc import Sequence
 
+from corate.service.results.tables import fold_user
 from corate.service.state.changes import user_key
 from corate.service.state.database import Session
 from corate.service.state.store import BLANKS, Store
@@ -26,8 +27,7 @@ def fold(store: Store, visits_and_accounts: Sequence[tuple[str, str]]) -> int:
             if visit in accounts or visit_key == account_key:
                 continue
             _move_rows(session, visit_key, account_key, account)
-            for table in ("corate_lists", "corate_credits"):
-                session.run(f"UPDATE {table} SET user_key = ? WHERE user_key = ?", account_key, visit_key)
+            fold_user(session, visit_key, account_key)
             rows = [
                 (sequence, 2 * folded, account_key, "fold", account, now, visit),
                 (sequence, 2 * folded + 1, visit_key, "left", visit, now, account),

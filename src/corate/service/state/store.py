@@ -254,7 +254,7 @@ class Store:
             return {}
         key_of = {user: user_key(self.identity, user) for user in set(users)}
         statement = "SELECT user_key, basket FROM corate_log WHERE action = 'left' AND user_key IN"
-        found: dict[str, str] = dict(session.run(f"{statement} ({placeholders(len(key_of))})", *key_of.values()))
+        found: dict[int, str] = dict(session.run(f"{statement} ({placeholders(len(key_of))})", *key_of.values()))
         further = self.accounts_of(session, list(found.values()))
         return {user: further.get(found[key], found[key]) for user, key in key_of.items() if key in found}
 
@@ -304,9 +304,11 @@ class Store:
                 if action == "fold":
                     found.setdefault(user_key(self.identity, other), until)
                 else:
-                    account = user_key(self.identity, self.accounts_of(session, [other]).get(other, other))
+                    account: str = self.accounts_of(session, [other]).get(other) or other
                     own_fold = "user_key = ? AND action = 'fold' AND basket = ?"
-                    session.run(f"UPDATE corate_log SET {BLANKS} WHERE {own_fold}", account, user)
+                    session.run(
+                        f"UPDATE corate_log SET {BLANKS} WHERE {own_fold}", user_key(self.identity, account), user
+                    )
         return found
 
     def write_items(self, items: Mapping[str, Facts], merged: int = 0) -> None:
