@@ -3,7 +3,6 @@
 import argparse
 import json
 import sqlite3
-import statistics
 import tempfile
 import time
 from contextlib import closing
@@ -18,8 +17,7 @@ from corate.service.state.store import Store
 _DAYS, _PLACEMENTS, _USERS = 25, 20, 1_000_000
 _LOADS = {
     "no placement": "",
-    "recorded, `explore=0`": "&placement=PLACE&explore=0",
-    "recorded, while new items are tried": "&placement=PLACE",
+    "recorded": "&placement=home",
 }
 
 
@@ -45,7 +43,7 @@ def main() -> None:
     parser.add_argument("--data", default="demo-shop", help="a synthetic or demo set's name, a ratings file or a model")
     parser.add_argument("--lists", type=int, default=10_000_000, help="that a new store starts with")
     parser.add_argument("--store", help="an existing store, in place of a new one")
-    parser.add_argument("--seconds", type=int, default=3, help="of each load, in each of three rounds")
+    parser.add_argument("--seconds", type=int, default=10, help="of each load")
     parser.set_defaults(workers=1, connections=32)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="corate-results-") as folder:
@@ -53,15 +51,11 @@ def main() -> None:
             fill(Path(folder) / "store.db", options.lists)
         bench = Bench(options.data, Path(folder), options)
         with bench.serving() as url:
-            rates: dict[str, list[float]] = {name: [] for name in _LOADS}
-            for _ in range(3):
-                for name, query in _LOADS.items():
-                    anew = query.replace("PLACE", str(now()))  # at a placement whose trials have not ended
-                    rates[name].append(bench.crowd(f"{url}/api/recommend?user=USER{anew}").per_second)
-                    time.sleep(1)  # what a load leaves to do must not slow the next
-            for name, found in rates.items():
-                rounds = ", ".join(f"{rate:,.0f}" for rate in found)
-                print(f"Lists a second, {name}: {statistics.median(found):,.0f} (of {rounds})")
+            bench.crowd(f"{url}/api/recommend?user=USER", 1)
+            # In this order, since recorded lists become impressions, which make every later list cost more.
+            for name, query in _LOADS.items():
+                rate = bench.crowd(f"{url}/api/recommend?user=USER{query}").per_second
+                print(f"Lists a second, {name}: {rate:,.0f}")
             started = time.perf_counter()
             lists = sum(row["lists"] for row in ask(f"{url}/api/results?by=day"))
             print(f"Results by day, on {lists:,} lists: {time.perf_counter() - started:.2f} s")

@@ -107,16 +107,20 @@ class View:
     async def histories(self, users: list[str]) -> list[History]:
         """Return what some users have done, as of now."""
         histories = await self._histories.histories(users, self._fitted.people.history, self.state.logged)
-        return [self._with_impressions(history) for history in histories]
+        histories = self._with_impressions(histories)
+        return [each._replace(impressions=None) if each.user in self.erased else each for each in histories]
 
-    def _with_impressions(self, history: History) -> History:
+    def _with_impressions(self, histories: list[History]) -> list[History]:
         """They are many, so they come from what the model has taken in, and not from the store."""
         ratings = self.recommender.ratings
-        if history.user in self.erased:
-            return history._replace(impressions=None)
         if ratings.later is None or all(run.impressions is None for run in ratings.later.runs):
-            return history
+            return histories
+        numbers = np.array([self._number_of(history.user) for history in histories], np.int32)
+        if (shown := ratings.later.impressions(ratings.feedback, numbers)) is None:
+            return histories
+        return [history._replace(impressions=shown.slice(row, row + 1)) for row, history in enumerate(histories)]
+
+    def _number_of(self, user: str) -> int:
         find = self.pipeline.stored.find
-        if (number := find(history.user)) < 0:
-            number = find(stand_in(user_key(self.state.identity, history.user)))
-        return history._replace(impressions=ratings.later.impressions(ratings.feedback, np.array([number], np.int32)))
+        number = find(user)
+        return number if number >= 0 else find(stand_in(user_key(self.state.identity, user)))
