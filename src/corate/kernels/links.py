@@ -13,7 +13,7 @@ from corate.kernels.rows import Rows
 from corate.kernels.select import BestLists, clear, consider, finish
 
 CHANNELS = 8
-_REACH = 128  # events; a wholesale order must not take time by its square
+REACH = 128  # events; a wholesale order must not take time by its square
 # The last two channels go by time. The others go by steps and by the kind of the other event.
 CLOSE, LATELY = 6, 7
 _BY_CLOSENESS, _BY_RECENCY = np.eye(CHANNELS, dtype=np.float32)[[CLOSE, LATELY]]
@@ -106,7 +106,7 @@ def count_links(
 
 
 @helper
-def _keep_best(
+def keep_best(
     item: int, count: Any, chosen: Ints, values: Floats, best: BestLists, sums: Floats, touched: Ints
 ) -> None:
     """Write out the other items with the largest positive sums, and clear the sums."""
@@ -141,7 +141,7 @@ def best_products(
                 touched[count] = other
                 count += sums[other] == 0
                 sums[other] += left.values[one] * right.values[two] + np.float32(1e-20)
-        _keep_best(item, count, chosen[item - start], values[item - start], best, sums, touched)
+        keep_best(item, count, chosen[item - start], values[item - start], best, sums, touched)
 
 
 @kernel
@@ -150,8 +150,7 @@ def associate(
     items: Ints,
     steps: Ints,
     occurrences: Occurrences,
-    nearest: int,
-    furthest: int,
+    reach: int,
     shares: Floats,
     start: int,
     chosen: IntMatrix,
@@ -161,19 +160,19 @@ def associate(
     touched: Ints,
     counted_for: Ints,
 ) -> None:
-    """Count the users who have another item from `nearest` to `furthest` steps ahead, and keep the best by G."""
+    """Count the users who have another item within `reach` steps of one, and keep the best by G."""
     for item in range(start, start + len(chosen)):
         count, total = np.int64(0), 0
         for at in range(occurrences.indptr[item], occurrences.indptr[item + 1]):
             user, own = occurrences.users[at], occurrences.positions[at]
-            first, last = own, min(own + _REACH, indptr[user + 1])
-            while nearest == 0 and first > max(own - _REACH, indptr[user]) and steps[first - 1] == steps[own]:
+            first, last = own, min(own + REACH, indptr[user + 1])
+            while first > max(own - REACH, indptr[user]) and steps[own] - steps[first - 1] <= reach:
                 first -= 1
             for event in range(first, last):
-                other, ahead = items[event], steps[event] - steps[own]
-                if ahead > furthest:
+                other = items[event]
+                if steps[event] - steps[own] > reach:
                     break
-                if ahead >= nearest and other != item and (sums[other] == 0 or counted_for[other] != user):
+                if other != item and (sums[other] == 0 or counted_for[other] != user):
                     touched[count] = other
                     count += sums[other] == 0
                     sums[other] += 1
@@ -182,4 +181,4 @@ def associate(
             other = touched[at]
             seen, expected = sums[other] - 1, total * shares[other]
             sums[other] = seen * np.log(seen / expected) - (seen - expected) if seen > expected else 0
-        _keep_best(item, count, chosen[item - start], values[item - start], best, sums, touched)
+        keep_best(item, count, chosen[item - start], values[item - start], best, sums, touched)

@@ -131,30 +131,3 @@ def strongest_terms(
         if pair + 1 == len(rows) or rows[pair] != rows[pair + 1]:
             for at in history:
                 entry_of[histories.indices[at]] = 0
-
-
-@kernel
-def choose_terms(
-    entries: LongMatrix, sizes: FloatMatrix, likeness: FloatMatrix, titles: IntMatrix, share: float, chosen: LongMatrix
-) -> None:
-    """Choose up to two of each pair's `strongest_terms`: the most alike, and of equally alike ones the larger.
-
-    The second needs another title, and a `share` of the largest term. With no liked entry, the neutral one is chosen.
-    """
-    liked = likeness.shape[1]
-    for pair in range(len(entries)):
-        if entries[pair, 0] < 0:
-            chosen[pair, 0] = entries[pair, liked]
-            continue
-        first, second = 0, -1
-        for place in range(1, liked):
-            if likeness[pair, place] > max(likeness[pair, first], 0):
-                first = place
-        for place in range(liked):
-            is_worthy = entries[pair, place] >= 0 and sizes[pair, place] >= share * sizes[pair, 0]
-            is_better = second < 0 or likeness[pair, place] > max(likeness[pair, second], 0)
-            if is_worthy and is_better and titles[pair, place] != titles[pair, first]:
-                second = place
-        chosen[pair, 0] = entries[pair, first]
-        if second >= 0:
-            chosen[pair, 1] = entries[pair, second]

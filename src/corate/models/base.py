@@ -18,7 +18,6 @@ from corate.data.later import LaterEvents
 from corate.errors import CorateError, unknown
 from corate.kernels import pool
 from corate.kernels.rows import Rows
-from corate.kernels.topn import sparse_terms
 from corate.models.settings import checked_settings
 from corate.models.shards import Local, Shards
 from corate.models.state import Lazy, State
@@ -78,6 +77,7 @@ class Terms(NamedTuple):
     offset: Doubles
     contributions: Rows  # pairs × the items or users that contribute
     axis: Axis = "item"
+    offset_is_popularity: bool = False  # and not the level of a rating, or nothing
 
     def totals(self) -> Doubles:
         return self.offset + self.contributions.sums()[0]
@@ -88,12 +88,6 @@ class Closest(NamedTuple):
 
     rows: Rows  # the items × all items
     kept: int  # how many of its best a row stands for; a shorter row lacks nothing
-
-
-def entries_at(table: Rows, rows: Ints, columns: Ints) -> Floats:
-    """Return table[row, column] for each pair."""
-    picks = Rows.of(np.arange(len(rows) + 1), rows, np.ones(len(rows)), table.height)
-    return sparse_terms(picks, table, np.arange(len(rows), dtype=np.int32), columns).values
 
 
 def checked_seed(seed: int) -> int:
@@ -290,16 +284,6 @@ class Fitted(ABC, Generic[Settings, Learned]):
     def closest_items(self, items: Ints, n: int) -> Closest | None:
         """Return at least the best `n` of each item's `similar_items`, if there is a quicker way to those."""
         return None
-
-    def likeness(self, items: Ints, others: Ints) -> Floats:
-        """Return how alike each pair of items is. It only chooses among reasons, so it may be rough if it is quick."""
-        if (vectors := self.embedding()) is not None:
-            lengths = np.linalg.norm(vectors[items], axis=1) * np.linalg.norm(vectors[others], axis=1)
-            return np.einsum("ij,ij->i", vectors[items], vectors[others]) / np.maximum(lengths, 1e-12)
-        found, order = np.zeros(len(items), np.float32), np.argsort(items, kind="stable")
-        for pairs in np.split(order, np.flatnonzero(np.diff(items[order])) + 1):
-            found[pairs] = self.similar_items(int(items[pairs[0]]))[others[pairs]]
-        return found
 
     def embedding(self) -> Floats | None:
         """Return a row for each of the first items, whose cosines say how alike they are, if the model has any."""

@@ -19,7 +19,7 @@ from corate.kernels.products import multiply
 from corate.kernels.rows import Rows, starts_of
 from corate.kernels.topn import sparse_terms, top_n
 from corate.limits import ensure_memory
-from corate.models.base import Fitted, Model, Scores, Terms, entries_at, setting
+from corate.models.base import Fitted, Model, Scores, Terms, setting
 from corate.models.cooccurrence import (
     SHORT_PROFILE,
     PopularityOrder,
@@ -225,9 +225,6 @@ class FittedEASE(Fitted[EASE, EASEState]):
         return Terms(
             np.zeros(len(rows)), terms._replace(indices=terms.indices // self.state.inputs, width=self.data.n_items)
         )
-
-    def likeness(self, items: Ints, others: Ints) -> Floats:
-        return entries_at(self.state.weights, (others + 1) * self.state.inputs - 1, items)
 
     def similar_items(self, item: int) -> Floats:
         """What liking the item adds to each other item's score."""

@@ -1,24 +1,20 @@
-"""Why the ranker gives a score: what the score would lose without each item of the history."""
+"""Why the ranker gives a score: what it would lose without the items of the history that are tied to its item."""
 
 import numpy as np
 
-from corate.arrays import Doubles, Floats, Ints, Longs
-from corate.data.feedback import Profiles, entry_keys, pair_keys
+from corate.arrays import Doubles, Floats, Ints, Longs, Mask
+from corate.data.feedback import Profiles, among, entry_keys, pair_keys
 from corate.kernels import pool
-from corate.kernels.candidates import LINEAR, LINKED, OWN
 from corate.kernels.features import ALIKE, HOPS, LOW_RANK, SCORERS
 from corate.kernels.links import CHANNELS
 from corate.kernels.rows import Rows, starts_of
 from corate.models.auto.batch import Batch
 from corate.models.auto.scoring import Scorer
 from corate.models.auto.signals.links import Links
+from corate.models.auto.ties import Ties
 from corate.models.base import Terms
-from corate.models.content.matches import Matches
 
-# Each item that is left out means scoring the history again, so a history's pairs share a number of them.
-_TRIED_A_HISTORY, _TRIED_A_PAIR = 40, 3
 _BLOCK_PAIRS, _BLOCK_ENTRIES = 256, 1 << 14
-_OWN_TIE = 3.0
 
 
 def _link_strengths(links: Links, batch: Batch, items: Rows) -> tuple[Longs, Floats]:
@@ -37,67 +33,65 @@ def _link_strengths(links: Links, batch: Batch, items: Rows) -> tuple[Longs, Flo
     return pair_keys(pairs, sources), sums @ np.tile(mix, histories.weights.shape[1])
 
 
-def _closest_ties(scorer: Scorer, batch: Batch, items: Rows, matches: Matches | None) -> Rows:
-    """Return, for each pair, the items of its history that are most closely tied to it, itself first of all."""
-    rows = items.row_numbers()
-    own = batch.profiles.rows.take(rows)
-    pairs, keys = own.row_numbers(), entry_keys(own)
-    linear = batch.linear.terms(batch.profiles, rows, items.indices).contributions
-    kinds_of_tie = [
-        (entry_keys(linear), linear.values),
-        _link_strengths(scorer.snapshot.signals.find(Links), batch, items),
-    ]
-    if matches is not None:
-        kinds_of_tie.append((keys, matches.inward.values + matches.outward.values))
-    ties = _OWN_TIE * (own.indices == items.indices[pairs])
-    for tie_keys, strengths in kinds_of_tie:
-        tied = np.bincount(keys.searchsorted(tie_keys), strengths, own.size)
-        ties += tied / (np.bincount(pairs, np.abs(tied), items.size) + 1e-12)[pairs]
-    ranks = np.empty(own.size, np.int64)
-    ranks[np.lexsort((-ties, pairs))] = own.places()
-    tries = np.maximum(_TRIED_A_HISTORY // items.lengths[rows], _TRIED_A_PAIR)
-    return own.keep(ranks < tries[pairs])
+def _pulls(scorer: Scorer, ties: Ties, profiles: Profiles, items: Rows) -> Rows:
+    """Return pairs × the items of their histories: how hard each pulls towards the pair's item, or 0 if it is not tied.
 
-
-def _scores_without(scorer: Scorer, profiles: Profiles, items: Rows, tried: Rows) -> Floats:
-    """Score the pair of each tried item on its history without that item."""
-    pairs = tried.row_numbers()
-    keys = pair_keys(items.row_numbers()[pairs], tried.indices)
-    order = np.argsort(keys, kind="stable")
-    distinct, firsts = np.unique(keys[order], return_index=True)
-    copies, left_out = profiles.take(distinct >> 32), distinct & 0xFFFFFFFF
-    assert copies.events is not None
-    rows = copies.rows.keep(copies.rows.indices != left_out.repeat(copies.rows.lengths))
-    events = copies.events.keep(copies.events.items != left_out.repeat(copies.events.lengths))
-    asked = Rows.of(np.append(firsts, len(keys)), items.indices[pairs[order]], np.ones(len(keys)), items.width)
-    scores = np.empty(len(keys), np.float32)
-    scores[order] = scorer.scores_of(copies._replace(rows=rows, events=events, stored=False), asked)
-    return scores
-
-
-def _terms(scorer: Scorer, profiles: Profiles, items: Rows) -> Terms:
-    snapshot, mix = scorer.snapshot, scorer.ranker.mix
-    scores = scorer.scores_of(profiles, items)
-    matches = snapshot.matcher.terms(profiles.rows, items.row_numbers(), items.indices) if snapshot.matcher else None
+    The linear ranker, the links and the attributes have an equal say.
+    """
+    snapshot, rows = scorer.snapshot, items.row_numbers()
+    histories = profiles.rows.take(rows)
+    pairs, keys = histories.row_numbers(), entry_keys(histories)
+    is_tied = ties.between(items.indices, histories)
     with snapshot.batch(profiles, scorer.now) as batch:
-        candidates = snapshot.candidates.given(batch, mix, items)
-        tried = _closest_ties(scorer, batch, items, matches)
-    if not tried.size:
-        return Terms(scores.astype(np.float64), tried)
-    pairs = tried.row_numbers()
-    losses = scores[pairs] - _scores_without(scorer, profiles, items, tried)
+        linear = batch.linear.terms(profiles, rows, items.indices).contributions
+        sources = [(entry_keys(linear), linear.values), _link_strengths(snapshot.signals.find(Links), batch, items)]
+    if snapshot.matcher is not None:
+        matches = snapshot.matcher.terms(profiles.rows, rows, items.indices)
+        matched = matches.inward.values + matches.outward.values
+        sources.append((keys, matched))
+        is_new = snapshot.is_new[items.indices[pairs]] | snapshot.is_new[histories.indices]
+        is_tied |= is_new & (matched != 0)
 
-    # Without its only item there is no history, so that item takes its share of the first score.
-    personal = candidates.parts[:, [LINEAR, LINKED, OWN]] @ mix[[LINEAR, LINKED, OWN]] / candidates.items.values
-    if matches is not None:
-        personal[snapshot.is_new[items.indices] | (matches.outward.sums()[0] > 0)] = 1
-    is_lone = candidates.of_histories(profiles.rows.lengths == 1)
-    losses = np.where(is_lone[pairs], (scores * personal)[pairs], losses)
+    pulls = np.zeros(histories.size)
+    for source_keys, strengths in sources:
+        sums = np.bincount(keys.searchsorted(source_keys), strengths, histories.size)
+        pulls += sums / (np.bincount(pairs, np.abs(sums), items.size) + 1e-12)[pairs]
+    return histories.with_values(pulls * is_tied)
 
-    # Losses overlap, and together they may not exceed the score.
-    overlaps = np.bincount(pairs, np.maximum(losses, 0), items.size) / np.maximum(scores, 1e-30)
-    contributions = tried.with_values(losses / np.maximum(overlaps, 1)[pairs])
-    return Terms(scores - contributions.sums()[0], contributions)
+
+def _scores_without(scorer: Scorer, profiles: Profiles, items: Rows, left_out: Rows, pairs: Longs) -> Floats:
+    """Score some pairs, each on its history without the items in its row of `left_out`."""
+    copies, gone = profiles.take(items.row_numbers()[pairs]), entry_keys(left_out.take(pairs))
+    assert copies.events is not None
+    rows = copies.rows.keep(~among(entry_keys(copies.rows), gone))
+    events = copies.events.keep(~among(pair_keys(copies.events.users(), copies.events.items), gone))
+    asked = Rows.of(np.arange(len(pairs) + 1), items.indices[pairs], np.ones(len(pairs)), items.width)
+    return scorer.scores_of(copies._replace(rows=rows, events=events, stored=False), asked)
+
+
+def _terms(scorer: Scorer, ties: Ties, profiles: Profiles, items: Rows) -> Terms:
+    """Take three groups out of the history in turn: the item itself, those that pull away, and those that pull to it.
+
+    A group's items share the change in the score by their pulls. What is left of the score is the offset.
+    """
+    pulls = _pulls(scorer, ties, profiles, items)
+    pairs = pulls.row_numbers()
+    is_itself = pulls.indices == items.indices[pairs]
+    sizes = np.where(is_itself, 1, np.abs(pulls.values))
+    groups: list[Mask] = [is_itself, (pulls.values < 0) & ~is_itself, (pulls.values > 0) & ~is_itself]
+
+    scores = scorer.scores_of(profiles, items).astype(np.float64)
+    contributions, is_gone = np.zeros(pulls.size), np.zeros(pulls.size, bool)
+    for group in groups:
+        totals = np.bincount(pairs[group], sizes[group], items.size)
+        if not len(changed := np.flatnonzero(totals)):
+            continue
+        is_gone |= group
+        losses = np.zeros(items.size)
+        losses[changed] = scores[changed] - _scores_without(scorer, profiles, items, pulls.keep(is_gone), changed)
+        contributions[group] = losses[pairs[group]] * sizes[group] / totals[pairs[group]]
+        scores -= losses
+    return Terms(scores, pulls.with_values(contributions).keep(is_gone))
 
 
 def _by_profile(profiles: Profiles, rows: Ints, items: Ints, width: int) -> tuple[Profiles, Rows, np.ndarray]:
@@ -113,11 +107,11 @@ def pair_scores(scorer: Scorer, profiles: Profiles, rows: Ints, items: Ints) -> 
     return scorer.scores_of(asked, distinct)[places].astype(np.float64)
 
 
-def terms(scorer: Scorer, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
+def terms(scorer: Scorer, ties: Ties, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
     asked, distinct, places = _by_profile(profiles, rows, items, scorer.snapshot.n_items)
 
     def work(start: int, stop: int) -> Terms:
-        return _terms(scorer, asked.slice(start, stop), distinct.slice(start, stop))
+        return _terms(scorer, ties, asked.slice(start, stop), distinct.slice(start, stop))
 
     found = pool.run(work, pool.balanced(distinct.indptr / _BLOCK_PAIRS + asked.rows.indptr / _BLOCK_ENTRIES, 1))
     offsets = np.concatenate([each.offset for each in found])

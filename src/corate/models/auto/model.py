@@ -26,6 +26,7 @@ from corate.models.auto.similar import CLOSEST, Similarity
 from corate.models.auto.snapshot import Snapshot
 from corate.models.auto.stages import Stages
 from corate.models.auto.state import AutoState
+from corate.models.auto.ties import Ties
 from corate.models.base import Closest, Estimates, Fitted, Model, Scores, Selection, Terms, setting
 from corate.models.content.matches import Matcher
 from corate.models.content.ratings import estimates
@@ -64,6 +65,7 @@ class _Lasting:
 
     def __init__(self, state: AutoState, data: Feedback) -> None:
         self._rating, self._linear, self._likeness, self._scale = state.rating, state.linear, state.likeness, data.scale
+        self._signals, self._relations = state.signals, (state.together, state.after, state.nearby)
         self._matcher: Matcher | None = None
         self.spare_scratch: list[Scratch] = []
 
@@ -74,6 +76,13 @@ class _Lasting:
     @cached_property
     def similarity(self) -> Similarity:
         return Similarity(self.linear, self._likeness)
+
+    @cached_property
+    def ties(self) -> Ties:
+        signals = self._signals.get()
+        assert signals is not None
+        relations = [table for relation in self._relations if (table := relation.get()) is not None]
+        return Ties(relations, signals)
 
     def matcher(self, content: ContentState) -> Matcher:
         matcher = self._matcher
@@ -243,8 +252,10 @@ class FittedAuto(Fitted[Auto, AutoState]):
     def terms(self, profiles: Profiles, rows: Ints, items: Ints) -> Terms:
         scorer, profiles = self._scorer(profiles)
         if scorer is not None and len(rows):
-            return explain.terms(scorer, profiles, rows, items)
-        return (self._with_attributes or self._lasting.linear).terms(profiles, rows, items)
+            terms = explain.terms(scorer, self._lasting.ties, profiles, rows, items)
+        else:
+            terms = (self._with_attributes or self._lasting.linear).terms(profiles, rows, items)
+        return terms._replace(offset_is_popularity=True)
 
     def pair_scores(self, profiles: Profiles, rows: Ints, items: Ints) -> Doubles:
         scorer, profiles = self._scorer(profiles)
@@ -319,9 +330,6 @@ class FittedAuto(Fitted[Auto, AutoState]):
         if self.n_items <= _WIDE_CATALOGUE or n > CLOSEST:
             return None
         return Closest(self._lasting.similarity.closest(items, self.content)._replace(width=self.n_items), CLOSEST)
-
-    def likeness(self, items: Ints, others: Ints) -> Floats:
-        return self._lasting.similarity.between(items, others, self.content)
 
     def has_no_events(self, items: Ints) -> Mask:
         is_new = super().has_no_events(items)

@@ -124,15 +124,6 @@ class Similarity:
         cosines[both] = np.einsum("ij,ij->i", firsts, seconds).clip(0)
         return cosines
 
-    def between(self, items: Ints, others: Ints, content: ContentState | None) -> Floats:
-        """Return a quick likeness for each pair: their low-rank cosine, if any, raised by shared attributes."""
-        alike = self._cosines(items, others)
-        if content is not None:
-            pairs = Rows.of(np.arange(len(others) + 1), others, alike, content.n_items)
-            shared = _looks_of(items, pairs, content).clip(0)
-            alike += content.reliability * shared * (alike + self.likeness.least_floor)
-        return alike
-
     def _combined(self, items: Ints, chosen: Rows, looks: Floats, content: ContentState | None) -> Rows:
         behaviour = chosen.with_values(self._by_behaviour(items, chosen))
         if content is None:

@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corate.arrays import Doubles
+from corate.arrays import Doubles, Ints
 from corate.data.clock import bounded_size, latest_of_each, most_for_one_user, start_of_latest
 from corate.data.events import FEW_REPEATS, Events
 from corate.data.feedback import Feedback
+from corate.data.splits import goals_of
 from corate.kernels.blas import serial_blas
 from corate.kernels.rows import Rows, first_columns, spread
 from corate.models.auto.candidates import first_score_mix
 from corate.models.auto.encoding import Encoding
+from corate.models.auto.graph.associations import in_histories
+from corate.models.auto.graph.families import find_families
+from corate.models.auto.graph.partners import Relation
 from corate.models.auto.graph.relations import related
 from corate.models.auto.graph.tables import with_usual_best
 from corate.models.auto.linear.evidence import Evidence, gather
@@ -28,7 +32,6 @@ from corate.models.auto.ranker.shown import ShownReplay
 from corate.models.auto.ranker.training import train_ranker
 from corate.models.auto.signal_set import SignalSet
 from corate.models.auto.signals.base import Feature, Known
-from corate.models.auto.signals.links import Links
 from corate.models.auto.similar import Likeness
 from corate.models.auto.state import AutoState
 from corate.models.base import Fitted
@@ -81,6 +84,7 @@ class Stages:
         self._list_ends = Lazy(self._measure_list_ends)
         self._priors = Lazy(self._find_priors)
         self._alike = Lazy(self._link_alike)
+        self._families = Lazy(self._find_families)
         self._n_events = Lazy(partial(self._shards.total, _count_events))
         self._questions = Lazy(self._choose_questions)
         self._training_sample = Lazy(partial(self._sample_with_impressions, _TRAINING_EVENTS))
@@ -110,8 +114,9 @@ class Stages:
             next=Lazy(partial(self._train, "next")),
             cart=Lazy(partial(self._train, "cart")),
             past=Lazy(partial(self._train, "past")),
-            together=Lazy(self._find_together),
-            after=Lazy(self._find_after),
+            together=Lazy(partial(self._find_related, "together")),
+            after=Lazy(partial(self._find_related, "after")),
+            nearby=Lazy(self._find_nearby),
         )
 
     # The linear ranker.
@@ -230,6 +235,7 @@ class Stages:
             scale=self._scale,
             meter=meter,
             alike=self._alike.get(),
+            families=self._families.get(),
             has_attributes=self._described.get() is not None,
             trend=self._model.trend,
             seed=self._seed,
@@ -250,19 +256,27 @@ class Stages:
             return self.signals_on(events, meter)
         return self.signals_on(events, meter, Showings.of(events, impressions, meter))
 
-    def _without_unknown_item(self, table: Rows) -> Rows:
-        return first_columns(table.slice(0, self._shards.n_items), self._shards.n_items)
+    # Relations.
 
-    def _find_together(self) -> Rows | None:
-        signals = self._signals.get()
-        if signals is None or not self._shape.baskets:
-            return None
-        return self._without_unknown_item(signals.find(Links).graph.hops)
+    def _goals(self) -> Events:
+        events = self._sample(_SIGNAL_EVENTS)
+        return events if events.kinds is None else events.keep(goals_of(events))
 
-    def _find_after(self) -> Rows | None:
-        if "next" not in self._questions.get():
+    def _find_families(self) -> Ints | None:
+        attributes = self._fitted.data.attributes
+        return None if attributes is None or not self._shape.baskets else find_families(self._goals(), attributes)
+
+    def _find_related(self, relation: Relation) -> Rows | None:
+        if ("cart" if relation == "together" else "next") not in self._questions.get():
             return None
-        return related(self._sample(_SIGNAL_EVENTS), "after", self._without_unknown_item(self._alike.get()))
+        n_items = self._shards.n_items
+        alike = first_columns(self._alike.get().slice(0, n_items), n_items)
+        return related(self._goals(), relation, self._families.get(), alike)
+
+    def _find_nearby(self) -> Rows | None:
+        if self._shape.baskets or not self._questions.get():
+            return None
+        return in_histories(self._encoding.get().in_order(self._sample(_SIGNAL_EVENTS)))
 
     # Rankers.
 

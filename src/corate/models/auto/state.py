@@ -33,6 +33,7 @@ class AutoState(State):
     past: Lazy[Ranker | None]
     together: Lazy[Rows | None]
     after: Lazy[Rows | None]
+    nearby: Lazy[Rows | None]  # without baskets, the items that share histories beyond chance
     lost_its_rankers: bool = False  # to an upgrade
 
     @classmethod
@@ -47,7 +48,7 @@ class AutoState(State):
             "list_ends": content and content["bars"]["unordered"],
             "likeness": saved["likeness"],
             "questions": [],
-            **dict.fromkeys(("signals", "for_you", "next", "cart", "past")),
+            **dict.fromkeys(("signals", "for_you", "next", "cart", "past", "nearby")),
             "together": forecast["evidence"]["links"]["hops"] if has_baskets else None,
             "after": forecast and forecast["after"],
             "lost_its_rankers": forecast is not None,
@@ -65,7 +66,7 @@ class AutoState(State):
         for question in self.questions.get():
             names = tuple(feature.name for feature in signals.features) if signals else None
             require(self.ranker(question).features == names, "a ranker's features")
-        for relation in (self.together.get(), self.after.get()):
+        for relation in (self.together.get(), self.after.get(), self.nearby.get()):
             if relation is not None:
                 require_shape(relation, (n_items, n_items), "a relation")
         if self.content.get() is not None:

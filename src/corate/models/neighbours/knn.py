@@ -14,7 +14,7 @@ from corate.kernels.rows import Rows
 from corate.kernels.select import BestLists, pack_all
 from corate.kernels.similarity import Measure
 from corate.kernels.topn import sparse_terms
-from corate.models.base import Closest, Model, Scores, Terms, entries_at, setting
+from corate.models.base import Closest, Model, Scores, Terms, setting
 from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.neighbours import partitioned
 from corate.models.neighbours.comparison import (
@@ -231,11 +231,6 @@ class FittedKNN(Neighbourhood[KNN | Textbook, KNNState]):
         if learned is None or not learned.is_known or n > keep:
             return None
         return Closest(self.neighbours.take(items), keep)
-
-    def likeness(self, items: Ints, others: Ints) -> Floats:
-        if (learned := self.state.neighbours) is not None and learned.is_known:
-            return entries_at(self.neighbours, others, items)
-        return super().likeness(items, others)
 
     def similarity_rows(self, items: Ints) -> Floats:
         if not self.data.has_histories:

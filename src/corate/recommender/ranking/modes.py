@@ -87,7 +87,7 @@ class ModeScorer:
         terms = self.fitted.terms(self.asked(profiles), rows[known], items[known])
         offset, lengths = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
         offset[known], lengths[known] = terms.offset, terms.contributions.lengths
-        return Terms(offset, terms.contributions._replace(indptr=starts_of(lengths)), terms.axis)
+        return terms._replace(offset=offset, contributions=terms.contributions._replace(indptr=starts_of(lengths)))
 
     def pair_scores(self, profiles: Profiles, rows: Ints, items: Ints) -> Doubles:
         scores, known = np.zeros(len(rows)), items < self._known

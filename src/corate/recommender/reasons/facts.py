@@ -24,5 +24,5 @@ def tell_facts(
                 column = facts.columns[place]
                 value = column.label(int(profiles.facts[row, place]))
                 found.texts[at], found.kinds[at] = f"popular with people whose {column.name} is {value}", "context"
-            elif not newcomers.is_now:
+            elif not newcomers.is_now and found.kinds[at] == "trending":
                 found.texts[at], found.kinds[at] = "popular with other users", "popular"

@@ -12,17 +12,17 @@ from corate.data.feedback import Profiles, among, entry_keys
 from corate.data.items import Items
 from corate.data.ratings import Ratings
 from corate.kernels import pool
-from corate.kernels.listing import choose_terms, strongest_terms
+from corate.kernels.listing import strongest_terms
 from corate.kernels.rows import starts_of
 from corate.recommender.ranking.modes import Models, ModeScorer
+from corate.recommender.reasons.popularity import Popularity
 from corate.recommender.reasons.verbs import VERBS, data_verb, own_sentence, verb_of
 from corate.wording import counted
 
 _BATCH_TERMS = 1 << 22
 _CANDIDATES = 5
-_OWN = _CANDIDATES + 1
-# Terms with this share of the largest weigh about the same, and a second reason needs this share of the first.
-_ABOUT_EQUAL, _WORTH_NAMING = 0.7, 0.25
+_NEUTRAL, _OWN = _CANDIDATES, _CANDIDATES + 1
+_WORTH_NAMING = 0.5  # a second reason needs this share of the first
 _ROUNDING = 1e-5  # a term below this share of its score is no reason
 _REMEMBERED = 1 << 14
 _DAY = 86_400
@@ -30,8 +30,8 @@ _VERB_NAMES = list(VERBS)
 
 
 class Reasons(NamedTuple):
-    texts: list[str]
-    kinds: list[str]
+    texts: list[str | None]  # None where nothing true can be said
+    kinds: list[str | None]
     items: Ints  # rows × 2: the items that each sentence names, or -1
 
     @staticmethod
@@ -46,6 +46,7 @@ class _StrongestTerms(NamedTuple):
     entries: Longs
     sizes: Floats
     supporters: Longs  # where the terms are users, how many are for the item
+    is_impersonal: Mask  # most of its score is what anyone would get
 
 
 class _Habits(NamedTuple):
@@ -71,11 +72,12 @@ class _Habits(NamedTuple):
 
 
 class Reasoner:
-    """Names the items of a history that add most to a score. Where there are none, it says what stands behind it."""
+    """Names the items of a history that add most to a score. Where there are none, an item may be popular."""
 
     def __init__(self, ratings: Ratings, items: Items, models: Models) -> None:
         self._ratings, self._items, self._models = ratings, items, models
         self._scale, self.facts = ratings.feedback.scale, ratings.facts
+        self._popularity = Popularity(models)
         self._label = lru_cache(_REMEMBERED)(items.label)
         self._sentence = lru_cache(_REMEMBERED)(self._new_sentence)
 
@@ -121,7 +123,12 @@ class Reasoner:
         self, scorer: ModeScorer, profiles: Profiles, rows: Ints, items: Ints, evidence: Floats
     ) -> _StrongestTerms:
         shape = (len(items), _CANDIDATES + 2)
-        found = _StrongestTerms(np.full(shape, -1), np.zeros(shape, np.float32), np.zeros(len(items), np.int64))
+        found = _StrongestTerms(
+            entries=np.full(shape, -1),
+            sizes=np.zeros(shape, np.float32),
+            supporters=np.zeros(len(items), np.int64),
+            is_impersonal=np.zeros(len(items), bool),
+        )
         if not (asked := np.flatnonzero(evidence > 0)).size:
             return found
         signs = self._signs(profiles.rows.values)
@@ -132,6 +139,8 @@ class Reasoner:
             first, last = int(whose[0]), int(whose[-1])
             terms = scorer.terms(profiles.slice(first, last + 1), whose - np.int32(first), listed)
             shares = terms.contributions
+            if terms.offset_is_popularity:
+                found.is_impersonal[pairs] = terms.offset > shares.sums()[0]
             if terms.axis == "user":
                 found.supporters[pairs] = shares.with_values(shares.values > 0).sums()[0]
                 shares = shares.keep(np.zeros(shares.size, bool))
@@ -141,38 +150,33 @@ class Reasoner:
             found.entries[pairs], found.sizes[pairs] = entries, sizes
         return found
 
-    def _chosen(self, scorer: ModeScorer, history: Ints, items: Ints, terms: _StrongestTerms) -> Longs:
-        """Return two entries for each row, or -1.
+    def _chosen(self, history: Ints, items: Ints, terms: _StrongestTerms) -> Longs:
+        """Return two entries for each row, or -1: the largest term, and the next with another title if it is large too.
 
-        The first is the item most like the listed one, among those of about the largest weight.
-        The second is the largest other term that has another title.
+        An item that the user neither liked nor disliked is named only if no liked one counts.
         """
         entries, sizes = terms.entries[:, :_CANDIDATES], terms.sizes[:, :_CANDIDATES]
-        named, likeness = history[entries], np.zeros(entries.shape, np.float32)
-        equal = (entries >= 0) & (sizes >= _ABOUT_EQUAL * sizes[:, :1])
-        rows, places = np.nonzero(equal & equal[:, 1:2])
-        if len(rows):
-            likeness[rows, places] = scorer.fitted.likeness(items[rows], named[rows, places])
-        chosen = np.full((len(items), 2), -1)
-        choose_terms(terms.entries, terms.sizes, likeness, self._titles[named], _WORTH_NAMING, chosen)
+        titles, listed_titles = self._titles[history[entries]], self._titles[items, None]
+        is_large = (entries >= 0) & (sizes >= _WORTH_NAMING * sizes[:, :1])
+        is_distinct = (titles != titles[:, :1]) & (titles != listed_titles) & (titles[:, :1] != listed_titles)
+        may_follow = is_large & is_distinct
+        firsts = np.where(entries[:, 0] >= 0, entries[:, 0], terms.entries[:, _NEUTRAL])
+        seconds = entries[np.arange(len(items)), may_follow.argmax(axis=1)]
+        chosen = np.column_stack([firsts, np.where(may_follow.any(axis=1), seconds, -1)])
+        chosen[terms.is_impersonal] = -1
         return chosen
 
-    def _general(self, profiles: Profiles, rows: Ints, evidence: Floats, now: bool) -> tuple[list[str], list[str]]:
-        """Return the reason of each row if no item can be named."""
-        liked = "well liked by other users" if self._scale.kind == "ratings" else "popular with other users"
-        texts = np.array(["little else is left to suggest", "popular with other users", liked, "popular now"], object)
-        kinds = np.array(["leftover", "popular", "popular", "trending"], object)
-        cases = np.sign(evidence).astype(np.intp) + 1
-        strangers = profiles.rows.lengths[rows] == 0
-        if now or (strangers.any() and "trending" in self._models.modes):
-            cases[strangers | now] = 3
-        return texts[cases].tolist(), kinds[cases].tolist()
+    def _general(self, scorer: ModeScorer, profiles: Profiles, rows: Ints, items: Ints, evidence: Floats) -> Reasons:
+        """Return the reason of each row if no item can be named. One that the model is against has none."""
+        is_for_anyone = "trending" in (scorer.mode, scorer.fitted.model.name)
+        texts, kinds = self._popularity.reasons(items, is_for_anyone | (profiles.rows.lengths[rows] == 0))
+        texts[evidence < 0] = kinds[evidence < 0] = None
+        return Reasons(texts.tolist(), kinds.tolist(), np.full((len(items), 2), -1, np.int32))
 
     def reasons(
         self, scorer: ModeScorer, profiles: Profiles, rows: Ints, items: Ints, evidence: Floats, by_attributes: Mask
     ) -> Reasons:
-        now = "trending" in (scorer.mode, scorer.fitted.model.name) and "trending" in self._models.modes
-        found = Reasons(*self._general(profiles, rows, evidence, now), np.full((len(items), 2), -1, np.int32))
+        found = self._general(scorer, profiles, rows, items, evidence)
         terms = self._terms(scorer, profiles, rows, items, evidence)
         for row in np.flatnonzero(terms.supporters).tolist():
             users = counted(int(terms.supporters[row]), "user")
@@ -180,10 +184,10 @@ class Reasoner:
         if terms.entries.max(initial=-1) < 0:
             return found
         history, verbs = profiles.rows.indices, self._verbs(profiles)
-        chosen, own = self._chosen(scorer, history, items, terms), terms.entries[:, _OWN]
+        chosen, own = self._chosen(history, items, terms), terms.entries[:, _OWN]
         if own.max() >= 0:
             # An item of the user's own is listed for that, unless other items weigh more.
-            is_own = (terms.sizes[:, _OWN] >= _ABOUT_EQUAL * terms.sizes[:, 0]) | (scorer.mode == "again")
+            is_own = (terms.sizes[:, _OWN] >= terms.sizes[:, 0]) | terms.is_impersonal | (scorer.mode == "again")
             is_not_disliked = self._signs(profiles.rows.values[own]) >= 0
             repeats = np.flatnonzero(is_own & (own >= 0) & is_not_disliked)
             self._tell_repeats(found, profiles, repeats, own[repeats], verbs)
@@ -194,8 +198,10 @@ class Reasoner:
         done = verbs[chosen]
         for row, pair, (verb, second_verb) in zip(told.tolist(), named.tolist(), done.tolist(), strict=True):
             found.texts[row], found.kinds[row] = self._sentence(*pair, verb, second_verb), _VERB_NAMES[verb]
+        is_namesake = self._titles[named[:, 0]] == self._titles[items[told]]
+        self._tell_namesakes(found, told[is_namesake], done[is_namesake, 0])
         names_a_new_item = named[:, 0] >= scorer.fitted.data.n_items
-        if (sharing := by_attributes[told] | names_a_new_item).any():
+        if (sharing := (by_attributes[told] | names_a_new_item) & ~is_namesake).any():
             self._tell_shared(found, scorer, told[sharing], items[told[sharing]], done[sharing, 0])
         return found
 
@@ -206,6 +212,12 @@ class Reasoner:
             count, gap = (1, 0) if habits is None else (int(habits.counts[entry]), round(habits.gaps[entry]))
             found.texts[row], found.kinds[row] = own_sentence(_VERB_NAMES[verbs[entry]], count, gap), "repeat"
         found.items[rows, 0] = profiles.rows.indices[entries]
+
+    def _tell_namesakes(self, found: Reasons, rows: Longs, verbs: Longs) -> None:
+        """Say that the item which a reason names is not the listed one, although it has the same title."""
+        for row, verb in zip(rows.tolist(), verbs.tolist(), strict=True):
+            name = f"another item called {self._label(int(found.items[row, 0]))}"
+            found.texts[row] = f"because you {VERBS[_VERB_NAMES[verb]].past.format(name)}"
 
     def _tell_shared(self, found: Reasons, scorer: ModeScorer, rows: Longs, items: Ints, verbs: Longs) -> None:
         """Say what each item shares with the first one that its reason names."""

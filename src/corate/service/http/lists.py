@@ -59,7 +59,7 @@ class _Writer:
         columns['"source":"%s"'] = [SOURCES[source] for source in lists.sources.tolist()]
         if (reasons := lists.reasons) is not None:
             columns['"because":%s'] = map(json.dumps, reasons.texts)
-            columns['"because_kind":"%s"'] = reasons.kinds
+            columns['"because_kind":%s'] = map(json.dumps, reasons.kinds)
             columns['"because_item":%s'] = map(self._id_of, reasons.items[:, 0].tolist())
             columns['"because_item2":%s'] = map(self._id_of, reasons.items[:, 1].tolist())
         template = "{" + ",".join(columns) + "}"

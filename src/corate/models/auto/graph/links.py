@@ -17,7 +17,7 @@ from corate.kernels.products import multiply
 from corate.kernels.rows import Rows, for_kernel, starts_of
 from corate.kernels.select import one_list
 from corate.models.auto.encoding import AGAINST, CLASSES, GOAL, Encoding
-from corate.models.auto.graph.relations import related
+from corate.models.auto.graph.associations import in_baskets
 from corate.models.auto.graph.tables import best_products, occurrences_of, row_blocks, slots_of_common, with_usual_best
 from corate.models.auto.linear.evidence import taste
 from corate.models.spectral import iterate
@@ -46,7 +46,7 @@ class ItemGraph(State):
     codes: NDArray[np.uint8]
     levels: Floats
     mix: Floats
-    hops: Rows  # two hops of the links, or with baskets the items that go `together`
+    hops: Rows  # two hops of the links, or with baskets the items that share them
     slots: Ints
     from_item: Floats
     to_item: Floats
@@ -154,5 +154,5 @@ def learn_graph(
     tables, codes = zip(*pool.run(work, row_blocks(counts), scratch=scratch), strict=True)
     strongest = with_usual_best(Rows.stack(list(tables)), 1)
     slots, from_item, to_item = _low_rank(strongest, counts, seed)
-    hops = _hops(strongest) if events.baskets is None else related(events, "together", alike)
+    hops = _hops(strongest) if events.baskets is None else in_baskets(events, alike)
     return ItemGraph(strongest, np.concatenate(codes), LEVELS, mix, hops, slots, from_item, to_item)

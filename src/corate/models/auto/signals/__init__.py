@@ -6,6 +6,7 @@ from corate.models.auto.signals import (
     basket_size,
     click_rate,
     conversion,
+    families,
     fatigue,
     first_score,
     first_seen,
@@ -43,6 +44,7 @@ SIGNALS: tuple[type[Signal], ...] = (
     conversion.Conversion,
     repeat_rate.RepeatRate,
     basket_size.BasketSize,
+    families.Families,
     returns.Returns,
     trend.Trend,
 )

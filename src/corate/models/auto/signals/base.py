@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corate.arrays import Doubles, Floats, Longs
+from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.data.events import Events
 from corate.data.scale import Scale
 from corate.kernels.rows import Rows
@@ -47,6 +47,7 @@ class Known:
     scale: Scale
     meter: TrafficMeter | None  # where users share a clock
     alike: Rows  # each item's nearest by attributes
+    families: Ints | None  # of like products, where there are baskets
     has_attributes: bool
     trend: float  # the setting
     seed: int

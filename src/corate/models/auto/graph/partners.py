@@ -1,0 +1,44 @@
+"""Counting which items share a step with one, or follow it, and keeping those that the evidence bears out."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from corate.arrays import Floats, Ints, Longs
+from corate.data.events import Events
+from corate.data.feedback import pair_keys
+from corate.kernels.partners import Standard, Tally, Windows, frequent_partners
+from corate.kernels.rows import Rows, for_kernel
+from corate.models.auto.graph.tables import best_of_rows, occurrences_of
+
+Relation = Literal["together", "after"]
+
+_STEPS_AHEAD = {"together": (0, 0), "after": (1, 3)}
+
+
+class Partners(NamedTuple):
+    supports: Rows  # how often a partner is there, for each step that holds the row's item; most often first
+    lifts: Floats  # of each entry: its support over what chance would give
+    steps: Longs  # how many hold each item
+
+
+def unpooled(least_lift: float, width: int) -> Standard:
+    """Return the standard by which each pair stands alone."""
+    return Standard(least_lift, np.zeros(width, np.int32), Rows.empty(1, 1), prior_users=0.0, least_users=0)
+
+
+def partners_of(events: Events, relation: Relation, standard: Standard, keep: int) -> Partners:
+    steps = np.cumsum(events.step_starts(), dtype=np.int32)
+    _, distinct = np.unique(pair_keys(steps, events.items), return_index=True)
+    item_steps = np.bincount(events.items[distinct], minlength=events.width)
+    shares = (item_steps / max(len(distinct), 1)).astype(np.float32)
+    indptr, items = for_kernel(events.indptr, np.int64), for_kernel(events.items, np.int32)
+    windows = Windows(indptr, items, steps, occurrences_of(events), *_STEPS_AHEAD[relation], shares)
+    window_sizes = np.zeros(events.width, np.float32)
+
+    def fill(start: int, stop: int, chosen: Ints, values: Floats, *scratch: Any) -> None:
+        frequent_partners(windows, standard, window_sizes, start, chosen, values, *scratch)
+
+    supports = best_of_rows(fill, item_steps, keep, lambda: (Tally.of(events.width),))
+    by_chance = window_sizes.repeat(supports.lengths) * shares[supports.indices]
+    return Partners(supports, supports.values / by_chance, item_steps)

@@ -1,0 +1,46 @@
+"""Which items of a history may be given as a reason for another: those tied to it beyond chance."""
+
+import numpy as np
+
+from corate.arrays import Ints, Mask
+from corate.data.feedback import values_at
+from corate.kernels.rows import Rows, first_columns
+from corate.models.auto.signal_set import SignalSet
+from corate.models.auto.signals.families import Families
+from corate.models.auto.signals.links import Links
+
+_CLOSELY_ALIKE = 0.2  # where an item and its nearest by attributes usually have 0.5
+
+
+def _both_ways(tables: list[Rows]) -> Rows:
+    """Return the sum of some square tables and their transposes, with rising indices."""
+    total = sum(table.to_scipy().copy() for table in tables)
+    total = (total + total.T).tocsr()
+    total.sort_indices()
+    return Rows.of(total.indptr, total.indices, total.data, tables[0].width)
+
+
+class Ties:
+    """Two items are tied if people take them together or in turn, if their families are so tied, or if they are alike.
+
+    Items that came after the fit have no ties here.
+    """
+
+    def __init__(self, relations: list[Rows], signals: SignalSet) -> None:
+        count = relations[0].height
+        alike = first_columns(signals.find(Links).alike.slice(0, count), count)
+        families = next((signal for signal in signals.signals if isinstance(signal, Families)), None)
+        self._items = _both_ways([*relations, alike.keep(alike.values >= _CLOSELY_ALIKE)])
+        self._families = None if families is None else (families.of_items, _both_ways([families.partners]))
+
+    def between(self, items: Ints, histories: Rows) -> Mask:
+        """Mark the entries of each item's history that are tied to it."""
+        count = self._items.height
+        are_known = (items < count).repeat(histories.lengths) & (histories.indices < count)
+        is_tied = values_at(self._items.take(np.minimum(items, count - 1)), histories) > 0
+        if self._families is not None:
+            of_items, partners = self._families
+            own, others = of_items.take(items, mode="clip"), of_items.take(histories.indices, mode="clip")
+            is_tied |= own.repeat(histories.lengths) == others
+            is_tied |= values_at(partners.take(own), histories._replace(indices=others)) > 0
+        return is_tied & are_known
