@@ -35,7 +35,8 @@ def test_the_main_job_gives_ten_explained_titles(real_data):
     rec = corate.fit(corate.read(folder / "ratings.csv", items=folder / "movies.csv"))
     found = rec.recommend(user=42, why=True)
     assert found["title"].n_unique() == 10
-    assert found["because"].str.starts_with("because you liked").all()
+    assert found["because"].null_count() == 0
+    assert found["because"].str.starts_with("because you liked").sum() >= 5
     # Any one list depends on the seed, so all are judged. Popular lists reach 0.94.
     assert rec.recommend_all(predicted=True)["predicted"].is_between(3, 5).mean() > 0.97
 

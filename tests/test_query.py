@@ -264,14 +264,14 @@ def test_a_reason_never_names_one_title_twice():
     assert rec.recommend(rated=list("ab"), only="x", why=True)["because"].item() == "because you chose Milk"
 
 
-def test_of_two_terms_of_about_equal_weight_the_more_alike_item_is_named():
+def test_a_reason_names_the_largest_terms_in_their_order():
     log = {f"u{user}": {"x": 5, "near": 5} | ({"far": 5} if user < 4 else {}) for user in range(6)}
     rec = corate.fit(samples.frame(log | {"other": {"y": 1}}), "knn", like=3.5)
     assert rec.similar("x")["item"].to_list() == ["near", "far"]
     terms = rec.explain(rated={"far": 5, "near": 3.5}, item="x")
     assert terms["id"].to_list() == ["far", "near", None]
     found = rec.recommend(rated={"far": 5, "near": 3.5}, why=True)
-    assert found["item", "because_item", "because_item2"].row(0) == ("x", "near", "far")
+    assert found["item", "because_item", "because_item2"].row(0) == ("x", "far", "near")
 
 
 def test_a_history_may_come_in_any_usual_form(shop):

@@ -207,7 +207,7 @@ def test_a_mistyped_exclusion_is_reported_with_the_nearest_title(rec, caplog):
 
 def test_rounding_is_never_given_as_a_reason():
     found = corate.fit([("a", "x"), ("b", "x"), ("b", "y"), ("c", "z")]).recommend("a", why=True)
-    assert found["because"].str.contains("chose x").to_list() == [True, False]
+    assert found["because"].to_list() == ["because you chose x", None]
 
 
 def test_where_matches_whole_tags_and_all_conditions(rec):

@@ -151,6 +151,7 @@ def associate(
     steps: Ints,
     occurrences: Occurrences,
     reach: int,
+    doubted: int,
     shares: Floats,
     start: int,
     chosen: IntMatrix,
@@ -160,7 +161,7 @@ def associate(
     touched: Ints,
     counted_for: Ints,
 ) -> None:
-    """Count the users who have another item within `reach` steps of one, and keep the best by G."""
+    """Count the users who have another item within `reach` steps of one, less `doubted`, and keep the best by G."""
     for item in range(start, start + len(chosen)):
         count, total = np.int64(0), 0
         for at in range(occurrences.indptr[item], occurrences.indptr[item + 1]):
@@ -179,6 +180,6 @@ def associate(
                     counted_for[other], total = user, total + 1
         for at in range(count):
             other = touched[at]
-            seen, expected = sums[other] - 1, total * shares[other]
+            seen, expected = sums[other] - doubted, total * shares[other]
             sums[other] = seen * np.log(seen / expected) - (seen - expected) if seen > expected else 0
         keep_best(item, count, chosen[item - start], values[item - start], best, sums, touched)

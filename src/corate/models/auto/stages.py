@@ -276,7 +276,8 @@ class Stages:
     def _find_nearby(self) -> Rows | None:
         if self._shape.baskets or not self._questions.get():
             return None
-        return in_histories(self._encoding.get().in_order(self._sample(_SIGNAL_EVENTS)))
+        encoding = self._encoding.get()
+        return in_histories(encoding.in_order(self._sample(_SIGNAL_EVENTS)), encoding.ordered)
 
     # Rankers.
 

@@ -1,4 +1,4 @@
-"""Which items share a basket or a stretch of a history, by how surprising that is. Even two users count."""
+"""Which items share a basket or a stretch of a history, by how surprising that is."""
 
 from typing import Any
 
@@ -16,13 +16,16 @@ _MOST_BORROWED = 2.0
 _HALF_SURE = 20.0  # the G at which an association's strength is ½
 # What an association loses between items that are as alike as an item and its nearest usually are.
 _TWIN_LOSS, _TWIN = 0.7, 0.5
-_NEARBY_STEPS, _BEYOND_CHANCE = 64, 3.0
+# Each reach in steps, with its doubted users. That one rare item came straight after another tells even once.
+_STRETCHES = ((64, 1), (1, 0))
+_BEYOND_CHANCE = 3.0
 
 
-def _significant(events: Events, reach: int, others_met: np.ndarray) -> Rows:
-    """Return G = c·ln(c / e) − (c − e), where c + 1 users had two items within `reach` steps and e would by chance.
+def _significant(events: Events, reach: int, doubted: int, others_met: np.ndarray) -> Rows:
+    """Return G = c·ln(c / e) − (c − e), where c users had two items within `reach` steps and e would by chance.
 
-    Chance goes by how many others each event meets, which is more in a large basket or a long history.
+    So many users as are `doubted` do not count. Chance goes by how many others each event meets,
+    which is more in a large basket or a long history.
     """
     steps, occurrences = np.cumsum(events.step_starts(), dtype=np.int32), occurrences_of(events)
     indptr, items = for_kernel(events.indptr, np.int64), for_kernel(events.items, np.int32)
@@ -30,18 +33,21 @@ def _significant(events: Events, reach: int, others_met: np.ndarray) -> Rows:
     shares = (meetings / meetings.sum()).astype(np.float32)
 
     def fill(start: int, stop: int, chosen: Ints, values: Floats, *scratch: Any) -> None:
-        kernels.associate(indptr, items, steps, occurrences, reach, shares, start, chosen, values, *scratch)
+        kernels.associate(indptr, items, steps, occurrences, reach, doubted, shares, start, chosen, values, *scratch)
 
     return best_of_rows(fill, np.diff(occurrences.indptr), _KEPT, lambda: (np.zeros(events.width, np.int32),))
 
 
-def in_histories(events: Events) -> Rows:
+def in_histories(events: Events, ordered: bool) -> Rows:
     """Return G for the items that are near each other in more users' histories than chance explains."""
     places = np.arange(events.size) - events.indptr[:-1].repeat(events.lengths)
     to_come = events.lengths.repeat(events.lengths) - 1 - places
-    others_met = np.minimum(places, _NEARBY_STEPS) + np.minimum(to_come, _NEARBY_STEPS)
-    found = _significant(events, _NEARBY_STEPS, others_met)
-    return found.keep(found.values >= _BEYOND_CHANCE)
+    total = Rows.empty(events.width, events.width).to_scipy()
+    for reach, doubted in _STRETCHES if ordered else _STRETCHES[:1]:
+        others_met = np.minimum(places, reach) + np.minimum(to_come, reach)
+        found = _significant(events, reach, doubted, others_met)
+        total += found.keep(found.values >= _BEYOND_CHANCE).to_scipy()
+    return Rows.of(total.indptr, total.indices, total.data, events.width)
 
 
 def in_baskets(events: Events, alike: Rows) -> Rows:
@@ -53,7 +59,7 @@ def in_baskets(events: Events, alike: Rows) -> Rows:
     if not goals.size:
         return Rows.empty(events.width, events.width)
     baskets = np.cumsum(goals.step_starts())
-    found = _significant(goals, 0, np.bincount(baskets)[baskets] - 1)
+    found = _significant(goals, reach=0, doubted=1, others_met=np.bincount(baskets)[baskets] - 1)
     if alike.size:
         shares = alike.values / np.maximum(alike.sums()[0] / _MOST_BORROWED, 1).repeat(alike.lengths)
         firsts, own = alike.indptr[:-1], np.arange(alike.height)

@@ -11,9 +11,9 @@ from corate.models.auto.graph.partners import Relation, partners_of, unpooled
 from corate.models.auto.graph.tables import best_products
 
 _KEPT = 48
-_LEAST_LIFTS = {"together": 2.0, "after": 2.1}
-_PRIOR_USERS, _LEAST_USERS = 10.0, 5
-_LIFT_WITHIN_FAMILY = 5.0
+_LEAST_LIFTS = {"together": 2.1, "after": 2.33}
+_PRIOR_USERS, _LEAST_USERS = 10.0, 6
+_LIFT_WITHIN_FAMILY = 3.0
 _FEW_STEPS, _LENDERS = 10, 5
 
 
