@@ -1,5 +1,8 @@
 """Which items of a history may be given as a reason for another: those tied to it beyond chance."""
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from corate.arrays import Ints, Mask
@@ -14,7 +17,7 @@ _CLOSELY_ALIKE = 0.2  # where an item and its nearest by attributes usually have
 
 def _both_ways(tables: list[Rows]) -> Rows:
     """Return the sum of some square tables and their transposes, with rising indices."""
-    total = sum(table.to_scipy().copy() for table in tables)
+    total = reduce(add, (table.to_scipy().copy() for table in tables))
     total = (total + total.T).tocsr()
     total.sort_indices()
     return Rows.of(total.indptr, total.indices, total.data, tables[0].width)
