@@ -15,6 +15,7 @@ from corate.errors import CorateError, unknown
 from corate.progress import log
 from corate.reading.formats.sources import locate
 from corate.reading.infer import names
+from corate.reading.items.fees import fee_finding
 from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
 from corate.wording import counted, plain, shown
@@ -128,4 +129,7 @@ def described(ratings: Ratings, items_file: ItemsFile | None, options: Options) 
         ratings = replace(ratings, group=group)
     if options.features is not None:
         ratings = replace(ratings, features=_as_spelled(ratings, "features", options.features))
+    if (fees := fee_finding(ratings)) and fees not in ratings.findings:
+        report([fees])
+        ratings = replace(ratings, findings=(*ratings.findings, fees))
     return ratings
