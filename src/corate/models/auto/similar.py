@@ -27,6 +27,10 @@ class Likeness(NamedTuple):
     guess: float = 0.6
     usual_looks: float = 0.3
     least_floor: float = 0.03
+    least_doubt: float = 0.7  # of a guess from attributes, what is left between two well-known items
+    unproven: float = 0.25  # and what is left for an item that nobody has chosen, unless it is a newcomer
+    newcomer_trust: float = 0.5
+    newcomers: float = 0.05  # more items than this share of the others are not all new, if nobody has chosen them
 
 
 def _looks_of(items: Ints, others: Rows, content: ContentState) -> Floats:
@@ -45,16 +49,8 @@ def _merged(parts: list[Rows], width: int) -> Rows:
 class Similarity:
     def __init__(self, ranker: LinearRanker, likeness: Likeness) -> None:
         self.ranking, self.places, self.rating_gate = ranker.state, ranker.tastes.places, ranker.rating_gate
-        self.likeness = likeness
+        self.likeness, self._ranker = likeness, ranker
         self._index: Index | None = None
-
-    @cached_property
-    def _directions(self) -> np.ndarray:
-        """Unit vectors, shortened for items whose few ratings say little about where they lie."""
-        ranking = self.ranking
-        points, counts = ranking.basis * np.sqrt(ranking.gains), ranking.counts[: len(ranking.basis)]
-        norms = np.linalg.norm(points, axis=1)
-        return points * (np.sqrt(counts / (counts + ranking.few_ratings)) / np.where(norms > 0, norms, 1))[:, None]
 
     def _links(self, items: Ints) -> Rows:
         """Return the weights from each item, as a share of its largest. An item with no events has none."""
@@ -95,15 +91,28 @@ class Similarity:
             alike[some] *= np.maximum((1 + tastes) / 2, 0) ** self.likeness.taste_power
         return alike
 
-    def _with_looks(self, items: Ints, behaviour: Rows, looks: Floats, reliability: float) -> Floats:
+    def _standings(self, items: Ints, content: ContentState) -> Floats:
+        """Of items that look the same, the better known come first, and dead stock comes last.
+
+        An item with no events is a newcomer if it was described after the fit, or as far as such items are few.
+        """
+        likeness, known = self.likeness, len(self.places)
+        unsold = content.linker.features.height - known
+        is_surely_new = (items >= content.linker.features.height) | np.isin(items, content.later)
+        newness = np.where(is_surely_new, 1, min(likeness.newcomers * known / max(unsold, 1), 1))
+        proof = np.where(items < known, self._trust_in(items), likeness.newcomer_trust * newness)
+        return (likeness.unproven + (1 - likeness.unproven) * proof).astype(np.float32)
+
+    def _with_looks(self, items: Ints, behaviour: Rows, looks: Floats, content: ContentState) -> Floats:
         """Return √(b × ((looks + floor) / (1 + floor))^1.5), where looks is how alike the attributes are.
 
-        b is the similarity by behaviour, plus a guess of 0.6 × looks³ × (the distrust in the rarer item)².
+        b is the similarity by behaviour, plus a guess of 0.6 × looks³ × doubt × the other item's standing.
+        The doubt is (the distrust in the rarer item)², and at least 0.7.
         The floor is high where the items closest by behaviour share few attributes, so that they stay first.
         """
         likeness, rows, others = self.likeness, behaviour.row_numbers(), behaviour.indices
         is_known = items < len(self.places)
-        looks = np.where(is_known[rows] & (others < len(self.places)), looks * reliability, looks).clip(0)
+        looks = np.where(is_known[rows] & (others < len(self.places)), looks * content.reliability, looks).clip(0)
         looks[others == items[rows]] = 0
         close, largest = strongest(behaviour, _MOST_CLOSE)
         close = close.keep((close.values > 0) & (close.values >= largest.repeat(close.lengths) / 2))
@@ -112,15 +121,18 @@ class Similarity:
         floors = np.where(is_known, np.maximum(likeness.usual_looks - usual, likeness.least_floor), 0)
         floor, trust = floors.astype(np.float32)[rows], self._trust_in(others)
         distrust = 1 - np.minimum(trust, self._trust_in(items)[rows])
-        # Of items that look the same, the better known come first.
-        guess = likeness.guess * looks**3 * distrust**2 * (2 + trust) / 3
+        doubt = np.maximum(distrust**2, likeness.least_doubt)
+        guess = likeness.guess * looks**3 * doubt * self._standings(others, content)
         evidence = np.minimum(behaviour.values + guess, 1)
         return np.sqrt(evidence * ((looks + floor) / (1 + floor)) ** likeness.looks_power)
 
     def _cosines(self, items: Ints, others: Ints) -> Floats:
         """Return each pair's cosine in the low-rank space where it is positive, and else 0."""
         cosines, both = np.zeros(len(items), np.float32), self._has_direction(items) & self._has_direction(others)
-        firsts, seconds = self._directions[self.places[items[both]]], self._directions[self.places[others[both]]]
+        firsts, seconds = (
+            self._ranker.directions[self.places[items[both]]],
+            self._ranker.directions[self.places[others[both]]],
+        )
         cosines[both] = np.einsum("ij,ij->i", firsts, seconds).clip(0)
         return cosines
 
@@ -128,14 +140,14 @@ class Similarity:
         behaviour = chosen.with_values(self._by_behaviour(items, chosen))
         if content is None:
             return behaviour
-        return behaviour.with_values(self._with_looks(items, behaviour, looks, content.reliability))
+        return behaviour.with_values(self._with_looks(items, behaviour, looks, content))
 
     def to(self, item: int, content: ContentState | None) -> Floats:
         """Return each item's similarity to one."""
         items, width = np.array([item], np.int32), len(self.places) if content is None else content.n_items
         chosen = self._links(items)._replace(width=width).to_dense()[0]
         if self._has_direction(items)[0]:
-            cosines = self._directions @ self._directions[self.places[item]]
+            cosines = self._ranker.directions @ self._ranker.directions[self.places[item]]
             chosen[self._items[: len(cosines)]] += np.maximum(cosines, 0)
         looks = np.zeros_like(chosen) if content is None else content.alike(item)
         some = np.flatnonzero((looks > 0) | (chosen > 0))
@@ -145,7 +157,7 @@ class Similarity:
         return alike
 
     def _nearest_directions(self, items: Ints) -> Rows:
-        directions, placed = self._directions, np.flatnonzero(self._has_direction(items))
+        directions, placed = self._ranker.directions, np.flatnonzero(self._has_direction(items))
         if not len(placed):
             return Rows.empty(len(items), len(self.places))
         cosines = directions[self.places[items[placed]]] @ directions.T

@@ -1,6 +1,7 @@
 """The linear ranker: the evidence blended into one scorer."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,6 +167,14 @@ class LinearRanker:
     def n_items(self) -> int:
         """It knows the items that had events at the fit. Others are left out of histories, and get no score."""
         return len(self.state.order)
+
+    @cached_property
+    def directions(self) -> Floats:
+        """Unit vectors by place, shortened for items whose few ratings say little about where they lie."""
+        state = self.state
+        points, counts = state.basis * np.sqrt(state.gains), state.counts[: len(state.basis)]
+        norms = np.linalg.norm(points, axis=1)
+        return points * (np.sqrt(counts / (counts + state.few_ratings)) / np.where(norms > 0, norms, 1))[:, None]
 
     def scores(self, profiles: Profiles) -> Scores:
         profiles = profiles.of_first_items(self.n_items)

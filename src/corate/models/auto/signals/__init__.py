@@ -4,6 +4,7 @@ from corate.models.auto.signals import (
     attributes,
     audience,
     basket_size,
+    clear_taste,
     click_rate,
     conversion,
     families,
@@ -45,6 +46,7 @@ SIGNALS: tuple[type[Signal], ...] = (
     repeat_rate.RepeatRate,
     basket_size.BasketSize,
     families.Families,
+    clear_taste.ClearTaste,
     returns.Returns,
     trend.Trend,
 )

@@ -1,12 +1,15 @@
 """What a cart calls for, where the sales of that thing are spread over many like products."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from corate.arrays import Floats, Ints
+from corate.data.feedback import among, entry_keys, pair_keys, rows_of_keys
 from corate.data.splits import goals_of
+from corate.kernels.products import sparse_product
 from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
@@ -15,6 +18,8 @@ from corate.models.auto.signals.base import Feature, Known, Signal
 from corate.models.state import require_indices, require_shape
 
 _LEAST_LIFT = 2.0
+_LEAST_CALL, _FULL_CALL = 0.15, 0.4
+_LEAST_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,3 +54,35 @@ class Families(Signal):
 
     def fill(self, batch: Batch, candidates: Candidates) -> Floats:
         return np.empty((candidates.size, 0), np.float32)
+
+    @cached_property
+    def _leaders(self) -> Ints:
+        """The best seller of each family."""
+        order = np.lexsort((-self.shares, self.of_items))
+        return order[self.of_items[order].searchsorted(np.arange(self.partners.height))].astype(np.int32)
+
+    def _calls(self, batch: Batch) -> Rows:
+        """Return carts × best sellers: Σ of the cart's families' `partners`, over √(the number of those families).
+
+        A family that the history already holds is left out, since the user has a brand of their own.
+        """
+        histories, height, width = batch.histories, batch.height, self.partners.width
+        rows = np.arange(height).repeat(histories.stops - histories.starts)
+        held = pair_keys(rows, self.of_items[histories.fitted_items])
+        in_carts = np.unique(held[histories.steps_back == 0])
+        carts = rows_of_keys(in_carts, np.ones(len(in_carts)), height, width)
+        carts = carts.with_values(carts.lengths.repeat(carts.lengths) ** -0.5)
+        calls = sparse_product(carts, self.partners)
+        calls = calls.keep((calls.values >= _LEAST_CALL) & ~among(entry_keys(calls), held))
+        return Rows(calls.indptr, self._leaders[calls.indices], calls.values, batch.n_items)
+
+    def propose(self, batch: Batch) -> list[Rows]:
+        return [self._calls(batch)] if batch.profiles.cart else []
+
+    def factors(self, batch: Batch, candidates: Candidates, features: Floats) -> Floats | None:
+        """A best seller stands for its whole family, whose chance is its own over its share, as far as it is called."""
+        if not batch.profiles.cart:
+            return None
+        calls = np.minimum(batch.values_at(self._calls(batch), candidates.items) / _FULL_CALL, 1)
+        shares = np.maximum(self.shares[candidates.fitted_items], _LEAST_SHARE)
+        return (shares**-calls).astype(np.float32)
