@@ -30,7 +30,7 @@ class Likeness(NamedTuple):
     least_doubt: float = 0.7  # of a guess from attributes, what is left between two well-known items
     unproven: float = 0.25  # and what is left for an item that nobody has chosen, unless it is a newcomer
     newcomer_trust: float = 0.5
-    newcomers: float = 0.05  # more items than this share of the others are not all new, if nobody has chosen them
+    few_unsold: float = 0.05  # of the sold items; from twice as many on, the unsold are taken for dead stock
 
 
 def _looks_of(items: Ints, others: Rows, content: ContentState) -> Floats:
@@ -91,17 +91,12 @@ class Similarity:
             alike[some] *= np.maximum((1 + tastes) / 2, 0) ** self.likeness.taste_power
         return alike
 
-    def _standings(self, items: Ints, content: ContentState) -> Floats:
-        """Of items that look the same, the better known come first, and dead stock comes last.
-
-        An item with no events is a newcomer if it was described after the fit, or as far as such items are few.
-        """
-        likeness, known = self.likeness, len(self.places)
-        unsold = content.linker.features.height - known
-        is_surely_new = (items >= content.linker.features.height) | np.isin(items, content.later)
-        newness = np.where(is_surely_new, 1, min(likeness.newcomers * known / max(unsold, 1), 1))
-        proof = np.where(items < known, self._trust_in(items), likeness.newcomer_trust * newness)
-        return (likeness.unproven + (1 - likeness.unproven) * proof).astype(np.float32)
+    def _newness(self, items: Ints, content: ContentState) -> Floats:
+        """Return how surely each item is a newcomer and not dead stock: it came after the fit, or few are unsold."""
+        known, described = len(self.places), content.linker.features.height
+        unsold_share = (described - known) / max(known, 1)
+        in_catalogue = np.clip(2 - unsold_share / self.likeness.few_unsold, 0, 1)
+        return np.select([items >= described, items >= known], [1, in_catalogue], 0).astype(np.float32)
 
     def _with_looks(self, items: Ints, behaviour: Rows, looks: Floats, content: ContentState) -> Floats:
         """Return √(b × ((looks + floor) / (1 + floor))^1.5), where looks is how alike the attributes are.
@@ -112,7 +107,9 @@ class Similarity:
         """
         likeness, rows, others = self.likeness, behaviour.row_numbers(), behaviour.indices
         is_known = items < len(self.places)
-        looks = np.where(is_known[rows] & (others < len(self.places)), looks * content.reliability, looks).clip(0)
+        newness = self._newness(others, content)
+        faith = content.reliability + (1 - content.reliability) * newness  # a newcomer has only its looks
+        looks = np.where(is_known[rows], looks * faith, looks).clip(0)
         looks[others == items[rows]] = 0
         close, largest = strongest(behaviour, _MOST_CLOSE)
         close = close.keep((close.values > 0) & (close.values >= largest.repeat(close.lengths) / 2))
@@ -122,7 +119,9 @@ class Similarity:
         floor, trust = floors.astype(np.float32)[rows], self._trust_in(others)
         distrust = 1 - np.minimum(trust, self._trust_in(items)[rows])
         doubt = np.maximum(distrust**2, likeness.least_doubt)
-        guess = likeness.guess * looks**3 * doubt * self._standings(others, content)
+        # Of items that look the same, the better known come first, and dead stock last.
+        standing = likeness.unproven + (1 - likeness.unproven) * (trust + likeness.newcomer_trust * newness)
+        guess = likeness.guess * looks**3 * doubt * standing
         evidence = np.minimum(behaviour.values + guess, 1)
         return np.sqrt(evidence * ((looks + floor) / (1 + floor)) ** likeness.looks_power)
 

@@ -46,7 +46,8 @@ class AutoState(State):
             "linear": saved["ranking"],
             "content": content,
             "list_ends": content and content["bars"]["unordered"],
-            "likeness": saved["likeness"] | {"least_doubt": 0, "unproven": 2 / 3, "newcomer_trust": 0, "newcomers": 0},
+            "likeness": saved["likeness"]
+            | {"least_doubt": 0, "unproven": 2 / 3, "newcomer_trust": 0, "few_unsold": 1e9},
             "questions": [],
             **dict.fromkeys(("signals", "for_you", "next", "cart", "past", "nearby")),
             "together": forecast["evidence"]["links"]["hops"] if has_baskets else None,

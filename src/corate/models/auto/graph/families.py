@@ -5,6 +5,7 @@ import polars as pl
 
 from corate.arrays import Ints
 from corate.data.events import Events
+from corate.data.feedback import pair_keys
 from corate.models.auto.graph.partners import Partners, Relation, partners_of, unpooled
 
 _LEAST_LIFT, _KEPT = 1.2, 128
@@ -27,6 +28,10 @@ def _families_by(column: pl.Series) -> Ints:
     return families
 
 
+def _refined(families: Ints, others: Ints) -> Ints:
+    return np.unique(pair_keys(families, others), return_inverse=True)[1].astype(np.int32)
+
+
 def _evidence(events: Events, families: Ints) -> float:
     """Return Σ c·ln(c / e) − (c − e) over the pairs of families that share c baskets where chance gives e."""
     supports, lifts, steps = family_partners(events, families, "together")
@@ -35,14 +40,18 @@ def _evidence(events: Events, families: Ints) -> float:
 
 
 def find_families(events: Events, attributes: pl.DataFrame) -> Ints | None:
-    """Return each item's family, by the column whose shared values say most about what shares a basket, if any does."""
+    """Return each item's family, by the column whose shared values say most about what shares a basket, if any does.
+
+    A second column splits the families if that says more, as a category tells "Premium" sauce from ice cream.
+    """
     n_users = int(events.indptr.searchsorted(_PROBED_EVENTS))
     probed = events.slice(0, min(n_users, events.height))
-    best, most_evidence = None, 0.0
-    for column in attributes.head(events.width):
-        families = _families_by(column)
-        if not _FEWEST_FAMILIES <= families.max() + 1 <= len(families) / _LEAST_MEAN_SIZE:
-            continue
-        if (evidence := _evidence(probed, families)) > most_evidence:
-            best, most_evidence = families, evidence
-    return best
+    columns = [_families_by(column) for column in attributes.head(events.width)]
+
+    def best_of(choices: list[Ints]) -> Ints | None:
+        usable = [each for each in choices if _FEWEST_FAMILIES <= each.max() + 1 <= len(each) / _LEAST_MEAN_SIZE]
+        evidence = [_evidence(probed, each) for each in usable]
+        return usable[int(np.argmax(evidence))] if any(evidence) else None
+
+    first = best_of(columns)
+    return None if first is None else best_of([_refined(first, column) for column in columns])

@@ -19,7 +19,8 @@ from corate.models.state import require_indices, require_shape
 
 _LEAST_LIFT = 2.0
 _LEAST_CALL, _FULL_CALL = 0.15, 0.4
-_LEAST_SHARE = 0.05
+_SPREAD, _LEAST_SHARE = 0.25, 0.05  # of a best seller in its family
+_SMALL_CART = 5  # families; a larger cart is a weekly shop, not a recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Families(Signal):
         return order[self.of_items[order].searchsorted(np.arange(self.partners.height))].astype(np.int32)
 
     def _calls(self, batch: Batch) -> Rows:
-        """Return carts × best sellers: Σ of the cart's families' `partners`, over √(the number of those families).
+        """Return carts × best sellers, with at most one in a row: that of the family with the largest Σ `partners`.
 
         A family that the history already holds is left out, since the user has a brand of their own.
         """
@@ -71,9 +72,13 @@ class Families(Signal):
         held = pair_keys(rows, self.of_items[histories.fitted_items])
         in_carts = np.unique(held[histories.steps_back == 0])
         carts = rows_of_keys(in_carts, np.ones(len(in_carts)), height, width)
-        carts = carts.with_values(carts.lengths.repeat(carts.lengths) ** -0.5)
         calls = sparse_product(carts, self.partners)
-        calls = calls.keep((calls.values >= _LEAST_CALL) & ~among(entry_keys(calls), held))
+        is_spread = self.shares[self._leaders[calls.indices]] <= _SPREAD
+        calls = calls.keep((calls.values >= _LEAST_CALL) & is_spread & ~among(entry_keys(calls), held))
+        order = np.lexsort((calls.indices, -calls.values, calls.row_numbers()))
+        is_loudest = np.zeros(calls.size, bool)
+        is_loudest[order[calls.places() == 0]] = True
+        calls = calls.keep(is_loudest & (carts.lengths <= _SMALL_CART).repeat(calls.lengths))
         return Rows(calls.indptr, self._leaders[calls.indices], calls.values, batch.n_items)
 
     def propose(self, batch: Batch) -> list[Rows]:

@@ -1,0 +1,114 @@
+"""Reasons, relations and lists of `auto` that a shopper would believe."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import corate
+
+START, DAY = 1_700_000_000, 86_400
+BRANDS = 30
+SHELVES = ["Pasta", "Sauce", *(f"Shelf {number}" for number in range(14))]
+STAPLES = ["Petrol", "Milk", "Bread", "Bananas", "Eggs", "Butter"]
+
+
+def orders(users=200):
+    """Staples go with everything. Pasta brings sauce, whose sales are spread over many brands, and a cup its saucer."""
+    rng, rows = np.random.default_rng(0), []
+    for basket in range(users * 12):
+        items = [staple for staple in STAPLES if rng.random() < 0.3]
+        shelves = list(rng.choice(["Pasta", *SHELVES[2:]], 2, replace=False))
+        if "Pasta" in shelves and rng.random() < 0.7:
+            shelves.append("Sauce")
+        items += [f"{shelf}/{rng.integers(BRANDS)}" for shelf in shelves]
+        if rng.random() < 0.05:
+            items += ["Cup", "Saucer"] if rng.random() < 0.8 else ["Cup"]
+        rows += [(basket % users, item, START + basket * 3600, basket) for item in items]
+    return pl.DataFrame(rows, ["user", "item", "time", "basket"], orient="row")
+
+
+def products():
+    ids = [*STAPLES, "Cup", "Saucer", *(f"{shelf}/{brand}" for shelf in SHELVES for brand in range(BRANDS))]
+    ids += [f"Sauce/unsold {brand}" for brand in range(100)]
+    return pl.DataFrame({"item": ids, "title": [each.partition("/")[0] for each in ids]})
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return corate.fit(orders(), items=products(), lazy=True)
+
+
+@pytest.fixture(scope="module")
+def lists(shop):
+    carts = [["Petrol", "Milk", item] for item in ("Cup", "Pasta/1", "Pasta/2", "Sauce/4", "Shelf 3/3")]
+    return [(cart, row) for cart in carts for row in shop.recommend(cart=cart, n=6, why=True).to_dicts()]
+
+
+def test_what_everyone_buys_is_no_reason_for_other_things(lists):
+    named = {row[column] for _, row in lists for column in ("because_item", "because_item2")}
+    assert "Cup" in named
+    assert named.isdisjoint(STAPLES)
+
+
+def test_a_reason_is_the_same_alone_and_is_the_largest_term(shop, lists):
+    for cart, row in lists:
+        assert shop.recommend(cart=cart, only=[row["item"]], why=True)["because"].item() == row["because"]
+        if row["because_item"] is not None:
+            terms = shop.explain(cart=cart, item=row["item"])
+            assert terms["id"][0] == row["because_item"]
+            assert terms["contribution"][-1] <= row["score"] / 2
+
+
+def test_another_product_of_one_title_is_called_that():
+    items = pl.DataFrame({"item": list("ab"), "title": "Lettuce"})
+    rec = corate.fit([(user, item) for user in "uvw" for item in "ab"], "knn", items=items)
+    assert rec.recommend(rated=["a"], why=True)["because"].item() == "because you chose another item called Lettuce"
+
+
+def test_only_what_many_chose_is_called_popular(shop):
+    found = shop.recommend("stranger", only=["Milk", "Sauce/unsold 0"], why=True)
+    assert found["because", "because_kind"].rows() == [("popular now", "trending"), (None, None)]
+
+
+def test_together_is_the_share_of_baskets_and_is_empty_without_evidence(shop):
+    baskets = orders().group_by("basket").agg("item")["item"]
+    share = baskets.filter(baskets.list.contains("Cup")).list.contains("Saucer").mean()
+    assert shop.similar("Cup", relation="together")["item", "similarity"].rows() == [("Saucer", pytest.approx(share))]
+    assert shop.similar("Petrol", relation="together").is_empty()
+    assert shop.similar("Petrol", relation="after").is_empty()
+
+
+def test_pasta_brings_a_sauce_although_no_brand_of_it_sells_much(shop):
+    assert "Sauce" in shop.recommend(cart=["Pasta/3", "Shelf 1/1", "Shelf 2/2"], n=5)["title"]
+
+
+def test_of_equally_alike_items_those_that_sell_come_first_and_a_newcomer_before_dead_stock(shop):
+    assert not shop.similar("Sauce/0")["item"].str.contains("unsold").any()
+    later = shop.with_items(pl.DataFrame({"item": ["Sauce/new"], "title": ["Sauce"]}))
+    found = later.similar("Sauce/0", n=BRANDS + 1)["item"]
+    assert "Sauce/new" in found
+
+
+def test_a_clear_taste_beats_a_passing_hit():
+    rng, rows = np.random.default_rng(0), []
+    for user in range(900):
+        time = START + int(rng.integers(100)) * DAY
+        films = [user % 30 * 6 + film for film in rng.permutation(6)[:4]]
+        rows += [(user, int(film), int(rng.integers(8, 11)), time + at) for at, film in enumerate(films)]
+        rows.append((user, int(rng.integers(180)), int(rng.integers(1, 8)), time + 9))
+        if rng.random() < 0.5:
+            rows.append((user, 999, 9, START + 100 * DAY + int(rng.integers(10 * DAY))))
+    log = pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row").unique(["user", "item"])
+    rec = corate.fit(log, lazy=True)
+    found = rec.recommend(history=[{"item": film, "rating": 10} for film in (0, 1, 2)], n=2)
+    assert set(found["item"]) < {3, 4, 5}
+
+
+def test_likely_fees_are_named_until_they_are_unavailable():
+    titles = ["POSTAGE", "Bank Charges", "Standard shipping", "Shipping box", "Ground coffee", "Phone charger"]
+    log = pl.DataFrame({"user": 1, "item": range(6), "basket": 1})
+    items = pl.DataFrame({"item": range(6), "title": titles})
+    (finding,) = (each for each in corate.read(log, items=items).findings if "fee" in each)
+    assert [title in finding for title in titles] == [True] * 3 + [False] * 3
+    marked = items.with_columns(available=pl.col("item") >= 3)
+    assert not any("fee" in each for each in corate.read(log, items=marked).findings)
