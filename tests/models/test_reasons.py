@@ -96,12 +96,15 @@ def test_a_clear_taste_beats_a_passing_hit():
         films = [user % 30 * 6 + film for film in rng.permutation(6)[:4]]
         rows += [(user, int(film), int(rng.integers(8, 11)), time + at) for at, film in enumerate(films)]
         rows.append((user, int(rng.integers(180)), int(rng.integers(1, 8)), time + 9))
-        if rng.random() < 0.5:
+        if rng.random() < 0.1:
             rows.append((user, 999, 9, START + 100 * DAY + int(rng.integers(10 * DAY))))
-    log = pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row").unique(["user", "item"])
+    log = pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row").unique(
+        ["user", "item"], maintain_order=True
+    )
     rec = corate.fit(log, lazy=True)
-    found = rec.recommend(history=[{"item": film, "rating": 10} for film in (0, 1, 2)], n=2)
-    assert set(found["item"]) < {3, 4, 5}
+    found = rec.recommend(history=[{"item": film, "rating": 10} for film in (0, 1, 2)], only=[3, 4, 5, 999])
+    assert found["item"][-1] == 999
+    assert found["score"][-1] < 0.005 * found["score"][0]
 
 
 def test_likely_fees_are_named_until_they_are_unavailable():

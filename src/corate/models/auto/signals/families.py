@@ -18,9 +18,9 @@ from corate.models.auto.signals.base import Feature, Known, Signal
 from corate.models.state import require_indices, require_shape
 
 _LEAST_LIFT = 2.0
-_LEAST_CALL, _FULL_CALL = 0.15, 0.4
-_SPREAD, _LEAST_SHARE = 0.25, 0.05  # of a best seller in its family
-_SMALL_CART = 5  # families; a larger cart is a weekly shop, not a recipe
+_LEAST_CALL, _FULL_CALL = 0.25, 0.45
+_SPREAD, _LEAST_SHARE = 0.2, 0.05  # of a best seller in its family
+_FEWEST, _MOST = 2, 5  # families in a recipe; a lone item has its own partners, and a larger cart is a weekly shop
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,8 @@ class Families(Signal):
         order = np.lexsort((calls.indices, -calls.values, calls.row_numbers()))
         is_loudest = np.zeros(calls.size, bool)
         is_loudest[order[calls.places() == 0]] = True
-        calls = calls.keep(is_loudest & (carts.lengths <= _SMALL_CART).repeat(calls.lengths))
+        is_recipe = (carts.lengths >= _FEWEST) & (carts.lengths <= _MOST)
+        calls = calls.keep(is_loudest & is_recipe.repeat(calls.lengths))
         return Rows(calls.indptr, self._leaders[calls.indices], calls.values, batch.n_items)
 
     def propose(self, batch: Batch) -> list[Rows]:
