@@ -1,5 +1,6 @@
 """`--spark` on the command line."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -126,9 +127,14 @@ def test_keywords_that_would_be_ignored_for_a_models_own_histories_are_refused(o
 
 
 def test_the_list_functions_spell_out_the_keywords_of_one_machine(on_spark):
-    wanted = corate.Recommender.recommend_all.__kwdefaults__.items() - {("visitors", None)}
+    def keywords(function):
+        parameters = inspect.signature(function).parameters.values()
+        return {(each.name, each.default) for each in parameters if each.kind == each.KEYWORD_ONLY}
+
+    wanted = keywords(corate.Recommender.recommend_all) - {("visitors", None)}
+    assert ("mode", "for-you") in wanted
     for function in (on_spark.recommend_all, on_spark.write_all):
-        assert function.__kwdefaults__.items() >= wanted
+        assert keywords(function) >= wanted
 
 
 def test_without_java_one_line_says_what_to_install(on_spark, folder, monkeypatch):

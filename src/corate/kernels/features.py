@@ -12,7 +12,8 @@ from corate.kernels.links import CHANNELS
 from corate.kernels.products import fetch_entries, fetch_row
 from corate.kernels.rows import Rows
 
-RANK, PERIODS = 64, 96
+RANK, PERIODS, UNITS = 64, 96, 32
+_LEAST_LOG, _MOST_LOG = np.float32(-40), np.float32(20)
 _AHEAD = 4
 # Each weighting of a history meets the channels of the links, and then the hops, attributes and low-rank form.
 HOPS, ALIKE, LOW_RANK = range(CHANNELS, CHANNELS + 3)
@@ -177,3 +178,22 @@ def prepare(features: FloatMatrix, scales: Floats, lows: Floats, highs: Floats) 
             compressed = np.copysign(rough_log(_ONE + abs(value) * scales[column]), value)
             value = compressed if scales[column] > 0 else value
             features[row, column] = min(max(value, lows[column]), highs[column])
+
+
+@kernel
+def score_rows(
+    features: FloatMatrix, inner: FloatMatrix, biases: Floats, least: Floats, outer: Floats, scores: Floats
+) -> None:
+    """Write exp(outer · max(row·inner + biases, least)). BLAS would wake its threads even for one list's rows."""
+    for row in range(0, len(features), 2):
+        next_row = min(row + 1, len(features) - 1)  # two rows share each load of the weights
+        sums = next_sums = simd.load(biases, 0, UNITS)
+        for column in range(features.shape[1]):
+            weights = simd.load(inner, column * UNITS, UNITS)
+            sums += weights * features[row, column]
+            next_sums += weights * features[next_row, column]
+        floors, outer_weights = simd.load(least, 0, UNITS), simd.load(outer, 0, UNITS)
+        scores[row] = simd.total(simd.larger(sums, floors) * outer_weights)
+        scores[next_row] = simd.total(simd.larger(next_sums, floors) * outer_weights)
+    for row in range(len(scores)):
+        scores[row] = np.exp(min(max(scores[row], _LEAST_LOG), _MOST_LOG))

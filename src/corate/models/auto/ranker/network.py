@@ -6,20 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Longs, Mask
-from corate.kernels.features import prepare
+from corate.kernels.features import UNITS, prepare, score_rows
 from corate.kernels.rows import starts_of
 from corate.models.adam import Adam
 from corate.models.state import State, require
 
-_HIDDEN = 31  # with the linear unit, two vectors
-_MOST_STEPS, _LEAST_STEPS, _PASSES, _RATE = 700, 60, 12, 0.005
+_HIDDEN = UNITS - 1  # the last unit is linear
+_LEAST_VALUES = np.array([0] * _HIDDEN + [-np.inf], np.float32)
+_MOST_STEPS, _LEAST_STEPS, _RATE = 700, 60, 0.005
+_PASSES, _LEAST_PASSES = 12, 4
 _STEPPED_ROWS = 2_000_000  # short lists are quicker, and get more steps
 # The precision of the prior on each weight. A few weights may move freely, so that little data can set them.
 _PRECISION, _LOOSE_PRECISION = 25.0, 1.0
 _FEW_LISTS = 2000  # fewer are mostly of the same users and items, and say less than their number suggests
 # Pulls each whole list's scores towards a sum of 1, so that they can be compared between users.
 _NORMALISING = 0.1
-_LOG_RANGE = (-40, 20)
 _SAMPLED_ROWS = 30_000
 _BOUND_SPREADS = 1.0  # how far past the values of training a feature may go
 
@@ -78,21 +79,20 @@ class Network(State):
     tenth_score: float  # in a usual one of those
 
     def check(self, n_items: int) -> None:
-        require(self.inner.shape[1:] == self.biases.shape == self.outer.shape == (len(self.outer),), "the network")
+        require(self.inner.shape[1:] == self.biases.shape == self.outer.shape == (UNITS,), "the network")
         require(all(part.shape == (len(self.inner),) for part in self.preparation), "scales")
 
     def scores(self, features: Floats) -> Floats:
         """Score features, which are prepared in place."""
         self.preparation.apply(features)
-        logs = _rectified(features @ self.inner, self.biases) @ self.outer
-        return np.exp(logs.clip(*_LOG_RANGE))
+        scores = np.empty(len(features), np.float32)
+        score_rows(features, self.inner, self.biases, _LEAST_VALUES, self.outer, scores)
+        return scores
 
 
 def _rectified(sums: Floats, biases: Floats) -> Floats:
-    least = np.zeros(len(biases), np.float32)
-    least[-1] = -np.inf
     sums += biases
-    return np.maximum(sums, least, out=sums)
+    return np.maximum(sums, _LEAST_VALUES, out=sums)
 
 
 def _standardise(batches: list[Lists], is_sum: Mask) -> tuple[Preparation, Floats, Floats]:
@@ -134,8 +134,13 @@ def _tenth_score(batches: list[Lists], inner: Floats, biases: Floats, outer: Flo
     return float(np.exp(np.median(tenths)))
 
 
-def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, usual_weights: Floats, seed: int) -> Network:
-    """Learn a network that starts as linear with the `usual_weights`, which is all that it is without batches."""
+def train(
+    batches: list[Lists], is_sum: Mask, is_loose: Mask, usual_weights: Floats, seed: int, overlap: float = 1
+) -> Network:
+    """Learn a network that starts as linear with the `usual_weights`, which is all that it is without batches.
+
+    `overlap` lists say as much as one that is independent of the others.
+    """
     width = len(is_sum)
     start = np.zeros((width, _HIDDEN + 1), np.float32)
     biases, outer = np.zeros((2, _HIDDEN + 1), np.float32)
@@ -151,12 +156,13 @@ def train(batches: list[Lists], is_sum: Mask, is_loose: Mask, usual_weights: Flo
     inner[:, :-1] = random.standard_normal((width, _HIDDEN)) * 0.5 / np.sqrt(width)
     outer[:-1] = random.standard_normal(_HIDDEN) * 0.05
     n_lists = sum(batch.height for batch in batches)
-    caution = (1 + (_FEW_LISTS / n_lists) ** 2) / n_lists
+    caution = (overlap + (_FEW_LISTS / n_lists) ** 2) / n_lists
     precisions = np.full(inner.shape, _PRECISION * caution, np.float32)
     precisions[is_loose, -1] = _LOOSE_PRECISION * caution
 
     batch_rows = np.mean([len(batch.gains) for batch in batches])
-    steps = int(np.clip(_PASSES * len(batches), _LEAST_STEPS, max(_MOST_STEPS, _STEPPED_ROWS / batch_rows)))
+    most_steps = max(_MOST_STEPS, _LEAST_PASSES * len(batches), _STEPPED_ROWS / batch_rows)
+    steps = int(np.clip(_PASSES * len(batches), _LEAST_STEPS, most_steps))
     per_gain = len(batches) / sum(batch.gains.sum() for batch in batches)
     adam = Adam([inner, biases, outer[:-1]], _RATE, steps)
     passes = [random.permutation(len(batches)) for _ in range(steps // len(batches) + 1)]

@@ -28,7 +28,7 @@ _ENOUGH_RETURNING, _FEWEST_RETURNING = 200, 30
 _PERIODS, _MOMENTS_A_PERIOD = 8, 6
 # Each fit of the signals counts the links again, so a larger log gets fewer.
 _REFITTED_EVENTS, _MOST_FOLDS = 3_000_000, 3
-_HELD_STEPS, _MOST_HELD_STEPS = 8, 24_000
+_HELD_STEPS, _MOST_HELD_STEPS = 16, 32_000
 _WORK = 6_400_000  # events in the histories of one question's examples
 _TURNS = 6  # a returning user is an example at one in so many moments
 _MOST_STEPS_A_USER = 8  # at one moment

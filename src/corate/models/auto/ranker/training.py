@@ -19,7 +19,8 @@ from corate.models.auto.ranker.ranker import Question, Ranker
 from corate.models.auto.signals.base import Feature
 from corate.models.content.priors import MatchWeights, Priors
 
-_MOST_LISTS = 12_000
+# Lists of all that a user went on to overlap from one moment to the next, so more of them add little.
+_MOST_LISTS, _MOST_LONG_TERM_LISTS, _LONG_TERM_OVERLAP = 24_000, 12_000, 4
 _BLOCK_HISTORIES, _BATCH_LISTS = 256, 64
 _PIECE_LISTS = 16  # a batch has pieces from several moments
 _ALWAYS_KEPT = 14  # a later candidate that is not wanted is kept with the chance 14 / its rank
@@ -125,7 +126,9 @@ def train_ranker(
     seed: int,
 ) -> Ranker:
     """Where people make `repeats`, their own items are candidates for every question but for-you."""
-    lessons, sample = past.lessons(question), Reservoir(_MOST_LISTS)
+    lessons = past.lessons(question)
+    is_long_term = question == "for-you" and past.split == "time"
+    sample = Reservoir(_MOST_LONG_TERM_LISTS if is_long_term else _MOST_LISTS)
 
     def study(number: int, _: int) -> list[Trial]:
         lesson, lesson_seed = lessons[number], [seed, number, len(question)]
@@ -144,7 +147,8 @@ def train_ranker(
         *(lessons[0].snapshot.signals.features if lessons else features()), strict=True
     )
     batches = sample.batches(_BATCH_LISTS)
-    network = train(batches, np.array(is_sum), np.array(is_loose), np.array(usual, np.float32), seed)
+    overlap = _LONG_TERM_OVERLAP if is_long_term else 1
+    network = train(batches, np.array(is_sum), np.array(is_loose), np.array(usual, np.float32), seed, overlap)
     new_items = MatchWeights(0.0, 0.0, 0)
     if (priors := find_priors()) is not None:
         n_new = int(np.mean([int(each.snapshot.is_new.sum()) for each in lessons] or [0]))
