@@ -191,3 +191,42 @@ def test_recorded_lists_are_impressions_once_and_until_their_user_is_erased(conn
     assert shown_to(other, "ann") == []
     other.refit()
     assert set(other.versions.load_newest()[1].ratings.to_impressions()["user"]) == {"u1", "stranger"}
+
+
+@pytest.mark.parametrize(
+    ("columns", "model"),
+    [
+        ((), "ease"),
+        (("rating",), "svd"),
+        (("rating", "time"), "knn"),
+        (("quantity", "order_id"), "als"),
+        (("step",), "popular"),
+        (("watch_time", "time"), "trending"),
+        (("time", "order_id"), "repeat"),
+    ],
+)
+def test_every_form_of_data_takes_posts_and_lists(connect, caplog, columns, model):
+    rows = range(300)
+    log = pl.DataFrame(
+        {
+            "user": [n % 30 for n in rows],
+            "item": [(n * n) % (7 + n % 5) for n in rows],
+            "rating": [1 + n % 5 for n in rows],
+            "quantity": [1 + n % 3 for n in rows],
+            "watch_time": [1.5 + n % 200 for n in rows],
+            "time": [NOW - 86_400 - 7001 * n for n in rows],
+            "step": [n // 30 for n in rows],
+            "order_id": [n % 90 for n in rows],
+        }
+    )
+    roles = {"time": "step"} if "step" in columns else None
+    client = connect(recommender=corate.fit(log.select("user", "item", *columns), model, columns=roles))
+    listed(client, 1, placement="home", include_seen=True)
+    eventually(lambda: shown_to(client, "1"))
+    count = 0 if "watch_time" in columns else 2
+    post(client, "events", {"user": "ann", "item": "new", "basket": "b", "count": count}, {"user": 1, "item": 3})
+    rate(client, "ann", {1: 4})
+    for _ in range(2):
+        assert history(settled(client), "ann").keys() == {"new", "1"} and listed(client, "ann")
+        assert client.refit()["state"] == "idle" and shown_to(client, "1")
+    assert "could not take in" not in caplog.text

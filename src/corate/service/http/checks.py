@@ -23,6 +23,7 @@ from corate.service.state.store import Facts
 from corate.service.state.timing import replaces_until
 
 _MOST_COLUMNS = 500
+_AN_INSTANT = 0.001  # a refit takes a post with no amount for one that the source has replaced
 
 Given = TypeVar("Given")
 Checked = TypeVar("Checked")
@@ -95,6 +96,15 @@ def _require_one_person(view: View, user: str) -> None:
         raise CorateError(f"{user!r} would make one user of all guests. Give the id of their visit as the user.")
 
 
+def _amount(count: float | None, unit: float) -> float:
+    """`unit` is the usual duration or weight, where the data holds those."""
+    if count is None:
+        return unit or 1.0
+    if count == 0 and not unit:
+        raise CorateError("Its count must be above 0.")
+    return count or _AN_INSTANT
+
+
 def ratings(view: View, rows: Sequence[Rating]) -> list[Change]:
     """A row with a value replaces the batch's earlier rows of its pair."""
     names, recommender, now = view.cached(Names), view.recommender, int(time.time())
@@ -133,7 +143,7 @@ def events(view: View, rows: Sequence[Event]) -> tuple[list[Change], list[str | 
             row.user,
             item,
             when,
-            value=row.count or view.recommender.ratings.feedback.scale.unit or 1.0,
+            value=_amount(row.count, view.recommender.ratings.feedback.scale.unit),
             event=row.event,
             role=role,
             basket=row.basket,

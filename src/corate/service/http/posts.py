@@ -42,7 +42,9 @@ class Event(RequestModel):
     user: Id
     item: Id
     event: _Optional = Field(default=None, description="Its kind, such as view, cart or purchase (the default).")
-    count: Annotated[Value, Field(gt=0, le=1e9)] | None = Field(default=None, description="1 by default.")
+    count: Annotated[Value, Field(ge=0, le=1e9)] | None = Field(
+        default=None, description="1 by default. Where the data holds durations, its duration."
+    )
     time: datetime | None = Field(default=None, description="ISO 8601, or epoch seconds or milliseconds. Default: now.")
     basket: _Optional = Field(default=None, description="The order or visit that it belongs to.")
     id: _Optional = Field(default=None, description="An event whose id has been seen before is ignored.")
