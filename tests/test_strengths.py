@@ -90,3 +90,10 @@ def test_a_file_keeps_the_unit(tmp_path):
     rec = corate.fit(videos(), "ease")
     rec.save(tmp_path / "m.corate")
     assert corate.load(tmp_path / "m.corate").recommend(0).equals(rec.recommend(0))
+
+
+@pytest.mark.parametrize("name", ["plays", "views", "listens", "total_plays", "play_count", "times_played"])
+def test_a_count_of_plays_is_no_duration(name):
+    log = pl.DataFrame({"user": list("aabbc"), "item": list("xyxzy"), name: [3, 40, 5, 1, 2]})
+    scale = corate.read(log).feedback.scale
+    assert (scale.kind, scale.unit) == ("counts", 0)

@@ -107,8 +107,9 @@ _CONSUMED = r"(watch|play|listen|view|read|dwell|stay|engag|spent|complet)\w*"
 _MEASURES = (
     r"time|duration|sec(ond)?s?|s|m(illi)?s(ec(ond)?s?)?|millis|min(ute)?s?|hours?|percent(age)?|pct|ratio|fraction"
 )
+# The s of "plays" is a plural, and that of "play s" is seconds.
 _DURATION = re.compile(
-    rf"(total )?({_CONSUMED} ?({_MEASURES}|progress)|({_MEASURES}) {_CONSUMED}|time on \w+"
+    rf"(total )?({_CONSUMED}( |(?!s\b))({_MEASURES}|progress)|({_MEASURES}) {_CONSUMED}|time on \w+"
     rf"|duration|seconds|secs|minutes|ms)( in)?( ({_MEASURES}))?"
     r"|dwell|progress|completion( rate)?|播放时长|观看时长|停留时长"
 )
