@@ -49,6 +49,13 @@ def test_a_newcomer_gets_what_goes_with_their_context(model, timed):
         assert set(found["because"]) == {f"popular with people whose store is {store}"}
 
 
+@pytest.mark.parametrize("timed", [True, False])
+def test_context_shapes_a_known_users_list(timed):
+    rec = corate.fit(shop(600, roaming=True, timed=timed), lazy=True)
+    for store in SHELVES:
+        assert from_shelf(rec.recommend(users=range(20), n=5, context={"store": store}), store) >= 85
+
+
 def test_users_facts_are_their_default_context(rec):
     assert from_shelf(rec.recommend(900), "south") == 10
     assert from_shelf(rec.recommend(900, context="store=north"), "north") == 10

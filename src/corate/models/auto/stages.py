@@ -40,6 +40,8 @@ from corate.models.content.matches import Matcher
 from corate.models.content.nearest import nearest_items
 from corate.models.content.priors import Priors
 from corate.models.content.state import ContentState
+from corate.models.context.lifts import UsefulColumn
+from corate.models.context.tuning import useful_columns
 from corate.models.cooccurrence import PopularityOrder, sample_of
 from corate.models.factor.model import Factor
 from corate.models.live.showings import ImpressionNorms, Showings
@@ -86,6 +88,7 @@ class Stages:
         self._alike = Lazy(self._link_alike)
         self._families = Lazy(self._find_families)
         self._n_events = Lazy(partial(self._shards.total, _count_events))
+        self._useful_facts = Lazy(self._choose_facts)
         self._questions = Lazy(self._choose_questions)
         self._training_sample = Lazy(partial(self._sample_with_impressions, _TRAINING_EVENTS))
         self._training_log = Lazy(lambda: self._training_sample.get().events)
@@ -205,16 +208,23 @@ class Stages:
             impressions = impressions.keep(impressions.times >= since)
         return _Sample(_bounded(events), impressions if impressions.size else None)
 
+    def _choose_facts(self) -> tuple[UsefulColumn, ...]:
+        events = self._fitted.data.events
+        if events is None or events.facts is None:
+            return ()
+        return useful_columns(self._sample(_PROBED_EVENTS), self._scale, self._seed)
+
     def _choose_questions(self) -> tuple[Question, ...]:
         """Return none where the log has nothing that the linear ranker does not see."""
         shape = self._shape
         has_times = shape.clock != "none"
         only_times = has_times and not (shape.baskets or shape.vocabulary or shape.repeats >= FEW_REPEATS)
-        if only_times and times_are_noise(self._sample(_PROBED_EVENTS), self._seed):
+        has_passing_facts = any(not column.lasts for column in self._useful_facts.get())
+        if only_times and not has_passing_facts and times_are_noise(self._sample(_PROBED_EVENTS), self._seed):
             log.info("The times show no order or trend, so lists go by whole histories.")
             return ()
         is_answered: dict[Question, bool] = {
-            "for-you": has_times or bool(shape.vocabulary),
+            "for-you": has_times or bool(shape.vocabulary) or has_passing_facts,
             "next": has_times or shape.baskets,
             "cart": shape.baskets,
             "past": shape.clock in ("timeline", "dates"),
@@ -223,7 +233,7 @@ class Stages:
 
     def _choose_encoding(self) -> Encoding:
         events, impressions = self._training_sample.get()
-        encoding = Encoding.of(events, self._shape, self._scale)
+        encoding = replace(Encoding.of(events, self._shape, self._scale), facts=self._useful_facts.get())
         if impressions is None:
             return encoding
         return replace(encoding, impression_norms=ImpressionNorms.of(events, impressions, TrafficMeter.of(events)))

@@ -6,6 +6,7 @@ from corate.models.auto.signals import (
     basket_size,
     clear_taste,
     click_rate,
+    context,
     conversion,
     families,
     fatigue,
@@ -48,5 +49,6 @@ SIGNALS: tuple[type[Signal], ...] = (
     families.Families,
     clear_taste.ClearTaste,
     returns.Returns,
+    context.Context,
     trend.Trend,
 )
