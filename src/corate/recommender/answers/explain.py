@@ -13,7 +13,8 @@ from corate.recommender.request.query import Query
 def explain(pipeline: Pipeline, profile: Profiles, item: int, query: Query) -> pl.DataFrame:
     own, profile = profile, pipeline.pooled(profile)
     scorer = pipeline.models.scorer(query.mode, query.include_seen)
-    scorer = scorer if scorer.known_entries(profile.rows).size else pipeline.models.for_anyone
+    if not scorer.known_entries(profile.rows).size and not pipeline.fitted.ranks_newcomers:
+        scorer = pipeline.models.for_anyone
     profile = pipeline.as_asked(profile, query)
     newcomers = Newcomers.among(profile, pipeline.models, query.mode)
     terms = (newcomers or scorer).terms(profile, np.zeros(1, np.int32), pipeline.leads(np.array([item], np.int32)))
