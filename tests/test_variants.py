@@ -122,6 +122,11 @@ def test_rank_keeps_every_variant_and_reasons_name_the_users_own():
     bananas = ranked.filter(pl.col("item") < 1290)
     assert bananas["score"].n_unique() == 1 and bananas["item"][0] == 1012
     row = rec.recommend(history=[1292], n=1, why=True).row(0, named=True)
+    assert row["because_item"] == 1292 and "Spaghetti L" in row["because"]
+    looked = rec.recommend(history=[1700, {"item": 1292, "event": "view"}], n=ALL, why=True)
+    plain = fitted("knn").recommend(history=[170, {"item": 129, "event": "view"}], n=ALL, why=True)
+    assert looked["because_item"].to_list() == plain["because_item"].replace({170: 1700, 129: 1292}).to_list()
+    assert 1292 in looked["because_item"]
     assert rec.explain(history=[1292], item=row["item"])["id"][0] == 1292
     vectors = dict(rec.vectors()["item", "vector"].rows())
     assert vectors[1290] == vectors[1292] != vectors[1010]
@@ -150,6 +155,12 @@ def test_ratings_with_no_order_are_pooled():
     rec = corate.fit([("u", "a1", 5), ("u", "b", 2), ("v", "a2", 4), ("w", "b", 1)], "baseline", items=goods)
     assert rec.recommend("v")["item"].to_list() == ["b"]
     assert rec.predict("w", "a1") == rec.predict("w", "a2") == rec.predict_pairs([("w", "a2")])["predicted"][0]
+
+
+def test_another_size_is_a_repeat():
+    goods = pl.DataFrame({"item": ["a1", "a2", "b"], "title": ["A one", "A two", "B"], "Handle": ["a", "a", "b"]})
+    log = pl.DataFrame({"user": [*"uuuv"], "item": ["a1", "b", "a2", "b"], "time": [10, 20, 30, 40]})
+    assert corate.fit(log, "popular", items=goods).recommend("u", 1, mode="again")["item"].to_list() == ["a2"]
 
 
 def is_pooled(items, **reading):

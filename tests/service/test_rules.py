@@ -35,6 +35,9 @@ def test_nobody_gets_what_is_popular_now(client, shop):
 
 
 def test_each_user_has_their_own_exclusions(client):
+    visitors = [{"user": user, "item": 129} for user in "ab"]
+    best, second = items(post(client, "recommend", visitors=visitors[:1], n=2))
+    assert items(post(client, "recommend", visitors=visitors, n=1, exclude={"b": [best]})) == [best, second]
     best, second = items(get(client, "recommend", user=7, n=2))
     assert items(post(client, "recommend", user=7, n=1, exclude={"7": [best], "8": [second]})) == [second]
 

@@ -3,11 +3,19 @@
 import numpy as np
 import polars as pl
 
+from corate.arrays import Ints
 from corate.data.feedback import Profiles
 from corate.recommender.answers.tables import frame_of, named, with_nulls
+from corate.recommender.catalog.variants import Variants
 from corate.recommender.pipeline import Pipeline
 from corate.recommender.ranking.newcomers import Newcomers
 from corate.recommender.request.query import Query
+
+
+def _as_had(variants: Variants, profile: Profiles, leads: Ints) -> Ints:
+    had = variants.had(profile)
+    variant_of = dict(zip(variants.leads(had).tolist(), had.tolist(), strict=True))
+    return np.array([variant_of.get(lead, lead) for lead in leads.tolist()], np.int32)
 
 
 def explain(pipeline: Pipeline, profile: Profiles, item: int, query: Query) -> pl.DataFrame:
@@ -23,7 +31,7 @@ def explain(pipeline: Pipeline, profile: Profiles, item: int, query: Query) -> p
     if terms.axis == "item":
         items = parts.indices[order]
         if pipeline.variants is not None:
-            items = pipeline.variants.shown(own, np.zeros_like(items), items)
+            items = _as_had(pipeline.variants, own, items)
         columns = named(pipeline, items, "id")
     else:
         columns = [pipeline.ratings.users.take(parts.indices[order]).alias("id")]

@@ -154,6 +154,14 @@ class Variants:
         usual = np.bincount(offered.row_numbers(), per_option, len(variants))
         return np.lexsort((-usual, -own, sets))
 
+    def had(self, profiles: Profiles) -> Ints:
+        """Return, for each entry of the pooled profiles, the variant that the user really had."""
+        rows, items = profiles.rows.row_numbers(), profiles.rows.indices
+        products = pair_keys(rows, self.leads(items))
+        order = self.preference_order(profiles, rows, items, products)
+        is_first = np.diff(products[order], prepend=-1) > 0
+        return items[order[is_first]]
+
     def shown(self, profiles: Profiles, rows: Ints, leads: Ints, offered: Mask | None = None) -> Ints:
         """Return the offered variant of each lead that suits the user in that row of the profiles."""
         places = np.flatnonzero((leads >= 0) & (leads < len(self._leads)))

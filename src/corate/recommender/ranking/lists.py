@@ -72,7 +72,8 @@ def ranked_list(
     if query.predicted and models.fitted.data.scale.kind == "ratings":
         predicted = models.pairs(profiles, rows, items).predict(models.fitted).values
     if query.why:
-        reasons = reasoner.reasons(scorer, profiles, rows, items, evidence, sources == ATTRIBUTES)
+        had = profiles.rows.indices if variants is None else variants.had(own)
+        reasons = reasoner.reasons(scorer, profiles, rows, items, evidence, sources == ATTRIBUTES, had)
         if newcomers is not None:
             tell_facts(reasons, newcomers, reasoner.facts, profiles, rows, items)
     if variants is not None:

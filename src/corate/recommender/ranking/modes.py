@@ -121,6 +121,7 @@ class Models:
         """
         self._later_width = later_width
         self.fitted, self.fallbacks, self.sealed, self.data = fitted, dict(fallbacks), sealed, data
+        self._shape = data.shape if fitted.data.grouping is None else fitted.data.shape
         self.spectra: dict[int, tuple[Floats, Longs]] = {}
         self._scorers: dict[tuple[Mode, bool], ModeScorer] = {}
 
@@ -162,7 +163,7 @@ class Models:
         return Pairs(profiles, rows, items, self.baseline)
 
     def _data_allows(self, mode: Mode) -> bool:
-        shape = self.data.shape
+        shape = self._shape
         if mode == "next":
             return shape.clock != "none" or shape.baskets or shape.repeats > 0 or bool(shape.vocabulary)
         if mode == "again":
@@ -246,7 +247,7 @@ class Models:
 
     @property
     def _people_repeat(self) -> bool:
-        return self.data.shape.repeats >= FEW_REPEATS
+        return self._shape.repeats >= FEW_REPEATS
 
     def _against(self, rows: Rows) -> Mask:
         return self.data.scale.preference(rows.values) < 0

@@ -174,8 +174,16 @@ class Reasoner:
         return Reasons(texts.tolist(), kinds.tolist(), np.full((len(items), 2), -1, np.int32))
 
     def reasons(
-        self, scorer: ModeScorer, profiles: Profiles, rows: Ints, items: Ints, evidence: Floats, by_attributes: Mask
+        self,
+        scorer: ModeScorer,
+        profiles: Profiles,
+        rows: Ints,
+        items: Ints,
+        evidence: Floats,
+        by_attributes: Mask,
+        had: Ints,
     ) -> Reasons:
+        """`had` has the item to name for each entry of the profiles, which may be another variant of it."""
         found = self._general(scorer, profiles, rows, items, evidence)
         terms = self._terms(scorer, profiles, rows, items, evidence)
         for row in np.flatnonzero(terms.supporters).tolist():
@@ -191,18 +199,20 @@ class Reasoner:
             is_not_disliked = self._signs(profiles.rows.values[own]) >= 0
             repeats = np.flatnonzero(is_own & (own >= 0) & is_not_disliked)
             self._tell_repeats(found, profiles, repeats, own[repeats], verbs)
+            found.items[repeats, 0] = had[own[repeats]]
             chosen[repeats] = -1
         told = np.flatnonzero(chosen[:, 0] >= 0)
         chosen = chosen[told]
-        found.items[told] = named = np.where(chosen >= 0, history[chosen], -1)
+        found.items[told] = named = np.where(chosen >= 0, had[chosen], -1)
         done = verbs[chosen]
         for row, pair, (verb, second_verb) in zip(told.tolist(), named.tolist(), done.tolist(), strict=True):
             found.texts[row], found.kinds[row] = self._sentence(*pair, verb, second_verb), _VERB_NAMES[verb]
         is_namesake = self._titles[named[:, 0]] == self._titles[items[told]]
         self._tell_namesakes(found, told[is_namesake], done[is_namesake, 0])
-        names_a_new_item = named[:, 0] >= scorer.fitted.data.n_items
+        firsts = history[chosen[:, 0]]
+        names_a_new_item = firsts >= scorer.fitted.data.n_items
         if (sharing := (by_attributes[told] | names_a_new_item) & ~is_namesake).any():
-            self._tell_shared(found, scorer, told[sharing], items[told[sharing]], done[sharing, 0])
+            self._tell_shared(found, scorer, told[sharing], items[told[sharing]], firsts[sharing], done[sharing, 0])
         return found
 
     def _tell_repeats(self, found: Reasons, profiles: Profiles, rows: Longs, entries: Longs, verbs: Longs) -> None:
@@ -211,7 +221,6 @@ class Reasoner:
         for row, entry in zip(rows.tolist(), entries.tolist(), strict=True):
             count, gap = (1, 0) if habits is None else (int(habits.counts[entry]), round(habits.gaps[entry]))
             found.texts[row], found.kinds[row] = own_sentence(_VERB_NAMES[verbs[entry]], count, gap), "repeat"
-        found.items[rows, 0] = profiles.rows.indices[entries]
 
     def _tell_namesakes(self, found: Reasons, rows: Longs, verbs: Longs) -> None:
         """Say that the item which a reason names is not the listed one, although it has the same title."""
@@ -219,9 +228,11 @@ class Reasoner:
             name = f"another item called {self._label(int(found.items[row, 0]))}"
             found.texts[row] = f"because you {VERBS[_VERB_NAMES[verb]].past.format(name)}"
 
-    def _tell_shared(self, found: Reasons, scorer: ModeScorer, rows: Longs, items: Ints, verbs: Longs) -> None:
+    def _tell_shared(
+        self, found: Reasons, scorer: ModeScorer, rows: Longs, items: Ints, firsts: Ints, verbs: Longs
+    ) -> None:
         """Say what each item shares with the first one that its reason names."""
-        shared = scorer.fitted.shared_attributes(items, found.items[rows, 0])
+        shared = scorer.fitted.shared_attributes(items, firsts)
         for row, verb, what in zip(rows.tolist(), verbs.tolist(), shared, strict=True):
             if what:
                 found.texts[row] = f"{self._sentence(int(found.items[row, 0]), -1, verb, -1)}, which shares {what}"

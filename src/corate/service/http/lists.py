@@ -98,7 +98,7 @@ def _answers(view: View, query: Query, requests: list[ListRequest], stored: dict
     pipeline, wanted = view.pipeline, []
     for asked in requests:
         history = asking.person(pipeline, asked, None if asked.user is None else stored[asked.user])
-        wanted.append(_Asker(asked.user, history, _numbers(pipeline, asked.exclude)))
+        wanted.append(_Asker(asked.user, history, _numbers(pipeline, asking.excluded(asked))))
     written = _written(view, query, wanted, _allowed(pipeline, requests[0].only))
     answers = []
     for asked, each, objects in zip(requests, wanted, written, strict=True):
@@ -131,10 +131,14 @@ def for_visitors(view: View, asked: ListBody) -> Answer:
         steps[step.user].append(step.model_dump(exclude_none=True))
     if len(steps) * (asked.offset + asked.n) > _MOST_FOR_VISITORS:
         raise CorateError(f"These visitors' lists would have over {_MOST_FOR_VISITORS:,} rows. Send them in parts.")
-    excluded = _numbers(pipeline, asked.exclude)
+    for_each = asked.exclude if isinstance(asked.exclude, dict) else {}
+    for_all = () if isinstance(asked.exclude, dict) else _numbers(pipeline, asked.exclude)
     moment = asking.moment(pipeline, asked)
     histories = {user: pipeline.people.visit(history=rows, moment=moment) for user, rows in steps.items()}
-    wanted = [_Asker(user, history, excluded) for user, history in histories.items()]
+    wanted = [
+        _Asker(user, history, for_all or _numbers(pipeline, for_each.get(user, [])))
+        for user, history in histories.items()
+    ]
     objects = ",".join(filter(None, _written(view, query, wanted, _allowed(pipeline, asked.only))))
     empty = _why_empty(pipeline, query, wanted[0].history, asked) if wanted and not objects else ""
     return Answer(f"[{objects}]".encode(), notes(empty, [item for each in wanted for item in each.history.skipped]))

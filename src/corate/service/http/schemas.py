@@ -187,9 +187,7 @@ class ListBody(_Listing, WhoBody):
 
     @model_validator(mode="after")
     def _one_users_exclusions(self) -> Self:
-        if isinstance(self.exclude, dict):
-            if self.visitors is not None:
-                raise ValueError("with visitors, exclude takes only items")
+        if isinstance(self.exclude, dict) and self.visitors is None:
             self.exclude = self.exclude.get(self.user or "", [])
         return self
 
