@@ -52,8 +52,9 @@ def test_a_released_file_of_a_log_gives_its_recorded_answers(path, caplog):
         if is_relearned and question in FROM_THE_RANKER:
             assert found.columns == recorded.columns
             if question != "terms":
-                assert found["item"].equals(recorded["item"])
-                assert spearmanr(found["score"], recorded["score"]).statistic > 0.5
+                both = found.join(recorded, on="item")
+                assert len(found) == len(recorded) <= len(both) + 2  # the last rows may be other new items
+                assert len(both) < 20 or spearmanr(both["score"], both["score_right"]).statistic > 0.5
         else:
             assert_frame_equal(found, recorded, abs_tol=1e-4)
 

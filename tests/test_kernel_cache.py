@@ -97,7 +97,7 @@ def imported(path):
 @pytest.mark.parametrize("path", KERNEL_FILES, ids=lambda path: path.stem)
 def test_a_kernel_file_imports_nothing_that_its_key_leaves_out(path):
     keyed = {f"corate.kernels.{source.stem}" for source in cache.sources(path)}
-    never_compiled = {"corate.arrays", "corate.errors", "corate.limits", "corate.progress"}
+    never_compiled = {"corate.arrays", "corate.errors", "corate.imports", "corate.limits", "corate.progress"}
     for name in imported(path):
         if name.startswith("corate"):
             assert {name, name.rpartition(".")[0]} & (keyed | never_compiled), name

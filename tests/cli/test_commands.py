@@ -57,7 +57,7 @@ def test_other_outputs_have_reasons_and_predictions_on_request():
 
 
 def test_all_does_not_predict_unless_asked(monkeypatch):
-    monkeypatch.setattr("corate.recommender.ranking.lists.Pairs", None)
+    monkeypatch.setattr("corate.recommender.ranking.modes.Pairs", None)
     assert len(rows("recommend b.csv --all --model knn")) == 4
 
 
@@ -292,7 +292,10 @@ def test_notices_about_unknown_names_say_what_happened_and_what_to_do():
 
 def test_a_mistyped_event_is_offered_the_usual_kinds_too(folder):
     (folder / "orders.csv").write_text("user,item,event\na,x,purchase\nb,y,purchase\nb,x,return\n")
-    assert "Choose from: purchase, return, view" in run("recommend orders.csv --model popular --history x=veiw").stderr
+    assert (
+        "Choose from: cart, purchase, return, view"
+        in run("recommend orders.csv --model popular --history x=veiw").stderr
+    )
 
 
 def test_many_orders_on_two_days_are_not_called_two(folder):

@@ -43,7 +43,8 @@ def column_type(cells: pl.Series) -> ColumnType:
 
 def pointed_thousands_in(column: pl.Series) -> str | None:
     """Return a cell such as 1.205 that is read as 1205, in a column where no comma says so."""
-    if not column.str.contains(_POINT_AND_THREE_DIGITS).any() or column.str.contains(_DECIMAL_COMMA).any():
+    cells = column.alias("cells")  # Polars would take a name such as ^size$ for a pattern
+    if not cells.str.contains(_POINT_AND_THREE_DIGITS).any() or cells.str.contains(_DECIMAL_COMMA).any():
         return None
     sample = _sample_of(column)
     cell = cell_text.pointed_thousands(sample)

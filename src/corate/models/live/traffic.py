@@ -156,9 +156,13 @@ class TrafficMeter(State):
         count_bursts(for_kernel(events.indptr, np.int64), times, self.window, bursts)
         weights = np.minimum(np.float32(_USUAL_BURST) / bursts.astype(np.float32), 1)
         weights[bursts > EARLIER_EVENTS] = 0
+        return weights * self.trusts(events._replace(times=times))
+
+    def trusts(self, events: Events) -> Floats:
+        trusts = np.ones(events.size, np.float32)
         if self.newcomer_trust < 1:
-            weights[_is_first_visit(events._replace(times=times), self.window)] *= self.newcomer_trust
-        return weights
+            trusts[_is_first_visit(events, self.window)] = self.newcomer_trust
+        return trusts
 
     def traffic(
         self, events: Events, counted: Mask | None = None, since: int | None = None, share: float = 1

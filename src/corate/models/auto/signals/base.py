@@ -74,9 +74,15 @@ class Known:
         return repeats
 
     @cached_property
-    def audiences(self) -> Longs:
-        """How many users each item has."""
-        return self.item_sums(None, self.pairs.firsts)
+    def trusts(self) -> Floats:
+        """For each event, how far its account is trusted."""
+        return self.meter.trusts(self.events) if self.meter else np.ones(self.events.size, np.float32)
+
+    @cached_property
+    def audiences(self) -> Doubles:
+        """How many users each item has, as far as they are trusted."""
+        lasts = self.pairs.order[self.pairs.starts + self.pairs.sizes - 1]
+        return self.item_sums(self.trusts[lasts], lasts)
 
     @cached_property
     def traffic(self) -> Traffic | None:
@@ -96,7 +102,9 @@ class Known:
         weights = self.encoding.in_counts(self.events, self.scale) * self.repeats**-0.5
         weights *= (np.maximum(lengths, 1) ** -0.25).astype(np.float32).repeat(lengths)
         if self.traffic is not None:
+            # A burst counts more here than in a live count, as these spans are long. Trust counts in full.
             weights[self.traffic.positions] *= np.sqrt(self.traffic.weights)
+            weights *= np.sqrt(self.trusts)
         return (weights / max(weights.mean(), 1e-9)).astype(np.float32)
 
     def item_sums(self, values: np.ndarray | None, events: np.ndarray | slice = slice(None)) -> np.ndarray:

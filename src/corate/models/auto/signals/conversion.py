@@ -18,7 +18,7 @@ class Conversion(ItemSignal):
         events = known.events
         if events.kinds is None or known.scale.kind == "ratings":
             return None
-        shares = 1 / known.repeats  # so that each user counts once for an item
+        shares = known.trusts / known.repeats  # so that each user counts once for an item
         counts = [known.item_sums(shares * (known.classes == each)) for each in range(len(_CLASS_NAMES))]
         per_million = 1e6 / known.audiences.sum()
         columns = {name: np.log1p(count * per_million) for name, count in zip(_CLASS_NAMES, counts, strict=True)}

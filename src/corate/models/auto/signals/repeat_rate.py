@@ -28,6 +28,6 @@ class RepeatRate(ItemSignal):
             gaps[pairs.starts] = 0
             again = np.flatnonzero(gaps > 0)
             columns["gap"] = known.item_means(np.log(gaps[again] + 0.01), 3, pairs.order[again])
-            first_times = known.item_sums(np.exp(-ages[pairs.firsts] / _RECENT_UNITS), pairs.firsts)
+            first_times = known.item_sums((known.trusts * np.exp(-ages / _RECENT_UNITS))[pairs.firsts], pairs.firsts)
             columns["first times lately"] = log_shares(first_times, first_times.sum())
         return cls.of(columns)
