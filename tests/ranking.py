@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 
 from corate.data.events import Events
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.data.scale import Scale
 from corate.kernels import pool
 from corate.kernels.rows import Rows, starts_of
@@ -16,7 +16,7 @@ def feedback(matrix, kind="ratings", times=None):
     """NaN is unrated. `times` is a matrix of the same shape."""
     known = ~np.isnan(matrix)
     rows = Rows.of(starts_of(known.sum(axis=1)), np.nonzero(known)[1], matrix[known], matrix.shape[1])
-    return Feedback(
+    return Interactions(
         rows,
         Scale.measure(kind, rows.values),
         None if times is None else Events.of_rows(rows, times[known].astype(np.int64)),
@@ -54,7 +54,7 @@ class Partitions(Local):
     def __init__(self, data, count):
         super().__init__(data)
         parts = [data.profiles.slice(*span) for span in pool.blocks(data.n_users, data.n_users // count + 1)]
-        self.parts = [Feedback(part.rows, data.scale, part.events) for part in parts]
+        self.parts = [Interactions(part.rows, data.scale, part.events) for part in parts]
 
     def total(self, function, *arguments):
         calls = [pickle.loads(pickle.dumps((function, arguments))) for _ in self.parts]

@@ -16,7 +16,7 @@ import corate
 from corate.kernels import cache, jit
 
 PACKAGE = Path(corate.__file__).parent
-KERNEL_FILES = sorted((PACKAGE / "kernels").glob("*.py"))
+KERNEL_FILES = sorted((PACKAGE / "kernels").rglob("*.py"))
 
 
 def first(values):
@@ -96,7 +96,7 @@ def imported(path):
 
 @pytest.mark.parametrize("path", KERNEL_FILES, ids=lambda path: path.stem)
 def test_a_kernel_file_imports_nothing_that_its_key_leaves_out(path):
-    keyed = {f"corate.kernels.{source.stem}" for source in cache.sources(path)}
+    keyed = {".".join(source.relative_to(PACKAGE.parent).with_suffix("").parts) for source in cache.sources(path)}
     never_compiled = {"corate.arrays", "corate.errors", "corate.imports", "corate.limits", "corate.progress"}
     for name in imported(path):
         if name.startswith("corate"):

@@ -11,8 +11,8 @@ from samples import B
 
 import corate
 from corate import CorateError, demo
+from corate.kernels.lists.topn import top_n
 from corate.kernels.rows import Rows
-from corate.kernels.topn import top_n
 
 PERSONAL = ["auto", "knn", "knn:axis=user", "ease", "als", "factor"]
 TITLES = pl.DataFrame(

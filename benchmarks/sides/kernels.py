@@ -55,20 +55,20 @@ def _gram_updates(call: Any) -> tuple[int, np.ndarray]:
 
 WATCHED = {
     "Neighbours, by panels": Watched(
-        "kernels.neighbours",
+        "kernels.neighbourhood.neighbours",
         "scan_panel",
         PLAIN_COSINE,
         lambda c: (int(c.rows.lengths[c.others.numbers].sum()) * len(c.panel) // c.rows.width, c.panel),
     ),
     "Neighbours, by scatter": Watched(
-        "kernels.neighbours",
+        "kernels.neighbourhood.neighbours",
         "scan_scatter",
         PLAIN_COSINE,
         lambda c: (_meetings(c.target_rows.take(c.targets.numbers), c.columns), c.sums),
         scatters=True,
     ),
     "Top N of sparse scores": Watched(
-        "kernels.topn",
+        "kernels.lists.topn",
         "_list_best",
         PLAIN_COSINE,
         lambda c: (_meetings(c.inputs.slice(c.start, c.stop), c.weights), np.empty(c.seen.width, np.float32)),
@@ -81,7 +81,7 @@ WATCHED = {
         lambda c: (_entries(c.rows, c.start, c.stop) * c.dense.shape[1], c.dense),
     ),
     "`factor`: users' sums": Watched(
-        "kernels.factor",
+        "kernels.linear.factor",
         "sum_users",
         "factor",
         lambda c: (
@@ -91,13 +91,15 @@ WATCHED = {
         operations=1,
     ),
     "`als`: items' sums": Watched(
-        "kernels.conjugate",
+        "kernels.linear.conjugate",
         "_entry_sums",
         "als",
         lambda c: (_entries(c.rows, c.start, c.stop) * c.others.shape[1], c.others),
         operations=4,
     ),
-    "`ease`: Gram matrix": Watched("kernels.gram", "_add_products", "ease:penalty=200", _gram_updates, scatters=True),
+    "`ease`: Gram matrix": Watched(
+        "kernels.linear.gram", "_add_products", "ease:penalty=200", _gram_updates, scatters=True
+    ),
 }
 
 

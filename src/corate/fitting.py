@@ -5,7 +5,7 @@ from typing import Any, Never
 
 import numpy as np
 
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.ratings import Ratings
 from corate.data.variants import pooled
 from corate.errors import unknown
@@ -17,7 +17,7 @@ from corate.recommender import Recommender
 from corate.wording import counted, shown
 
 
-def _by_product(data: Ratings) -> Feedback:
+def _by_product(data: Ratings) -> Interactions:
     grouping = data.grouping()
     if grouping is not None:
         items, products = counted(len(grouping.leads), "item"), counted(len(np.unique(grouping.leads)), "product")

@@ -108,7 +108,7 @@ def test_output_reads_back_the_same(tmp_path, extension):
 @pytest.mark.parametrize("order", [None, ["user"], ["user", "item"]])
 def test_a_large_table_against_polars(tmp_path, monkeypatch, threads, user, order):
     monkeypatch.setattr("corate.kernels.pool._threads", threads)
-    monkeypatch.setattr("corate.kernels.ingest._BLOCK", 1000)
+    monkeypatch.setattr("corate.kernels.logs.ingest._BLOCK", 1000)
     monkeypatch.setattr("corate.reading.formats.text.BLOCK_BYTES", 50_000)
     monkeypatch.setattr("corate.reading.parse.dictionary._AT_ONCE", 100)
     columns = np.random.default_rng(0).integers(1, [900, 400, 6, 50], (40_000, 4))
@@ -121,7 +121,7 @@ def test_a_large_table_against_polars(tmp_path, monkeypatch, threads, user, orde
 
 
 def test_rows_that_are_sorted_only_within_each_block(monkeypatch):
-    monkeypatch.setattr("corate.kernels.ingest._BLOCK", 2)
+    monkeypatch.setattr("corate.kernels.logs.ingest._BLOCK", 2)
     rows = [(2, 1), (2, 2), (1, 1), (1, 2)]
     assert corate.read(rows).to_frame().rows() == sorted(rows)
 

@@ -195,7 +195,7 @@ def test_a_sweep_equals_its_settings_one_by_one(ratings, spec, room, monkeypatch
 
 
 def test_a_sweep_over_k_scans_as_often_as_one_k(ratings, monkeypatch):
-    from corate.kernels.neighbours import Comparer
+    from corate.kernels.neighbourhood.neighbours import Comparer
 
     scans = []
     for name, scan in [("compare", Comparer.compare), ("nearest", Comparer.nearest)]:

@@ -6,8 +6,8 @@ from ranking import Partitions, dense_scores, feedback, genres, visitor
 from scipy.optimize import nnls
 
 import corate
-from corate.kernels import gram
-from corate.kernels.lowrank import Gate, gated
+from corate.kernels.linear import gram
+from corate.kernels.linear.lowrank import Gate, gated
 from corate.models import cooccurrence
 from corate.models.auto.linear import evidence as auto_evidence
 from corate.models.auto.linear import tuning as auto_tuning

@@ -7,7 +7,8 @@ from polars.testing import assert_frame_equal
 
 import corate
 from corate.demo.films import tables
-from corate.kernels import content, pool
+from corate.kernels import pool
+from corate.kernels.signals import content
 from corate.models.content.demand import Demand, unseen_demand
 from corate.models.content.features import describe
 from corate.models.content.fields import fields_of

@@ -10,7 +10,7 @@ import samples
 from scipy.sparse import csr_array
 
 import corate
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels import pool
@@ -33,7 +33,7 @@ def rows_of(matrix):
 
 def feedback(matrix, kind="ratings"):
     rows = rows_of(matrix)
-    return Feedback(rows, Scale.measure(kind, rows.values))
+    return Interactions(rows, Scale.measure(kind, rows.values))
 
 
 def visitors(matrix):
@@ -178,7 +178,7 @@ def test_learns_where_everyone_rated_everything():
 class Partitions(Local):
     def total(self, function, *arguments):
         cuts = [(0, 31), (31, 31), (31, self.n_users)]
-        parts = [function(Feedback(self.data.by_user.slice(*cut), self.scale), *arguments) for cut in cuts]
+        parts = [function(Interactions(self.data.by_user.slice(*cut), self.scale), *arguments) for cut in cuts]
         return tuple(map(sum, zip(*parts, strict=True))) if isinstance(parts[0], tuple) else sum(parts)
 
 
@@ -316,7 +316,7 @@ def test_accuracy_on_real_data(name, most):
     matrix = csr_array((train["rating"].to_numpy(), numbers(train)), shape=(len(users) + 1, len(items)))
     rows = Rows.of(matrix.indptr, matrix.indices, matrix.data, len(items))
     scale = Scale.measure("ratings", rows.values)
-    model = Factor().fit(Feedback(rows.slice(0, len(users)), scale))
+    model = Factor().fit(Interactions(rows.slice(0, len(users)), scale))
     values = model.estimates(Profiles(rows, np.full(rows.height, -1, np.int32)), *numbers(test)).values
     assert np.sqrt(np.mean((values.clip(scale.low, scale.high) - test["rating"].to_numpy()) ** 2)) < most
 

@@ -10,7 +10,7 @@ import pytest
 import samples
 
 import corate
-from corate.kernels.neighbours import Comparer
+from corate.kernels.neighbourhood.neighbours import Comparer
 from corate.models.neighbours.comparison import SIMILARITIES, WEIGHTINGS
 from corate.models.neighbours.predictors import PredictorName
 from corate.models.neighbours.similarity_cache import SimilarityCache

@@ -77,16 +77,20 @@ def test_together_says_that_it_needs_baskets(films):
 def test_explanations_sum_to_the_score_and_the_top_reason_matters_most(films, mode):
     rng, faithful = np.random.default_rng(0), []
     for history in viewings(60, seed=1).group_by("user", maintain_order=True).agg("item")["item"].to_list():
-        item, score = films.recommend(history=history, mode=mode, n=1)["item", "score"].row(0)
+        best = films.recommend(history=history, mode=mode, n=1, why=True)
+        item, score, top = best["item", "score", "because_item"].row(0)
         terms = films.explain(history=history, item=item, mode=mode)
         assert terms["contribution"].sum() == pytest.approx(score, rel=1e-3)
-        top = terms["id"][0]
+        if top is None:
+            continue
+        assert top == terms["id"][0]
         other = rng.choice([each for each in history if each != top])
         without_top, without_other = (
             films.rank(history=[each for each in history if each != gone], items=[item], mode=mode)["score"][0]
             for gone in (top, other)
         )
         faithful.append(without_top < without_other)
+    assert len(faithful) >= 30
     assert np.mean(faithful) >= 0.9
 
 

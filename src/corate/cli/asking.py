@@ -123,13 +123,13 @@ class Visit:
 
     def require_one(self, mode: str = "", context: object = None, **others: object) -> None:
         """Require one way to say who a question is about. A history or cart may go with --user or --rated."""
-        ways = [name for name, value in (others | {"rated": self.rated}).items() if value not in (None, False, [])]
+        askers = [name for name, value in (others | {"rated": self.rated}).items() if value not in (None, False, [])]
         has_visit = bool(self.history or self.cart)
-        if len(ways) > 1 or not (ways or has_visit or context or mode == "trending"):
+        if len(askers) > 1 or not (askers or has_visit or context or mode == "trending"):
             names = [*others, "rated", "history", "cart"]
             raise CorateError(f"Give one of {', '.join('--' + name for name in names)}.")
-        if has_visit and ways and ways[0] not in ("user", "rated"):
-            raise CorateError(f"--history and --cart belong to one person, so they do not go with --{ways[0]}.")
+        if has_visit and askers and askers[0] not in ("user", "rated"):
+            raise CorateError(f"--history and --cart belong to one person, so they do not go with --{askers[0]}.")
 
     def keywords(self, recommender: "Recommender") -> dict[str, Any]:
         return {

@@ -5,8 +5,31 @@ import sys
 from corate.progress import log
 
 # Modules of kernels that a command needs late enough for another process to be done with them by then.
-_FOR_LISTS = "factor topn features candidates history factor_residuals listing links lowrank content recency products"
-_FOR_EVALUATION = f"estimate topn factor products factor_residuals lowrank gram conjugate {_FOR_LISTS}"
+_FOR_LISTS = (
+    "linear.factor",
+    "lists.topn",
+    "signals.features",
+    "signals.candidates",
+    "signals.history",
+    "linear.factor_residuals",
+    "lists.listing",
+    "signals.links",
+    "linear.lowrank",
+    "signals.content",
+    "signals.recency",
+    "products",
+)
+_FOR_EVALUATION = (
+    "neighbourhood.estimate",
+    "lists.topn",
+    "linear.factor",
+    "products",
+    "linear.factor_residuals",
+    "linear.lowrank",
+    "linear.gram",
+    "linear.conjugate",
+    *_FOR_LISTS,
+)
 
 
 def compile() -> None:
@@ -24,5 +47,5 @@ def compile_beside() -> None:
     if sys.argv[1] == "compile":
         ahead.compile_beside(ahead.modules()[::-1])
     else:
-        names = (_FOR_EVALUATION if sys.argv[1] == "evaluate" else _FOR_LISTS).split()
+        names = _FOR_EVALUATION if sys.argv[1] == "evaluate" else _FOR_LISTS
         ahead.compile_beside(list(dict.fromkeys(names)))

@@ -51,8 +51,8 @@ def predict(
     model: Spec = None,
 ) -> None:
     """Predict the rating of one pair, or of each pair in a file."""
-    ways = [way for way in (user, rated or None, pairs) if way is not None]
-    if len(ways) > 1 or not (ways or history):
+    askers = [asker for asker in (user, rated or None, pairs) if asker is not None]
+    if len(askers) > 1 or not (askers or history):
         raise CorateError("Give one of --user, --rated, --history, --pairs.")
     if (item is None) == (pairs is None) or (pairs and (history or time or context)):
         raise CorateError("Give --user with --item, or --pairs alone.")

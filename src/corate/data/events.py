@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from corate.arrays import Codes, Floats, Ints, Longs, Mask
 from corate.data.kinds import EventKind, Role
 from corate.data.scale import Kind, Scale
-from corate.kernels import events as kernels
-from corate.kernels import ingest, pool
-from corate.kernels.events import AGAINST, INTEREST
+from corate.kernels import pool
+from corate.kernels.logs import events as kernels
+from corate.kernels.logs import ingest
+from corate.kernels.logs.events import AGAINST, INTEREST
 from corate.kernels.rows import Rows, for_kernel, starts_of
 
 __all__ = ["AGAINST", "INTEREST", "EventKind", "Events", "LogShape", "LogTally", "Role"]

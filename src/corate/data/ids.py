@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints, Longs
-from corate.kernels import ingest
+from corate.kernels.logs import ingest
 from corate.kernels.rows import starts_of
 
 _FEW = 32  # ids that are quicker found one by one than by a query

@@ -13,7 +13,7 @@ import numpy as np
 from corate.arrays import Ints, Longs, Mask
 from corate.data.clock import Clock
 from corate.data.events import Events
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.kinds import EventKind
 from corate.data.later import EARLIER_EVENTS, LaterEvents
 
@@ -116,11 +116,11 @@ class LaterLog(NamedTuple):
     def has_any_of(self, users: Ints) -> bool:
         return any(run.rows_of(users).max(initial=-1) >= 0 for run in self.runs)
 
-    def histories(self, data: Feedback, users: Ints) -> Events:
+    def histories(self, data: Interactions, users: Ints) -> Events:
         """Return some users' fitted and later events, in order. User -1 has none."""
         return _in_order(data, self._earlier(data, users, None))[0]
 
-    def impressions(self, data: Feedback, users: Ints, most: int | None = EARLIER_EVENTS) -> Events | None:
+    def impressions(self, data: Interactions, users: Ints, most: int | None = EARLIER_EVENTS) -> Events | None:
         """Return some users' latest fitted and later impressions by time, or None if they have none."""
         parts = [run.impressions_of(users, most) for run in self.runs]
         if data.impressions is not None:
@@ -129,7 +129,7 @@ class LaterLog(NamedTuple):
             return None
         return _rows_or_empty(_by_time(joined)[0], np.arange(len(users)), most)
 
-    def _later_impressions(self, data: Feedback, run: Run) -> tuple[Events | None, Mask | None]:
+    def _later_impressions(self, data: Interactions, run: Run) -> tuple[Events | None, Mask | None]:
         earlier = self.impressions(data, run.users)
         if (joined := _joined([earlier, run.impressions])) is None:
             return None, None
@@ -137,7 +137,7 @@ class LaterLog(NamedTuple):
         impressions, order = _by_time(joined)
         return impressions, (joined.places() >= n_earlier)[order]
 
-    def with_run(self, data: Feedback, run: Run) -> tuple["LaterLog", LaterEvents]:
+    def with_run(self, data: Interactions, run: Run) -> tuple["LaterLog", LaterEvents]:
         """Add events. Also return them as a model takes them in."""
         earlier = self._earlier(data, run.users, EARLIER_EVENTS)
         earlier = _rows_or_empty(earlier, np.arange(earlier.height), EARLIER_EVENTS)
@@ -159,7 +159,7 @@ class LaterLog(NamedTuple):
         runs = _appended(self.runs, run, lambda each: each.size, Run.join)
         return self._replace(runs=runs, width=width, vocabulary=run.events.vocabulary, clock=clock), later
 
-    def _earlier(self, data: Feedback, users: Ints, most: int | None) -> Events:
+    def _earlier(self, data: Interactions, users: Ints, most: int | None) -> Events:
         """Return up to `most` of each user's events from the fit and from each run, in the order in which they came."""
         fitted = _rows_or_empty(data.log, np.where(users < data.n_users, users, -1), most)
         if data.scale.kind == "events":
@@ -171,7 +171,7 @@ class LaterLog(NamedTuple):
         return fitted.followed_by(reduce(Events.followed_by, parts)) if parts else fitted
 
 
-def _in_order(data: Feedback, events: Events) -> tuple[Events, Longs]:
+def _in_order(data: Interactions, events: Events) -> tuple[Events, Longs]:
     """Return events in order, and where each one stood. Times that only order a user's events are counted anew."""
     order = events.order()
     events = events.at(events.indptr, order)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
 from corate.data.events import BLOCK_EVENTS, Events, or_empty
 from corate.data.kinds import EventKind
-from corate.kernels import ingest, pool
+from corate.kernels import pool
 from corate.kernels.counting import Keyed, sort_by_key
-from corate.kernels.events import put_in_order
+from corate.kernels.logs import ingest
+from corate.kernels.logs.events import put_in_order
 
 SHOWN = 255  # the kind of an impression, once a log is cleaned
 

@@ -10,9 +10,9 @@ import polars as pl
 from corate.arrays import Mask
 from corate.data.events import Events
 from corate.data.facts import Facts, context_of, overlaid, widened
-from corate.data.feedback import Feedback, Grouping
 from corate.data.ids import Ids, as_ids, with_more_ids
 from corate.data.impressions import impressions_frame, impressions_of, known_with, renumbered
+from corate.data.interactions import Grouping, Interactions
 from corate.data.items import Items
 from corate.data.kinds import EventKind, Treatment
 from corate.data.later_log import LaterLog, NewIds
@@ -21,7 +21,7 @@ from corate.data.scale import Kind, Scale
 from corate.data.variants import grouping_of
 from corate.errors import CorateError
 from corate.files import Readers
-from corate.kernels import ingest
+from corate.kernels.logs import ingest
 from corate.kernels.rows import Rows
 from corate.wording import counted, number_text
 
@@ -39,7 +39,7 @@ class Ratings:
 
     users: Ids
     items: Ids
-    feedback: Feedback
+    feedback: Interactions
     # Text columns `item`, `title` if there is one, and the rest of the items file. Row i describes
     # item number i; items that nobody has rated follow.
     catalog: pl.DataFrame | None = None
@@ -119,7 +119,7 @@ class Ratings:
         scale = Scale.measure(kind, rows.values, like, events.kinds is not None, unit)
         plain = rows.size == events.size and events.is_bare and events.facts is None
         return Ratings(
-            users, items, Feedback(rows, scale, None if plain else events, impressions=impressions), like=like
+            users, items, Interactions(rows, scale, None if plain else events, impressions=impressions), like=like
         )
 
     @staticmethod
@@ -271,7 +271,7 @@ class Ratings:
         kept = None if self.feedback.events is None else events
         scale = Scale.measure(kind, rows.values, self.like, events.kinds is not None, self.feedback.scale.unit)
         impressions = self.feedback.impressions and known_with(self.feedback.impressions, self.feedback.log, marked)
-        return replace(self, feedback=Feedback(rows, scale, kept, impressions=impressions)).without_unused()
+        return replace(self, feedback=Interactions(rows, scale, kept, impressions=impressions)).without_unused()
 
     def without_unused(self, keep_shown: bool = False) -> "Ratings":
         """Drop the users and items that have no entry, or with `keep_shown` neither an entry nor an impression."""
@@ -295,7 +295,7 @@ class Ratings:
         if impressions is not None:
             new_numbers = np.where(used, np.cumsum(used) - 1, -1).astype(np.int32)
             impressions = renumbered(impressions, users, new_numbers, len(items))
-        feedback = Feedback(rows, self.feedback.scale, events, impressions=impressions)
+        feedback = Interactions(rows, self.feedback.scale, events, impressions=impressions)
         feedback.basket_ids = self.feedback.basket_ids
         return replace(self, users=Ids(self.users.take(users)), items=items, feedback=feedback, catalog=catalog)
 
@@ -317,7 +317,7 @@ class Ratings:
         """Count ratings of at least `like` as liked."""
         old = self.feedback
         scale = Scale.measure(old.scale.kind, old.by_user.values, like, old.scale.graded_kinds, old.scale.unit)
-        feedback = Feedback(old.by_user, scale, old.events, merged=old.merged, impressions=old.impressions)
+        feedback = Interactions(old.by_user, scale, old.events, merged=old.merged, impressions=old.impressions)
         feedback.basket_ids = old.basket_ids
         return replace(self, feedback=feedback, like=like)
 

@@ -10,9 +10,9 @@ import numpy as np
 from corate.arrays import Floats, Longs, Mask
 from corate.errors import CorateError
 from corate.kernels import pool
-from corate.kernels.events import AGAINST, INTEREST
+from corate.kernels.logs.events import AGAINST, INTEREST
+from corate.kernels.logs.values import first_above, moments, preferences
 from corate.kernels.rows import for_kernel
-from corate.kernels.values import first_above, moments, preferences
 
 Kind = Literal["ratings", "counts", "events"]
 

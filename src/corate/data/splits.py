@@ -7,7 +7,7 @@ import numpy as np
 from corate.arrays import Longs, Mask
 from corate.data.events import Events
 from corate.errors import CorateError
-from corate.kernels.held_out import shuffle_groups
+from corate.kernels.logs.held_out import shuffle_groups
 
 # The training events and the test events of each fold.
 Cuts = Iterator[tuple[Mask, Mask]]

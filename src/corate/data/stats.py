@@ -8,7 +8,7 @@ import polars as pl
 from corate.arrays import Floats, Longs
 from corate.data.ratings import Ratings
 from corate.data.scale import as_written
-from corate.kernels import ingest
+from corate.kernels.logs import ingest
 from corate.wording import number_text
 
 _MOST_BARS = 21

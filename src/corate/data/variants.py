@@ -9,7 +9,7 @@ import polars as pl
 from corate.arrays import Ints
 from corate.data.cells import NO_VALUE
 from corate.data.events import Events, LogShape
-from corate.data.feedback import Feedback, Grouping, Profiles
+from corate.data.interactions import Grouping, Interactions, Profiles
 from corate.data.items import Items
 from corate.data.kinds import words_of
 from corate.data.later import LaterEvents
@@ -73,7 +73,7 @@ def group_column(items: Items) -> str | None:
     return None
 
 
-def grouping_of(items: Items, data: Feedback, column: str | None) -> Grouping | None:
+def grouping_of(items: Items, data: Interactions, column: str | None) -> Grouping | None:
     """Return the variants, unless no product has two. Without a `column`, it is found by its name."""
     column = column or group_column(items)
     if column is None:
@@ -95,12 +95,12 @@ def pooled_events(events: Events | None, leads: Ints) -> Events | None:
 
 
 def with_items_as(
-    data: Feedback, numbers: Ints, width: int, grouping: Grouping | None = None, shape: LogShape | None = None
-) -> Feedback:
+    data: Interactions, numbers: Ints, width: int, grouping: Grouping | None = None, shape: LogShape | None = None
+) -> Interactions:
     """Return the data in which each event is of its item's new number. Several items may have one."""
     log = data.log._replace(items=leads_of(numbers, data.log.items), width=width)
     impressions = pooled_events(data.impressions, numbers)
-    return Feedback(
+    return Interactions(
         log.aggregate(data.scale.kind),
         data.scale,
         None if data.events is None else log,
@@ -122,7 +122,7 @@ def _of_leads(attributes: pl.DataFrame | None, grouping: Grouping) -> pl.DataFra
     return pl.DataFrame(columns) if columns else None
 
 
-def pooled(data: Feedback, grouping: Grouping | None, shape: LogShape | None = None) -> Feedback:
+def pooled(data: Interactions, grouping: Grouping | None, shape: LogShape | None = None) -> Interactions:
     """Return the data as models learn from it. `shape` is the result's, where that is known."""
     return data if grouping is None else with_items_as(data, grouping.leads, data.n_items, grouping, shape)
 

@@ -42,13 +42,13 @@ def tables(seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
     titles = [(title, genre) for genre, names in FILMS.items() for title in names.split("; ")]
     films = pl.DataFrame(titles, schema=["title", "genres"], orient="row").with_row_index("item", 1)
     genre_of = np.array([list(FILMS).index(genre) for _, genre in titles])
-    quality, fame = rng.normal(0, 0.3, len(titles)), rng.uniform(0.6, 1.2, len(titles))
+    quality, popularity = rng.normal(0, 0.3, len(titles)), rng.uniform(0.6, 1.2, len(titles))
     # By the place that a genre has in a viewer's affections: the chance of watching, and the usual rating.
     chances, levels = np.array([0.55, 0.25, 0.06, 0.06, 0.12]), np.array([4.6, 3.8, 3.0, 3.0, 1.6])
     viewers = []
     for viewer in range(1, VIEWERS + 1):
         places = (np.arange(len(FILMS)) if viewer == 1 else rng.permutation(len(FILMS)))[genre_of]
-        seen = np.flatnonzero(rng.random(len(titles)) < chances[places] * fame * (0.7 if viewer == 1 else 1))
+        seen = np.flatnonzero(rng.random(len(titles)) < chances[places] * popularity * (0.7 if viewer == 1 else 1))
         stars = np.clip(np.rint(levels[places[seen]] + quality[seen] + rng.normal(0, 0.5, len(seen))), 1, 5)
         viewers.append(
             pl.DataFrame({"user": np.full(len(seen), viewer), "item": seen + 1, "rating": stars.astype(int)})

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Doubles, Ints, Longs, Mask
-from corate.data.feedback import Mode, Moment, Profiles, only_rated
+from corate.data.interactions import Mode, Moment, Profiles, only_rated
 from corate.evaluation.given import GivenLists
 from corate.evaluation.splits import Split, item_numbers
 from corate.evaluation.wanted import Relevant, already_had, wanted_in
 from corate.evaluation.worth import NO_WORTH, Worth
-from corate.kernels.held_out import error_sums, holds
+from corate.kernels.logs.held_out import error_sums, holds
 from corate.models.baseline import FittedBaseline
 from corate.progress import log
 from corate.recommender import Query, RankedList, Recommender, Request, pipeline_of

@@ -8,8 +8,8 @@ import numpy as np
 
 from corate.arrays import Doubles, Ints, Longs, Mask
 from corate.data.events import Events
-from corate.data.feedback import Feedback, Mode, Profiles, among, entry_keys, pair_keys
 from corate.data.ids import Ids
+from corate.data.interactions import Interactions, Mode, Profiles, among, entry_keys, pair_keys
 from corate.data.ratings import Ratings
 from corate.data.splits import goals_of
 from corate.evaluation.metrics import Metrics, list_metrics
@@ -124,7 +124,7 @@ class ReplayTest:
         return replace(
             source,
             users=Ids(source.users.take(named), len(users) - len(named)),
-            feedback=Feedback(later.aggregate(scale.kind), scale, later, impressions=later_impressions),
+            feedback=Interactions(later.aggregate(scale.kind), scale, later, impressions=later_impressions),
             catalog=None,
         )
 

@@ -12,7 +12,7 @@ import polars as pl
 from corate.arrays import Ints, Mask
 from corate.data import splits
 from corate.data.events import Events
-from corate.data.feedback import Feedback, Mode, Moment
+from corate.data.interactions import Interactions, Mode, Moment
 from corate.data.ratings import Ratings
 from corate.data.scale import Kind
 from corate.data.splits import Cuts, TooLittleData
@@ -244,7 +244,7 @@ def _without_times(ratings: Ratings) -> Ratings:
     if events is None:
         return ratings
     if events.size == data.size and events.kinds is None:
-        return replace(ratings, feedback=Feedback(data.by_user, data.scale))
+        return replace(ratings, feedback=Interactions(data.by_user, data.scale))
     order, _, _ = events.pairs()
     unordered = events._replace(times=None, baskets=None).at(events.indptr, order)
-    return replace(ratings, feedback=Feedback(data.by_user, data.scale, unordered))
+    return replace(ratings, feedback=Interactions(data.by_user, data.scale, unordered))

@@ -7,12 +7,12 @@ import numpy as np
 
 from corate.arrays import Mask
 from corate.data.events import Events
-from corate.data.feedback import Mode
+from corate.data.interactions import Mode
 from corate.data.scale import as_written
 from corate.data.splits import goals_of
 from corate.errors import CorateError
 from corate.evaluation.splits import NEXT_STEP_MODES, Split
-from corate.kernels.held_out import holds
+from corate.kernels.logs.held_out import holds
 from corate.kernels.rows import Rows
 
 Relevant = float | Literal["all"] | None

@@ -24,7 +24,9 @@ _PROCESS_BYTES = 1 << 30
 
 
 def modules() -> list[str]:
-    return sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py"))
+    """Name each module of this package as it is imported, such as `lists.topn`."""
+    here = Path(__file__).parent
+    return sorted(".".join(path.relative_to(here).with_suffix("").parts) for path in here.rglob("[a-z]*.py"))
 
 
 def kernels_in(names: Iterable[str]) -> list[Any]:

@@ -31,7 +31,7 @@ UNUSED_DAYS = 30
 _KERNELS = Path(__file__).parent
 _SUFFIX = ".nbc"
 _CHECKSUM_BYTES = 16
-_IMPORTS = re.compile(r"^ *from corate\.kernels(?:\.(\w+) | import (\([^)]*\)|.*))", re.MULTILINE)
+_IMPORTS = re.compile(r"^ *from corate\.kernels([.\w]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def folder() -> Path:
@@ -70,8 +70,14 @@ def _write(path: Path, content: bytes) -> None:
 def _read(path: Path) -> tuple[str, list[Path]]:
     """Return the hash of a file, and the files in this package that it imports."""
     text = path.read_text(encoding="utf-8")
-    names = re.findall(r"\w+", " ".join(one or several for one, several in _IMPORTS.findall(text)))
-    return xxh3_128_hexdigest(text.encode()), [each for name in names if (each := _KERNELS / f"{name}.py").is_file()]
+    imported = []
+    for dotted, names in _IMPORTS.findall(text):
+        origin = _KERNELS.joinpath(*dotted.split("."))
+        if origin.is_dir():
+            imported += [origin / f"{name}.py" for name in re.findall(r"\w+", names)]
+        else:
+            imported.append(origin.with_suffix(".py"))
+    return xxh3_128_hexdigest(text.encode()), [each for each in imported if each.is_file()]
 
 
 def sources(path: Path) -> set[Path]:

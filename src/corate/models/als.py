@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.data.scale import Scale
-from corate.kernels import conjugate, pool
+from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.conjugate import DISLIKE_TARGET
-from corate.kernels.lowrank import factor_terms
+from corate.kernels.linear import conjugate
+from corate.kernels.linear.conjugate import DISLIKE_TARGET
+from corate.kernels.linear.lowrank import factor_terms
 from corate.kernels.products import aligned
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
@@ -46,7 +47,7 @@ class ALS(Model):
     confidence: float = setting(4.0, 0.001, 10_000)
     sweeps: int = setting(8, 1, 1000)
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedALS":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedALS":
         return FittedALS(self, data, seed)
 
 
@@ -93,7 +94,7 @@ def _whitening(products: Doubles, penalty: float) -> Whitening:
 class _Side:
     """A partition's weights by item, and its users' factors."""
 
-    def __init__(self, part: Feedback, confidence: float, width: int) -> None:
+    def __init__(self, part: Interactions, confidence: float, width: int) -> None:
         self.by_item, self.users = part.by_user.transpose(), aligned(part.n_users, width)
         for span in self.by_item.blocks():
             block = self.by_item.slice(*span)
@@ -113,9 +114,9 @@ class _Sides:
             float(scale.preference(np.array([scale.mean], np.float32))[0]) if scale.kind == "counts" else 1
         )
         self.tolerance, self.item_steps = 0.3 / (1 + weight) ** 0.5, max(1, round(weight**0.5 / 1.5))
-        self.known: dict[Feedback, _Side] = {}
+        self.known: dict[Interactions, _Side] = {}
 
-    def of(self, part: Feedback, items: Floats, turn: Doubles | None = None) -> _Side:
+    def of(self, part: Interactions, items: Floats, turn: Doubles | None = None) -> _Side:
         """Solve for the users under whitened item factors, and multiply them by `turn`, which is fixed for those."""
         if part not in self.known:
             self.known[part] = _Side(part, self.confidence, items.shape[1])
@@ -129,7 +130,7 @@ class _Sides:
         return side
 
 
-def _squared_pulls(part: Feedback, confidence: float) -> Doubles:
+def _squared_pulls(part: Interactions, confidence: float) -> Doubles:
     def work(start: int, stop: int) -> np.ndarray:
         block = _weighted(part.by_user.slice(start, stop), part.scale, confidence)
         return np.bincount(block.indices, conjugate.pulls(block.values, DISLIKE_TARGET) ** 2, part.n_items)
@@ -138,11 +139,11 @@ def _squared_pulls(part: Feedback, confidence: float) -> Doubles:
     return sum(pool.run(work, spans), np.zeros(part.n_items))
 
 
-def _user_products(part: Feedback, sides: _Sides, items: Floats) -> Doubles:
+def _user_products(part: Interactions, sides: _Sides, items: Floats) -> Doubles:
     return _products(sides.of(part, items).users)
 
 
-def _item_sums(part: Feedback, sides: _Sides, items: Floats, turn: Doubles, points: Floats, pulled: bool) -> Floats:
+def _item_sums(part: Interactions, sides: _Sides, items: Floats, turn: Doubles, points: Floats, pulled: bool) -> Floats:
     side = sides.of(part, items, turn)
     return conjugate.entry_sums(side.by_item, side.users, points, pulled)
 

@@ -13,7 +13,7 @@ import polars as pl
 from typing_extensions import TypeVar
 
 from corate.arrays import Doubles, Floats, Ints, Mask
-from corate.data.feedback import Axis, Feedback, Mode, Profiles
+from corate.data.interactions import Axis, Interactions, Mode, Profiles
 from corate.data.later import LaterEvents
 from corate.errors import CorateError, unknown
 from corate.kernels import pool
@@ -124,19 +124,19 @@ class Model(ABC):
             object.__setattr__(self, name, value)
 
     @abstractmethod
-    def fit(self, data: Feedback, seed: int = 0) -> "Fitted[Any]":
+    def fit(self, data: Interactions, seed: int = 0) -> "Fitted[Any]":
         """Bind the model to its data. What it learns is computed when first used, or by `prepare`.
 
         To fit a table or a file, call `corate.fit(ratings, model)`.
         """
 
-    def fit_on(self, shards: Shards, data: Feedback, seed: int = 0) -> Any:
+    def fit_on(self, shards: Shards, data: Interactions, seed: int = 0) -> Any:
         """Bind the model to `data`, and have it learn from `shards`. On a cluster, `data` has no histories."""
         fitted = self.fit(data, seed)
         fitted.shards = shards
         return fitted
 
-    def restore(self, data: Feedback, state: State, seed: int = 0) -> Any:
+    def restore(self, data: Interactions, state: State, seed: int = 0) -> Any:
         """Bind the model to data and to a state that it has learned before."""
         fitted = self.fit(data, seed)
         fitted._state = Lazy.of(state)
@@ -162,8 +162,8 @@ class Fitted(ABC, Generic[Settings, Learned]):
     # Whether `estimates` takes item -1 and empty profiles, and marks them as fallbacks. Else the baseline answers.
     knows_newcomers = False
 
-    def __init__(self, model: Settings, data: Feedback, seed: int = 0) -> None:
-        if not isinstance(data, Feedback):
+    def __init__(self, model: Settings, data: Interactions, seed: int = 0) -> None:
+        if not isinstance(data, Interactions):
             raise CorateError(f"To fit this model, call corate.fit(ratings, corate.{type(model).__name__}(...)).")
         self.model, self.data, self.seed = model, data, seed
         self.shards: Shards = Local(data)  # learning reads the ratings through this
@@ -201,7 +201,7 @@ class Fitted(ABC, Generic[Settings, Learned]):
         """Run jobs side by side, or in turn on a huge catalogue, where each can take gigabytes."""
         return pool.each(*jobs) if self.data.n_items <= _HUGE_CATALOGUE else [job() for job in jobs]
 
-    def with_data(self, data: Feedback) -> Self:
+    def with_data(self, data: Interactions) -> Self:
         """Return the model on other histories of the same items. What it has learned is shared, not copied."""
         return self.model.restore(data, _on_data(self.state, data), self.seed)
 
@@ -337,7 +337,7 @@ def _lazy_parts(state: State) -> Iterator[Lazy[Any] | Fitted[Any]]:
             yield part
 
 
-def _on_data(part: Any, data: Feedback) -> Any:
+def _on_data(part: Any, data: Interactions) -> Any:
     """Return part of a state, all learned, with the models in it bound to other data."""
     if isinstance(part, Fitted):
         return part.with_data(data)
@@ -348,7 +348,7 @@ def _on_data(part: Any, data: Feedback) -> Any:
     return part
 
 
-def _cosines(data: Feedback, rows: Rows, target: Rows) -> Floats:
+def _cosines(data: Interactions, rows: Rows, target: Rows) -> Floats:
     """Σxy / (‖a‖·‖b‖) of preferences; 0 for an empty row."""
     tastes = rows.with_values(data.scale.preference(rows.values))
     wanted = target.with_values(data.scale.preference(target.values)).to_dense()[0]

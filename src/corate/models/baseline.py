@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs
-from corate.data.feedback import Axis, Feedback, Profiles, only_rated
+from corate.data.interactions import Axis, Interactions, Profiles, only_rated
 from corate.kernels.rows import Rows
 from corate.models.base import Estimates, Fitted, Model, Scores, Terms
 from corate.models.state import State, require_shape
@@ -26,7 +26,7 @@ class Baseline(Model):
 
     name: ClassVar[str] = "baseline"
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedBaseline":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedBaseline":
         return FittedBaseline(self, data, seed)
 
 
@@ -34,7 +34,7 @@ def _user_bias(rated: Rows, item_level: Doubles, damping: float = USER_DAMPING) 
     return rated.sums(column_shift=item_level)[0] / (damping + rated.lengths)
 
 
-def _item_residuals(part: Feedback, item_level: Doubles | None) -> tuple[Doubles, Longs]:
+def _item_residuals(part: Interactions, item_level: Doubles | None) -> tuple[Doubles, Longs]:
     """Return each item's Σ(r − μ − b_u) and its number of ratings."""
     rated = part.rated
     user_bias = np.zeros(rated.n_users) if item_level is None else _user_bias(rated.by_user, item_level)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
-from corate.data.feedback import Feedback
-from corate.kernels import gram, pool
+from corate.data.interactions import Interactions
+from corate.kernels import pool
+from corate.kernels.linear import gram
 from corate.kernels.rows import Rows, starts_of
 from corate.models.shards import Local, Shards
 from corate.progress import task
@@ -28,7 +29,7 @@ _CHUNK_ENTRIES = 1 << 21
 _PIECE_ENTRIES = 1 << 16
 
 
-def _item_counts(part: Feedback) -> Longs:
+def _item_counts(part: Interactions) -> Longs:
     return part.by_user.column_lengths()
 
 
@@ -65,7 +66,7 @@ def brevity(rows: Rows, short: float) -> Floats:
     return np.divide(short, short + lengths, dtype=np.float32).repeat(lengths)
 
 
-def sample_of(shards: Shards, ratings: int, seed: int) -> Feedback:
+def sample_of(shards: Shards, ratings: int, seed: int) -> Interactions:
     """Return all the data, or as many users as have about this many ratings."""
     return shards.sample(max(shards.n_users * ratings // max(shards.size, 1), 1), seed)
 
@@ -74,7 +75,7 @@ def _encoded(rows: Rows, encode: Encoder) -> Rows:
     return Rows.stack(pool.run(lambda start, stop: encode(rows.slice(start, stop)), rows.blocks(_PIECE_ENTRIES)))
 
 
-def chunks(part: Feedback, encode: Encoder, label: str = "") -> Iterator[Rows]:
+def chunks(part: Interactions, encode: Encoder, label: str = "") -> Iterator[Rows]:
     """Encode a few users at a time, so that no copy of the whole matrix is made."""
     spans = part.by_user.blocks(_CHUNK_ENTRIES)
     with task(label if len(spans) > 1 else "", len(spans)) as advance:
@@ -83,14 +84,14 @@ def chunks(part: Feedback, encode: Encoder, label: str = "") -> Iterator[Rows]:
             advance(1)
 
 
-def sum_over(part: Feedback, encode: Encoder, by_item: Callable[[Rows], np.ndarray]) -> np.ndarray:
+def sum_over(part: Interactions, encode: Encoder, by_item: Callable[[Rows], np.ndarray]) -> np.ndarray:
     """Add up figures for each item over blocks of encoded users."""
     rows = part.by_user
     spans = rows.blocks(max(_PIECE_ENTRIES, 4 * part.n_items)) or [(0, 0)]
     return reduce(np.add, pool.stream(lambda start, stop: by_item(encode(rows.slice(start, stop))), spans))
 
 
-def lower_gram(part: Feedback, encode: Encoder, size: int) -> Floats:
+def lower_gram(part: Interactions, encode: Encoder, size: int) -> Floats:
     """Return the lower triangle of XᵀX, for the first `size` inputs."""
     sums = np.zeros((size, size), np.float32)
     for inputs in chunks(part, encode, "Counting pairs of items"):
@@ -116,7 +117,7 @@ def _in_pieces(encode: Encoder, rows: Rows) -> Rows:
     return Rows(starts_of(sizes), indices, values, inputs.width)
 
 
-def _column_sums(part: Feedback, encode: Encoder) -> tuple[Floats, Floats, Longs]:
+def _column_sums(part: Interactions, encode: Encoder) -> tuple[Floats, Floats, Longs]:
     """Return each input's Σx², its products with all inputs together, and its number of entries."""
 
     def sums(rows: Rows) -> np.ndarray:

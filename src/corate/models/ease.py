@@ -9,15 +9,16 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.imports import IMPORT_LOCK
-from corate.kernels import gram, pool
+from corate.kernels import pool
 from corate.kernels.blas import serial_blas
+from corate.kernels.linear import gram
+from corate.kernels.lists.topn import sparse_terms, top_n
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows, starts_of
-from corate.kernels.topn import sparse_terms, top_n
 from corate.limits import ensure_memory
 from corate.models.base import Fitted, Model, Scores, Terms, setting
 from corate.models.cooccurrence import (
@@ -62,7 +63,7 @@ class EASE(Model):
     # The most rated items that enter the closed form.
     head: int | Literal["auto"] = setting("auto", 1)
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedEASE":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedEASE":
         return FittedEASE(self, data, seed)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from corate.arrays import Doubles, Longs
 from corate.data.clock import latest_of_each
 from corate.data.events import FIRST_DATE, Events
-from corate.data.feedback import Profiles, entry_keys, pair_keys
+from corate.data.interactions import Profiles, entry_keys, pair_keys
 from corate.data.later import EARLIER_EVENTS
 from corate.kernels.rows import Rows
 

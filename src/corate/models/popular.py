@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.kernels import pool
+from corate.kernels.logs.values import count_likes
 from corate.kernels.rows import Rows
-from corate.kernels.values import count_likes
 from corate.models.base import Fitted, Model, Scores, Terms
 from corate.models.state import State, require_order, require_shape
 
@@ -21,11 +21,11 @@ class Popular(Model):
     name: ClassVar[str] = "popular"
     predicts: ClassVar[bool] = False
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedPopular":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedPopular":
         return FittedPopular(self, data, seed)
 
 
-def _likes(part: Feedback) -> Longs:
+def _likes(part: Interactions) -> Longs:
     by_user, like = part.by_user, part.scale.like
     if part.scale.has_kinds or part.scale.unit:
         return np.bincount(by_user.indices, part.scale.approval(by_user.values), by_user.width)

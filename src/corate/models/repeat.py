@@ -8,11 +8,11 @@ import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
 from corate.data.events import Events
-from corate.data.feedback import Feedback, Mode, Profiles
+from corate.data.interactions import Interactions, Mode, Profiles
 from corate.data.later import LaterEvents
 from corate.kernels import pool
+from corate.kernels.lists.topn import sparse_terms
 from corate.kernels.rows import Rows
-from corate.kernels.topn import sparse_terms
 from corate.models.base import Fitted, Model, Scores, Terms, setting
 from corate.models.state import State, require_shape
 from corate.models.trending import DAY, clock_sample
@@ -38,7 +38,7 @@ class Repeat(Model):
 
     half_life: float | Literal["auto"] = setting("auto", 0.001, 10**9)
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedRepeat":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedRepeat":
         return FittedRepeat(self, data, seed)
 
 
@@ -53,7 +53,7 @@ def _counted(events: Events, order: Longs, starts: Longs, marked: Mask) -> Mask:
     return counted
 
 
-def _outcomes(part: Feedback) -> Longs:
+def _outcomes(part: Interactions) -> Longs:
     """Count each item's users who bought it, bought it again, showed interest, and did both."""
 
     def work(start: int, stop: int) -> list[Ints]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from corate.arrays import Ints, Longs
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.scale import Scale
 from corate.kernels.rows import Rows
 
@@ -17,7 +17,7 @@ Find = Callable[[Rows, Ints], Rows]
 
 
 class Shards(ABC):
-    """Each partition is a `Feedback` with some of the users, all of the items and the global scale."""
+    """Each partition is a `Interactions` with some of the users, all of the items and the global scale."""
 
     n_users: int
     n_items: int
@@ -33,14 +33,14 @@ class Shards(ABC):
         """
 
     @abstractmethod
-    def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
+    def links(self, encode: Callable[[Interactions], Rows], find: Find, counts: Longs, keep: int) -> Rows:
         """Return each item's best `keep` links, as `find` gives them for all the users' encoded rows.
 
         A cluster shows `find` two blocks of items at a time, which it balances by their `counts` of entries.
         """
 
     @abstractmethod
-    def sample(self, most_users: int, seed: int) -> Feedback:
+    def sample(self, most_users: int, seed: int) -> Interactions:
         """Return the users of `sampled_users`, with all the items, in this process."""
 
 
@@ -51,18 +51,18 @@ def sampled_users(n_users: int, most_users: int, seed: int) -> np.ndarray:
 class Local(Shards):
     """All the data as one partition."""
 
-    def __init__(self, data: Feedback) -> None:
+    def __init__(self, data: Interactions) -> None:
         self.data = data
         self.n_users, self.n_items, self.size, self.scale = data.n_users, data.n_items, data.size, data.scale
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
         return function(self.data, *arguments)
 
-    def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
+    def links(self, encode: Callable[[Interactions], Rows], find: Find, counts: Longs, keep: int) -> Rows:
         return find(encode(self.data), np.arange(len(counts), dtype=np.int32))
 
-    def sample(self, most_users: int, seed: int) -> Feedback:
+    def sample(self, most_users: int, seed: int) -> Interactions:
         if self.n_users <= most_users:
             return self.data
         chosen = self.data.profiles.take(sampled_users(self.n_users, most_users, seed))
-        return Feedback(chosen.rows, self.scale, chosen.events, impressions=chosen.impressions)
+        return Interactions(chosen.rows, self.scale, chosen.events, impressions=chosen.impressions)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Longs
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.kernels.blas import product
 from corate.kernels.products import multiply
 from corate.models.shards import Shards
@@ -31,11 +31,11 @@ def damping(counts: Longs) -> Floats:
     return (np.maximum(counts, 1) ** -0.25).astype(np.float32)[:, None]
 
 
-def _item_counts(part: Feedback) -> Longs:
+def _item_counts(part: Interactions) -> Longs:
     return part.by_item.lengths
 
 
-def _there_and_back(part: Feedback, directions: Floats) -> Floats:
+def _there_and_back(part: Interactions, directions: Floats) -> Floats:
     """Return PᵀD·P·directions, for the pattern P of the entries and D = n_u^−½."""
     weights = damping(part.by_user.lengths) ** 2
     step = max(_MOST_USER_VALUES // max(part.n_users, 1) // 16, 1) * 16

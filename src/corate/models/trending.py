@@ -10,7 +10,7 @@ import numpy as np
 from corate.arrays import Floats, Ints
 from corate.data.clock import bounded_size, latest_moments_share, start_of_latest
 from corate.data.events import Events
-from corate.data.feedback import Feedback, Mode, Profiles
+from corate.data.interactions import Interactions, Mode, Profiles
 from corate.data.later import LaterEvents
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted, Model, Scores, Terms, setting
@@ -40,11 +40,11 @@ class Trending(Model):
 
     half_life: float | Literal["auto"] = setting("auto", 0.001, 10**9)
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedTrending":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedTrending":
         return FittedTrending(self, data, seed)
 
 
-def clock_sample(shards: Shards) -> Feedback:
+def clock_sample(shards: Shards) -> Interactions:
     """Return enough users to show what the log's times are like."""
     return shards.sample(max(1000, _SAMPLED_ENTRIES * shards.n_users // max(shards.size, 1)), seed=0)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Ints, Mask
-from corate.data.feedback import Feedback, Profiles, among, entry_keys, pair_keys
+from corate.data.interactions import Interactions, Profiles, among, entry_keys, pair_keys
 from corate.data.splits import part_of_some_users
 from corate.kernels.rows import Rows
 from corate.models.cooccurrence import sample_of
@@ -24,7 +24,7 @@ def _discounts(n: int) -> Doubles:
 class Validation(NamedTuple):
     """A sample of users, less some of their ratings. Its items are numbered afresh."""
 
-    train: Feedback
+    train: Interactions
     profiles: Profiles  # what is left of the users who have a liked item to find
     wanted: Rows  # those items
     whole: bool  # the sample is all the data
@@ -37,7 +37,7 @@ class Validation(NamedTuple):
         present = rows.column_lengths() > 0
         rows = Rows.of(rows.indptr, (np.cumsum(present) - 1)[rows.indices], rows.values, present.sum())
         held = part_of_some_users(rows.lengths, _HELD_SHARE, _MOST_USERS, random)
-        train = Feedback(rows.keep(~held), sample.scale)
+        train = Interactions(rows.keep(~held), sample.scale)
         wanted = rows.keep(held & sample.scale.liked(rows.values))
         users = np.flatnonzero((wanted.lengths > 0) & (train.by_user.lengths > 0))
         if len(users) < _FEWEST_USERS:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Mask
-from corate.data.feedback import Mode
+from corate.data.interactions import Mode
 from corate.data.items import Items
 from corate.data.ratings import Ratings
 from corate.errors import CorateError

@@ -10,7 +10,7 @@ import polars as pl
 
 from corate.arrays import Ints, Mask
 from corate.data.facts import Facts, context_of, overlaid
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.data.items import Items
 from corate.data.later_log import NewIds
 from corate.data.ratings import Ratings

@@ -10,8 +10,8 @@ import numpy as np
 
 from corate.arrays import Floats, Longs, Mask
 from corate.data.events import LogTally
-from corate.data.feedback import Feedback
 from corate.data.ids import Ids
+from corate.data.interactions import Interactions
 from corate.data.ratings import Ratings
 from corate.data.scale import Scale
 from corate.data.variants import pooled
@@ -159,7 +159,7 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     ratings = Ratings(
         Ids(dealt.dealing.cuts.clear()),
         items,
-        Feedback(Rows.empty(0, shards.n_items), scale, shape=whole.shape, has_histories=False),
+        Interactions(Rows.empty(0, shards.n_items), scale, shape=whole.shape, has_histories=False),
         findings=tuple(findings),
         like=like,
         event_roles=options.events,

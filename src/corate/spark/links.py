@@ -14,8 +14,8 @@ import numpy as np
 from pyspark import RDD
 
 from corate.arrays import Ints, Longs
+from corate.kernels.lists.select import BestLists, offer_all, unpack
 from corate.kernels.rows import Rows
-from corate.kernels.select import BestLists, offer_all, unpack
 from corate.models.shards import Find
 from corate.spark.tasks import Packed, partition_ratings, per_partition, regroup, task_slots
 

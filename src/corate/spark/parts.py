@@ -8,8 +8,8 @@ import polars as pl
 
 from corate.arrays import Ints
 from corate.data.events import Events
-from corate.data.feedback import Profiles
 from corate.data.impressions import renumbered
+from corate.data.interactions import Profiles
 from corate.data.kinds import EventKind, find_kind
 from corate.data.scale import Kind
 from corate.kernels.rows import Rows

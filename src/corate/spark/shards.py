@@ -15,8 +15,8 @@ from pyspark import RDD
 
 from corate.arrays import Longs
 from corate.data.events import Events, LogShape
-from corate.data.feedback import Feedback, Profiles
 from corate.data.ids import Ids
+from corate.data.interactions import Interactions, Profiles
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels.rows import Rows, starts_of
@@ -34,17 +34,17 @@ class Whole(NamedTuple):
 
 
 # A worker keeps the partition of its last pass, unpacked and transposed. With one wave of tasks, it is also its next.
-_last: dict[tuple[str, int], list[Feedback]] = {}
+_last: dict[tuple[str, int], list[Interactions]] = {}
 
 
-def _unpacked(name: str, whole: Whole, index: int, pieces: Iterator[bytes]) -> list[Feedback]:
+def _unpacked(name: str, whole: Whole, index: int, pieces: Iterator[bytes]) -> list[Interactions]:
     if (name, index) not in _last:
         for stale in chain(*_last.values()):
             vars(stale).clear()  # it may refer to itself, and be frozen out of garbage collection
         _last.clear()
         unpacked = (part.profiles(whole.has_events) for part in uncut(index, pieces) if len(part.users))
         _last[name, index] = [
-            Feedback(some.rows, whole.scale, some.events, shape=whole.shape, impressions=some.impressions)
+            Interactions(some.rows, whole.scale, some.events, shape=whole.shape, impressions=some.impressions)
             for some in unpacked
         ]
     return _last[name, index]
@@ -69,18 +69,18 @@ class Partitions(Shards):
         finally:
             shared.destroy()
 
-    def sample(self, most_users: int, seed: int) -> Feedback:
+    def sample(self, most_users: int, seed: int) -> Interactions:
         chosen = sampled_users(self.n_users, most_users, seed)
         taken = per_partition(self._feedback, partial(_take, chosen, self.first_users)).collect()
         events = Events.stack([some.events for some in taken]) if self.whole.has_events else None
         shown = [some.impressions for some in taken if some.impressions is not None]
         rows = Rows.stack([some.rows for some in taken])
-        return Feedback(rows, self.scale, events, impressions=Events.stack(shown) if shown else None)
+        return Interactions(rows, self.scale, events, impressions=Events.stack(shown) if shown else None)
 
-    def links(self, encode: Callable[[Feedback], Rows], find: Find, counts: Longs, keep: int) -> Rows:
+    def links(self, encode: Callable[[Interactions], Rows], find: Find, counts: Longs, keep: int) -> Rows:
         return best_links(each(self._feedback, encode), find, counts, keep)
 
-    def histories(self) -> tuple[Ids, Feedback]:
+    def histories(self) -> tuple[Ids, Interactions]:
         """Stream every user's history, a partition at a time, into arrays that are backed by temporary files."""
         users, whole = [], self.whole
         with ExitStack() as stack:
@@ -103,7 +103,7 @@ class Partitions(Shards):
             impressions = None
             if arrays := shown.arrays():
                 impressions = Events(starts_of(arrays.pop("lengths")), width=self.n_items, **arrays)
-        feedback = Feedback(rows, self.scale, events, shape=whole.shape, impressions=impressions)
+        feedback = Interactions(rows, self.scale, events, shape=whole.shape, impressions=impressions)
         return Ids(pl.concat(users, rechunk=True)), feedback
 
 
@@ -132,7 +132,7 @@ class _Spool:
         }
 
 
-def _take(chosen: Longs, first_users: Longs, index: int, parts: Iterator[Feedback]) -> Iterator[Profiles]:
+def _take(chosen: Longs, first_users: Longs, index: int, parts: Iterator[Interactions]) -> Iterator[Profiles]:
     start, stop = np.searchsorted(chosen, first_users[index : index + 2])
     for part in parts:
         yield part.profiles.take(chosen[start:stop] - first_users[index])

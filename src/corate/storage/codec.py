@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from corate.data.events import Events
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
@@ -125,7 +125,7 @@ def encode(value: Any, hint: Any, name: str, arrays: Arrays) -> Any:
 class Decoder:
     """Rebuilds and checks what `encode` described. A fault raises ValueError, KeyError or TypeError."""
 
-    def __init__(self, arrays: Arrays, migrated: bool, data: Feedback | None = None) -> None:
+    def __init__(self, arrays: Arrays, migrated: bool, data: Interactions | None = None) -> None:
         """Models are bound to `data`. In a `migrated` file, a field may be absent if its default is empty."""
         self._arrays, self._migrated, self._data = arrays, migrated, data
 

@@ -9,8 +9,8 @@ import polars as pl
 from corate.data.clock import Clock
 from corate.data.events import Events, LogShape
 from corate.data.facts import Facts
-from corate.data.feedback import Feedback, Grouping
 from corate.data.ids import Ids
+from corate.data.interactions import Grouping, Interactions
 from corate.data.kinds import EventKind
 from corate.data.later_log import LaterLog, NewIds, Run
 from corate.data.ratings import Ratings, ReadAs
@@ -47,13 +47,13 @@ class _Data(NamedTuple):
         users, items = users.alias("id"), ratings.items.values.alias("id")
         return _Data(users, items, data.by_user, data.events, data.scale, data.shape, data.has_histories, data.merged)
 
-    def feedback(self, impressions: Events | None) -> Feedback:
+    def feedback(self, impressions: Events | None) -> Interactions:
         size = len(self.users), len(self.items)
         require_shape(self.histories, size, "data/histories")
         require(self.events is None or (self.events.height, self.events.width) == size, "data/events")
         if impressions is not None:
             require((impressions.height, impressions.width) == size and impressions.values is not None, "impressions")
-        return Feedback(
+        return Interactions(
             self.histories,
             self.scale,
             self.events,
@@ -99,10 +99,10 @@ class _Pooled(NamedTuple):
     shape: LogShape
 
     @staticmethod
-    def of(data: Feedback) -> "_Pooled | None":
+    def of(data: Interactions) -> "_Pooled | None":
         return None if data.grouping is None else _Pooled(data.grouping, data.shape)
 
-    def feedback(self, ratings: Ratings) -> Feedback:
+    def feedback(self, ratings: Ratings) -> Interactions:
         column, leads, users = self.grouping
         catalog = ratings.catalog
         require(catalog is not None and column in catalog and len(users) <= len(leads) <= len(catalog), "pooled")

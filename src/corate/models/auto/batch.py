@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs, Mask
-from corate.data.feedback import Profiles
-from corate.kernels.candidates import SUMS, ItemSums
-from corate.kernels.features import add_values
-from corate.kernels.history import WeightedHistories
+from corate.data.interactions import Profiles
 from corate.kernels.rows import Rows
+from corate.kernels.signals.candidates import SUMS, ItemSums
+from corate.kernels.signals.features import add_values
+from corate.kernels.signals.history import WeightedHistories
 from corate.models.auto.linear.ranker import LinearRanker
 from corate.models.content.matches import Matches
 

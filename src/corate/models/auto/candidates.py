@@ -3,10 +3,10 @@
 import numpy as np
 
 from corate.arrays import Floats, Longs, Mask
-from corate.kernels import candidates as kernels
-from corate.kernels.candidates import LINEAR, LINKED, MIXED_PARTS, OWN, PARTS, POPULAR, PROPOSED
+from corate.kernels.lists.select import one_list
 from corate.kernels.rows import Rows
-from corate.kernels.select import one_list
+from corate.kernels.signals import candidates as kernels
+from corate.kernels.signals.candidates import LINEAR, LINKED, MIXED_PARTS, OWN, PARTS, POPULAR, PROPOSED
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.signal_set import SignalSet
 from corate.models.auto.signals.audience import Audience

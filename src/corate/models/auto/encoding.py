@@ -10,8 +10,8 @@ from corate.arrays import Doubles, Floats
 from corate.data.clock import Clock, latest_of_each
 from corate.data.events import FEW_REPEATS, Events, LogShape, or_empty
 from corate.data.scale import Scale
-from corate.kernels.history import TOTALS, WeightedHistories, Weightings, weigh
 from corate.kernels.rows import for_kernel
+from corate.kernels.signals.history import TOTALS, WeightedHistories, Weightings, weigh
 from corate.models.auto.linear.evidence import CURVE, TasteCurve, taste
 from corate.models.context.lifts import UsefulColumn
 from corate.models.live.showings import ImpressionNorms

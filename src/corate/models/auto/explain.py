@@ -3,11 +3,11 @@
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
-from corate.data.feedback import Profiles, among, entry_keys, pair_keys
+from corate.data.interactions import Profiles, among, entry_keys, pair_keys
 from corate.kernels import pool
-from corate.kernels.features import ALIKE, HOPS, LOW_RANK, SCORERS
-from corate.kernels.links import CHANNELS
 from corate.kernels.rows import Rows, starts_of
+from corate.kernels.signals.features import ALIKE, HOPS, LOW_RANK, SCORERS
+from corate.kernels.signals.links import CHANNELS
 from corate.models.auto.batch import Batch
 from corate.models.auto.scoring import Scorer
 from corate.models.auto.signals.links import Links

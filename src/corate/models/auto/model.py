@@ -10,7 +10,7 @@ import polars as pl
 
 from corate.arrays import Doubles, Floats, Ints, Mask
 from corate.data.events import FEW_REPEATS
-from corate.data.feedback import Feedback, Mode, Profiles
+from corate.data.interactions import Interactions, Mode, Profiles
 from corate.data.later import LaterEvents
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
@@ -56,14 +56,14 @@ class Auto(Model):
     # Where there are times, scores are multiplied by each item's recent share of ratings over its usual, to this power.
     trend: float = setting(USUAL_TREND, 0, 4)
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedAuto":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedAuto":
         return FittedAuto(self, data, seed)
 
 
 class _Lasting:
     """What takes time to build, and stays the same when items change or events come."""
 
-    def __init__(self, state: AutoState, data: Feedback) -> None:
+    def __init__(self, state: AutoState, data: Interactions) -> None:
         self._rating, self._linear, self._likeness, self._scale = state.rating, state.linear, state.likeness, data.scale
         self._signals, self._relations = state.signals, (state.together, state.after, state.nearby)
         self._matcher: Matcher | None = None
@@ -91,7 +91,7 @@ class _Lasting:
         return matcher
 
 
-def _up_to(profiles: Profiles, time: int, data: Feedback) -> Profiles:
+def _up_to(profiles: Profiles, time: int, data: Interactions) -> Profiles:
     """Leave out the events and impressions after a moment."""
     events, impressions = profiles.events, profiles.impressions
     if impressions is not None and impressions.times is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from corate.data.events import Events
-from corate.data.feedback import pair_keys
+from corate.data.interactions import pair_keys
 
 
 def _collisions(first: np.ndarray, second: np.ndarray) -> float:

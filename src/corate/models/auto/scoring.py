@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.candidates import LINKED, OWN
 from corate.kernels.rows import Rows, joined_rows
+from corate.kernels.signals.candidates import LINKED, OWN
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.ranker.ranker import Ranker
 from corate.models.auto.snapshot import Snapshot

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Ints, Mask
-from corate.data.feedback import entry_keys, rows_of_keys, values_at
+from corate.data.interactions import entry_keys, rows_of_keys, values_at
+from corate.kernels.lists.topn import top_n
 from corate.kernels.rows import Rows, spread
-from corate.kernels.topn import top_n
 from corate.models.auto.linear.ranker import LinearRanker
 from corate.models.content.nearest import Index, Neighbours, search_depth
 from corate.models.content.state import ContentState, strongest
@@ -33,9 +33,9 @@ class Likeness(NamedTuple):
     few_unsold: float = 0.05  # of the sold items; from twice as many on, the unsold are taken for dead stock
 
 
-def _looks_of(items: Ints, others: Rows, content: ContentState) -> Floats:
+def _similarities_by_attributes(items: Ints, others: Rows, content: ContentState) -> Floats:
     """Return how alike the attributes of each item are to those of the others in its row."""
-    ones, twos = (content.looks.balanced(content.features_of(each)) for each in (items, others.indices))
+    ones, twos = (content.similarity.balanced(content.features_of(each)) for each in (items, others.indices))
     shared = values_at(_merged([ones], ones.width), twos._replace(indptr=twos.indptr[others.indptr]))
     return np.bincount(twos.row_numbers(), shared * twos.values, others.size).astype(np.float32)
 
@@ -98,32 +98,32 @@ class Similarity:
         in_catalogue = np.clip(2 - unsold_share / self.likeness.few_unsold, 0, 1)
         return np.select([items >= described, items >= known], [1, in_catalogue], 0).astype(np.float32)
 
-    def _with_looks(self, items: Ints, behaviour: Rows, looks: Floats, content: ContentState) -> Floats:
-        """Return √(b × ((looks + floor) / (1 + floor))^1.5), where looks is how alike the attributes are.
+    def _with_attributes(self, items: Ints, behaviour: Rows, alike: Floats, content: ContentState) -> Floats:
+        """Return √(b × ((alike + floor) / (1 + floor))^1.5), where alike is how similar the attributes are.
 
-        b is the similarity by behaviour, plus a guess of 0.6 × looks³ × doubt × the other item's standing.
+        b is the similarity by behaviour, plus a guess of 0.6 × alike³ × doubt × the other item's standing.
         The doubt is (the distrust in the rarer item)², and at least 0.7.
         The floor is high where the items closest by behaviour share few attributes, so that they stay first.
         """
         likeness, rows, others = self.likeness, behaviour.row_numbers(), behaviour.indices
         is_known = items < len(self.places)
         newness = self._newness(others, content)
-        faith = content.reliability + (1 - content.reliability) * newness  # a newcomer has only its looks
-        looks = np.where(is_known[rows], looks * faith, looks).clip(0)
-        looks[others == items[rows]] = 0
+        faith = content.reliability + (1 - content.reliability) * newness  # a newcomer has only its attributes
+        alike = np.where(is_known[rows], alike * faith, alike).clip(0)
+        alike[others == items[rows]] = 0
         close, largest = strongest(behaviour, _MOST_CLOSE)
         close = close.keep((close.values > 0) & (close.values >= largest.repeat(close.lengths) / 2))
-        close_looks = looks[entry_keys(behaviour).searchsorted(entry_keys(close))]
-        usual = np.bincount(close.row_numbers(), close_looks, len(items)) / np.maximum(close.lengths, 1)
+        close_alike = alike[entry_keys(behaviour).searchsorted(entry_keys(close))]
+        usual = np.bincount(close.row_numbers(), close_alike, len(items)) / np.maximum(close.lengths, 1)
         floors = np.where(is_known, np.maximum(likeness.usual_looks - usual, likeness.least_floor), 0)
         floor, trust = floors.astype(np.float32)[rows], self._trust_in(others)
         distrust = 1 - np.minimum(trust, self._trust_in(items)[rows])
         doubt = np.maximum(distrust**2, likeness.least_doubt)
         # Of items that look the same, the better known come first, and dead stock last.
         standing = likeness.unproven + (1 - likeness.unproven) * (trust + likeness.newcomer_trust * newness)
-        guess = likeness.guess * looks**3 * doubt * standing
+        guess = likeness.guess * alike**3 * doubt * standing
         evidence = np.minimum(behaviour.values + guess, 1)
-        return np.sqrt(evidence * ((looks + floor) / (1 + floor)) ** likeness.looks_power)
+        return np.sqrt(evidence * ((alike + floor) / (1 + floor)) ** likeness.looks_power)
 
     def _cosines(self, items: Ints, others: Ints) -> Floats:
         """Return each pair's cosine in the low-rank space where it is positive, and else 0."""
@@ -135,11 +135,11 @@ class Similarity:
         cosines[both] = np.einsum("ij,ij->i", firsts, seconds).clip(0)
         return cosines
 
-    def _combined(self, items: Ints, chosen: Rows, looks: Floats, content: ContentState | None) -> Rows:
+    def _combined(self, items: Ints, chosen: Rows, alike: Floats, content: ContentState | None) -> Rows:
         behaviour = chosen.with_values(self._by_behaviour(items, chosen))
         if content is None:
             return behaviour
-        return behaviour.with_values(self._with_looks(items, behaviour, looks, content))
+        return behaviour.with_values(self._with_attributes(items, behaviour, alike, content))
 
     def to(self, item: int, content: ContentState | None) -> Floats:
         """Return each item's similarity to one."""
@@ -148,9 +148,9 @@ class Similarity:
         if self._has_direction(items)[0]:
             cosines = self._ranker.directions @ self._ranker.directions[self.places[item]]
             chosen[self._items[: len(cosines)]] += np.maximum(cosines, 0)
-        looks = np.zeros_like(chosen) if content is None else content.alike(item)
-        some = np.flatnonzero((looks > 0) | (chosen > 0))
-        found = self._combined(items, Rows.of([0, len(some)], some, chosen[some], width), looks[some], content)
+        alike = np.zeros_like(chosen) if content is None else content.alike(item)
+        some = np.flatnonzero((alike > 0) | (chosen > 0))
+        found = self._combined(items, Rows.of([0, len(some)], some, chosen[some], width), alike[some], content)
         alike = found.to_dense()[0]
         alike[item] = 1
         return alike
@@ -167,10 +167,10 @@ class Similarity:
         """Return the items whose attributes are nearest, among those of the fit and among those described since."""
         if self._index is None:  # the features of the fit never change, so one index serves after any change of items
             fitted = content.linker.features
-            features = Rows.stack([content.looks.balanced(fitted.slice(*span)) for span in fitted.blocks()])
+            features = Rows.stack([content.similarity.balanced(fitted.slice(*span)) for span in fitted.blocks()])
             order = np.append(self.ranking.order, np.arange(len(self.places), fitted.height, dtype=np.int32))
             self._index = Index(features, order, search_depth(features))
-        queries, later = content.looks.balanced(content.features_of(items)), content.later
+        queries, later = content.similarity.balanced(content.features_of(items)), content.later
         found = self._index.nearest(queries, items, _CANDIDATES).rows(content.n_items)
         if not len(later):
             return [found]
@@ -185,7 +185,7 @@ class Similarity:
         links = self._links(items)
         pairs = _merged([links, self._nearest_directions(items)], links.width)
         if content is not None:
-            pairs = pairs.with_values(_looks_of(items, pairs, content))
+            pairs = pairs.with_values(_similarities_by_attributes(items, pairs, content))
             pairs = _merged([pairs, *self._lookalikes(items, content)], content.n_items)
         chosen = values_at(links, pairs) + self._cosines(items.repeat(pairs.lengths), pairs.indices)
         found = self._combined(items, pairs.with_values(chosen), pairs.values, content)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from corate.arrays import Floats, Mask
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.kernels import pool
 from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates, Scratch

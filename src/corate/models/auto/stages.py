@@ -9,7 +9,7 @@ import numpy as np
 from corate.arrays import Doubles, Ints
 from corate.data.clock import bounded_size, latest_of_each, most_for_one_user, start_of_latest
 from corate.data.events import FEW_REPEATS, Events
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.splits import goals_of
 from corate.kernels.blas import serial_blas
 from corate.kernels.rows import Rows, first_columns, spread
@@ -68,7 +68,7 @@ def _bounded(events: Events) -> Events:
     return latest_of_each(events, most_for_one_user(bounded_size(events), events.height))
 
 
-def _count_events(part: Feedback) -> int:
+def _count_events(part: Interactions) -> int:
     return part.log.size
 
 
@@ -124,7 +124,7 @@ class Stages:
 
     # The linear ranker.
 
-    def _evidence_and_gate(self, data: Feedback) -> tuple[Evidence, RatingGate]:
+    def _evidence_and_gate(self, data: Interactions) -> tuple[Evidence, RatingGate]:
         """Learn what a blend is made of, from part of the data."""
         rating = Factor().fit(data, self._seed) if self._rating else None
         learn_evidence = partial(gather, Local(data), self._model.head, self._seed)
@@ -291,8 +291,8 @@ class Stages:
 
     # Rankers.
 
-    def _feedback_of(self, events: Events) -> Feedback:
-        return Feedback.of_events(events.take(np.flatnonzero(events.lengths)), self._scale)
+    def _feedback_of(self, events: Events) -> Interactions:
+        return Interactions.of_events(events.take(np.flatnonzero(events.lengths)), self._scale)
 
     def linear_on(self, events: Events) -> LinearRanker:
         data = self._feedback_of(events)

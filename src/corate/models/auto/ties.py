@@ -6,7 +6,7 @@ from operator import add
 import numpy as np
 
 from corate.arrays import Ints, Mask
-from corate.data.feedback import values_at
+from corate.data.interactions import values_at
 from corate.kernels.rows import Rows, first_columns
 from corate.models.auto.signal_set import SignalSet
 from corate.models.auto.signals.families import Families

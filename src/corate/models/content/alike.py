@@ -15,7 +15,7 @@ _WHOLE_SHARE = 0.1
 _RANGE_SAY = 0.2
 
 
-class Looks:
+class AttributeSimilarity:
     """Two items' likeness is the weighted mean of their cosines in each column. Its numbers count apart."""
 
     def __init__(self, space: FeatureSpace, features: Rows) -> None:

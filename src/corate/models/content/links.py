@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
-from corate.kernels import content, pool
-from corate.kernels.content import COOCCURRING, COSINE, RIDGE, RIDGE_COOCCURRING
+from corate.kernels import pool
 from corate.kernels.rows import Rows
+from corate.kernels.signals import content
+from corate.kernels.signals.content import COOCCURRING, COSINE, RIDGE, RIDGE_COOCCURRING
 from corate.models.content.demand import Demand, unseen_demand
 from corate.models.content.nearest import Index, Neighbours, search_depth
 from corate.models.content.network import LinkNetwork, train

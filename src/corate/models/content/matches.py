@@ -7,9 +7,9 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Mask
 from corate.data.scale import Scale
+from corate.kernels.lists.topn import sparse_terms
 from corate.kernels.products import sparse_product
 from corate.kernels.rows import Rows, first_columns, joined_rows, spread
-from corate.kernels.topn import sparse_terms
 from corate.models.base import Selection
 from corate.models.content.state import ContentState, turned
 

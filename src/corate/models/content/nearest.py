@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.kernels import content
 from corate.kernels.rows import Rows
+from corate.kernels.signals import content
 
 # A token leads to at most `depth` items. It is set so that a search for every item takes about this many steps.
 _STEPS, _STEPS_AN_ITEM = 300_000_000, 600

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.models.content.links import Linker
 
 # Attributes count for an item until it has this many users.
@@ -53,7 +53,7 @@ class Priors(NamedTuple):
     untried: float
 
     @staticmethod
-    def of(linker: Linker, sample: Feedback, reliability: float) -> "Priors":
+    def of(linker: Linker, sample: Interactions, reliability: float) -> "Priors":
         """Judge by the links that some items would get if they were new.
 
         A good match is a strong link or, if more, the match that would put them in as many lists as the average item.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from corate.arrays import Ints
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.models.base import Estimates
 from corate.models.content.state import ContentState
 from corate.models.factor.model import FittedFactor

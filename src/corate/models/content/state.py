@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Floats, Ints, Longs
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.kernels import pool
 from corate.kernels.rows import Rows, spread
-from corate.models.content.alike import Looks
+from corate.models.content.alike import AttributeSimilarity
 from corate.models.content.features import Described, FeatureSpace
 from corate.models.content.links import Linker
 from corate.models.content.nearest import Index
@@ -27,7 +27,7 @@ _POPULARITY_POWER = 0.25
 _ITEMS_AT_ONCE = 1 << 12
 
 
-def _counts_and_likes(part: Feedback) -> tuple[Longs, Longs]:
+def _counts_and_likes(part: Interactions) -> tuple[Longs, Longs]:
     return part.by_user.column_lengths(), likes_of(part).column_lengths()
 
 
@@ -139,7 +139,7 @@ class ContentState(State):
             later_links=Rows.empty(0, known),
         )
 
-    def relinked(self, past: Feedback) -> "ContentState":
+    def relinked(self, past: Interactions) -> "ContentState":
         """Return the links of the fit's items as they would be if only some of the events were known."""
         old, (counts, liked) = self.linker, _counts_and_likes(past)
         linker = Linker.of(old.features, likes_of(past), counts, old.depth, old.links, old.network)
@@ -184,25 +184,25 @@ class ContentState(State):
         return Rows.stack(parts).take(np.where(is_later | is_fitted, numbers, is_later.sum() + is_fitted.sum()))
 
     @cached_property
-    def looks(self) -> Looks:
-        return Looks(self.space, self.linker.features)
+    def similarity(self) -> AttributeSimilarity:
+        return AttributeSimilarity(self.space, self.linker.features)
 
     @cached_property
-    def _later_looks(self) -> Any:
+    def _later_index(self) -> Any:
         return self.later_index.features.to_scipy()
 
     @cached_property
     def later_index(self) -> Index:
         """The later items, by their places in `later`."""
         places = np.arange(len(self.later), dtype=np.int32)
-        return Index(self.looks.balanced(self.later_features), places, self.linker.depth)
+        return Index(self.similarity.balanced(self.later_features), places, self.linker.depth)
 
     def alike(self, item: int) -> Floats:
         """Return how alike each item's attributes are to one's, from 0 to 1."""
-        query = self.looks.balanced(self.features_of(np.array([item])))
-        alike = self.looks.products(query, self.n_items)
+        query = self.similarity.balanced(self.features_of(np.array([item])))
+        alike = self.similarity.products(query, self.n_items)
         if len(self.later):
-            alike[self.later] = self._later_looks @ query.to_dense()[0]
+            alike[self.later] = self._later_index @ query.to_dense()[0]
         return alike
 
     def with_attributes(self, items: Ints, attributes: pl.DataFrame) -> "ContentState":
@@ -222,7 +222,9 @@ class ContentState(State):
             later_features=Rows.stack([features, self.later_features]).take(order),
             later_links=Rows.stack([self.linker.link(features, items), self.later_links]).take(order),
         )
-        object.__setattr__(changed_state, "looks", self.looks)  # it indexes the whole catalogue, so build it once
+        object.__setattr__(
+            changed_state, "similarity", self.similarity
+        )  # it indexes the whole catalogue, so build it once
         return changed_state
 
     def shared(self, items: Ints, others: Ints) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows
 
@@ -17,7 +17,7 @@ _BATCH_USERS = 1000
 _ACTIVITY_POWER = -0.5
 
 
-def likes_of(data: Feedback) -> Rows:
+def likes_of(data: Interactions) -> Rows:
     """Return users × items, with 1 where the preference is above 0."""
     rows = data.by_user.keep(data.scale.preference(data.by_user.values) > 0)
     return rows.with_values(np.ones(rows.size))

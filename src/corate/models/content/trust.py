@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows
 from corate.models.adam import Adam
@@ -61,7 +61,7 @@ def _slopes(
 
 
 def learn_trust(
-    tokens_of: Callable[[Ints], Rows], tokens: Tokens, lasting: Mask, data: Feedback, seed: int
+    tokens_of: Callable[[Ints], Rows], tokens: Tokens, lasting: Mask, data: Interactions, seed: int
 ) -> tuple[Floats, float]:
     """Return each token's weight, and the reliability of the attributes. `tokens_of` gives some items' tokens.
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from corate.arrays import Codes, Floats, Ints
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.data.later import EARLIER_EVENTS, LaterEvents
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted, Model, Scores, Terms
@@ -23,7 +23,7 @@ class FactLifts(Model):
     name: ClassVar[str] = "facts"
     predicts: ClassVar[bool] = False
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedFactLifts":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedFactLifts":
         return FittedFactLifts(self, data, seed)
 
 

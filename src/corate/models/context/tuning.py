@@ -6,7 +6,7 @@ import numpy as np
 
 from corate.arrays import Codes, Doubles, Floats, Ints, Longs
 from corate.data.events import Events
-from corate.data.feedback import pair_keys
+from corate.data.interactions import pair_keys
 from corate.data.scale import Scale
 from corate.models.context.lifts import UsefulColumn, first_choices, log_lift
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Longs
-from corate.data.feedback import Feedback
-from corate.kernels import factor as kernels
+from corate.data.interactions import Interactions
 from corate.kernels import pool
-from corate.kernels.factor import INTERCEPT, LEADING, FeatureMap, Packed, table_width
+from corate.kernels.linear import factor as kernels
+from corate.kernels.linear.factor import INTERCEPT, LEADING, FeatureMap, Packed, table_width
 from corate.kernels.products import aligned, whole_lines
 from corate.models.shards import Shards
 from corate.models.spectral import Spectrum, damping
@@ -103,7 +103,13 @@ def _infer(
 
 
 def _pass(
-    part: Feedback, feature_map: FeatureMap, table: Floats, prior: Packed, noise: float, rank: int, items: pool.Block
+    part: Interactions,
+    feature_map: FeatureMap,
+    table: Floats,
+    prior: Packed,
+    noise: float,
+    rank: int,
+    items: pool.Block,
 ) -> tuple[np.ndarray, ...]:
     """Infer a partition's users. Return their sums for a block of items, then the parts of their evidence."""
     by_user, by_item, width = part.by_user, part.by_item, table.shape[1]
@@ -171,7 +177,7 @@ def _first_table(means: Floats) -> Floats:
     return table
 
 
-def _totals(part: Feedback) -> tuple[Doubles, Longs, float]:
+def _totals(part: Interactions) -> tuple[Doubles, Longs, float]:
     """Return each item's Σ(r − μ) and number of ratings, and the users' Σlog(1 + entries)."""
     rated = part.rated.by_item
     return rated.sums(np.full(part.n_items, part.scale.mean))[0], rated.lengths, np.log1p(part.by_user.lengths).sum()

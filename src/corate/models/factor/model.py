@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.factor import fold_in, table_width
-from corate.kernels.factor_residuals import estimate, room_for_targets
+from corate.kernels.linear.factor import fold_in, table_width
+from corate.kernels.linear.factor_residuals import estimate, room_for_targets
 from corate.kernels.products import aligned, multiply, whole_lines
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
@@ -52,7 +52,7 @@ class Factor(Model):
     sweeps: int | Literal["auto"] = setting("auto", 1, 1000)
     neighbor_weight: float | Literal["auto"] = setting("auto", 0, 2)
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedFactor":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedFactor":
         fitted = FittedFactor(self, data, seed)
         if data.scale.kind != "ratings":
             raise CorateError(f"factor needs ratings, and this data holds {data.scale.kind}. Use als, ease or auto.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
-from corate.kernels.factor import LEADING, FeatureMap, table_width
+from corate.kernels.linear.factor import LEADING, FeatureMap, table_width
 from corate.kernels.products import LINE, whole_lines
 from corate.models.state import Lazy, State, require, require_indices, require_shape
 

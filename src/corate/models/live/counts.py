@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs
-from corate.kernels.recency import add_counts, copy_rows, find_rows
 from corate.kernels.rows import Rows, for_kernel, starts_of
+from corate.kernels.signals.recency import add_counts, copy_rows, find_rows
 from corate.models.state import State, require, require_indices
 
 _GROWTH = 8  # each run is at least so many times as long as the next

@@ -7,7 +7,7 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Longs, Mask
 from corate.data.events import FIRST_DATE, Events
-from corate.data.feedback import among, pair_keys
+from corate.data.interactions import among, pair_keys
 from corate.data.later import LaterEvents
 from corate.models.live.traffic import TrafficMeter, repeat_gaps
 from corate.models.state import State, require, require_shape

@@ -8,11 +8,11 @@ import numpy as np
 from corate.arrays import Doubles, Floats, Longs, Mask
 from corate.data.clock import Clock, bounded_size, start_of_latest
 from corate.data.events import Events
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.later import EARLIER_EVENTS, LaterEvents
 from corate.kernels import pool
-from corate.kernels.recency import add_recent, count_bursts
 from corate.kernels.rows import Rows, for_kernel
+from corate.kernels.signals.recency import add_recent, count_bursts
 from corate.models.state import State, require
 
 _BURST_UNITS = 0.05
@@ -198,7 +198,7 @@ class TrafficMeter(State):
         return meter, traffic
 
 
-def recent_users(part: Feedback, meter: TrafficMeter, half_life: float, by_liking: bool) -> tuple[Doubles, Doubles]:
+def recent_users(part: Interactions, meter: TrafficMeter, half_life: float, by_liking: bool) -> tuple[Doubles, Doubles]:
     """Count each item's users, each once and by the weight of their last event with it: faded by age, and not."""
     events, sums = part.log, []
 

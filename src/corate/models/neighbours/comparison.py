@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Ints, Longs
-from corate.data.feedback import Axis, Feedback, Profiles, only_rated
-from corate.kernels import similarity as codes
-from corate.kernels.centring import subtract
-from corate.kernels.neighbours import Comparer
+from corate.data.interactions import Axis, Interactions, Profiles, only_rated
+from corate.kernels.neighbourhood import similarity as codes
+from corate.kernels.neighbourhood.centring import subtract
+from corate.kernels.neighbourhood.neighbours import Comparer
+from corate.kernels.neighbourhood.similarity import Measure
 from corate.kernels.rows import Rows
-from corate.kernels.similarity import Measure
 from corate.models.baseline import FittedBaseline
 from corate.progress import log
 from corate.wording import counted
@@ -105,7 +105,7 @@ def _weigh(rows: Rows, recipe: Recipe, column_lengths: np.ndarray, height: int, 
     return rows.with_values(np.copysign(size, rows.values) * idf[rows.indices])
 
 
-def shortened(data: Feedback, longest: int, counts: Longs | None = None) -> Feedback:
+def shortened(data: Interactions, longest: int, counts: Longs | None = None) -> Interactions:
     """Cut each longer history to its `longest` most rated items, since its pairs grow by its square.
 
     Where the data is one partition of users, `counts` are the items' ratings in all of them.
@@ -123,14 +123,19 @@ def shortened(data: Feedback, longest: int, counts: Longs | None = None) -> Feed
     counts = rows.column_lengths() if counts is None else counts
     for start, stop in zip(rows.indptr[heavy], rows.indptr[heavy + 1], strict=True):
         kept[start + np.argsort(-counts[rows.indices[start:stop]], kind="stable")[longest:]] = False
-    return Feedback(rows.keep(kept), data.scale)
+    return Interactions(rows.keep(kept), data.scale)
 
 
 class Transform:
     """Applies a recipe to rows of one axis, by the statistics of some data."""
 
     def __init__(
-        self, data: Feedback, axis: Axis, recipe: Recipe, baseline: FittedBaseline | None, lengths: Longs | None = None
+        self,
+        data: Interactions,
+        axis: Axis,
+        recipe: Recipe,
+        baseline: FittedBaseline | None,
+        lengths: Longs | None = None,
     ) -> None:
         """Where the data is one partition of users, `lengths` counts each item's ratings in all of them."""
         self._data, self._axis, self._recipe, self._baseline = data.rated, axis, recipe, baseline
@@ -175,7 +180,7 @@ class Comparison:
     """One axis of the data with its values transformed, ready to be compared under some measures."""
 
     def __init__(
-        self, data: Feedback, axis: Axis, recipe: Recipe, measures: list[Measure], baseline: FittedBaseline
+        self, data: Interactions, axis: Axis, recipe: Recipe, measures: list[Measure], baseline: FittedBaseline
     ) -> None:
         rated = shortened(data.rated, recipe.longest_history) if axis == "item" else data.rated
         self._transform = Transform(rated, axis, recipe, baseline)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Literal, Self, cast
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.data.feedback import Axis, Feedback, Profiles
+from corate.data.interactions import Axis, Interactions, Profiles
 from corate.errors import CorateError
-from corate.kernels.centring import silence_opponents
+from corate.kernels.lists.select import BestLists, pack_all
+from corate.kernels.lists.topn import sparse_terms
+from corate.kernels.neighbourhood.centring import silence_opponents
+from corate.kernels.neighbourhood.similarity import Measure
 from corate.kernels.rows import Rows
-from corate.kernels.select import BestLists, pack_all
-from corate.kernels.similarity import Measure
-from corate.kernels.topn import sparse_terms
 from corate.models.base import Closest, Model, Scores, Terms, setting
 from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.neighbours import partitioned
@@ -59,7 +59,7 @@ class KNN(Model):
     values: Values | Literal["auto"] = "auto"
     longest_history: int | Literal["all"] = setting(35_000, 2, ALL)
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedKNN":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedKNN":
         fitted = FittedKNN(self, data, seed)
         settings = self.resolved(data)
         if settings.rank_by == "rating":
@@ -70,7 +70,7 @@ class KNN(Model):
             )
         return fitted
 
-    def resolved(self, data: Feedback) -> "KNN":
+    def resolved(self, data: Interactions) -> "KNN":
         """Return the settings with none left at "auto"."""
         fewer: Axis = "user" if data.has_histories and data.n_users < data.n_items else "item"
         axis = fewer if self.axis == "auto" else self.axis
@@ -99,12 +99,12 @@ class Textbook(Model):
 
     similarity: Literal["cosine", "pearson", "euclidean"] = "cosine"
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedKNN":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedKNN":
         fitted = FittedKNN(self, data, seed)
         fitted.require_ratings()
         return fitted
 
-    def resolved(self, data: Feedback) -> KNN:
+    def resolved(self, data: Interactions) -> KNN:
         preset = KNN(similarity=self.similarity, weighting="none", predictor="weighted", k="all", rank_by="rating")
         return replace(preset, longest_history="all").resolved(data)
 
@@ -130,7 +130,7 @@ class KNNState(State):
 
 
 class FittedKNN(Neighbourhood[KNN | Textbook, KNNState]):
-    def __init__(self, model: KNN | Textbook, data: Feedback, seed: int) -> None:
+    def __init__(self, model: KNN | Textbook, data: Interactions, seed: int) -> None:
         super().__init__(model, data, seed)
         self._comparisons: dict[Axis, Comparison] = {}
         self._asked_before = False

@@ -5,12 +5,12 @@ from contextlib import nullcontext
 import numpy as np
 
 from corate.arrays import Doubles, Floats
-from corate.data.feedback import Axis, Feedback
+from corate.data.interactions import Axis, Interactions
 from corate.errors import CorateError
 from corate.imports import IMPORT_LOCK
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
-from corate.kernels.lowrank import there_and_back
+from corate.kernels.linear.lowrank import there_and_back
 from corate.kernels.products import LINE, aligned
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
@@ -26,7 +26,7 @@ _MOST_BASIS = 3000
 _PIECE = 1024  # rows of a block that a thread takes at a time
 
 
-def right_singular_vectors(data: Feedback, rank: int | None, energy: float) -> Doubles:
+def right_singular_vectors(data: Interactions, rank: int | None, energy: float) -> Doubles:
     """Return V_k: k is `rank`, or else holds `energy` of Σr². No zero singular value is kept."""
     short: Axis = "user" if data.n_users < data.n_items else "item"
     rows, side = data.along(other_axis(short)), min(data.n_users, data.n_items)

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
-from corate.data.feedback import Axis, Profiles, only_rated
+from corate.data.interactions import Axis, Profiles, only_rated
 from corate.errors import CorateError
 from corate.kernels import pool
+from corate.kernels.lists.select import POSITIVE, pack_all, unpack
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows
-from corate.kernels.select import POSITIVE, pack_all, unpack
 from corate.models.base import Estimates, Fitted, Learned, Scores, Settings, Terms
 from corate.models.baseline import Baseline, FittedBaseline
 from corate.models.neighbours.predictors import Cut, Estimator, Predictor, PredictorName, UseNeighbours

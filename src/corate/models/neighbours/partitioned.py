@@ -6,21 +6,21 @@ from functools import partial
 import numpy as np
 
 from corate.arrays import Ints, Longs
-from corate.data.feedback import Feedback
-from corate.kernels.centring import subtract
-from corate.kernels.neighbours import Comparer
+from corate.data.interactions import Interactions
+from corate.kernels.neighbourhood.centring import subtract
+from corate.kernels.neighbourhood.neighbours import Comparer
+from corate.kernels.neighbourhood.similarity import Measure
 from corate.kernels.rows import Rows
-from corate.kernels.similarity import Measure
 from corate.models.baseline import Baseline, BaselineState
 from corate.models.neighbours.comparison import Recipe, Transform, row_means, shortened
 from corate.models.shards import Shards
 
 
-def _rated_counts(part: Feedback) -> Longs:
+def _rated_counts(part: Interactions) -> Longs:
     return part.rated.by_user.column_lengths()
 
 
-def _encode(recipe: Recipe, counts: Longs, biases: BaselineState | None, part: Feedback) -> Rows:
+def _encode(recipe: Recipe, counts: Longs, biases: BaselineState | None, part: Interactions) -> Rows:
     part = shortened(part.rated, recipe.longest_history, counts)
     if recipe.centre == "row":  # an item's mean needs every partition
         recipe = replace(recipe, centre="none")

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs
-from corate.data.feedback import Axis, Feedback, Profiles, only_rated
+from corate.data.interactions import Axis, Interactions, Profiles, only_rated
 from corate.kernels import pool
-from corate.kernels.estimate import Means, weighted_means
+from corate.kernels.neighbourhood.estimate import Means, weighted_means
 from corate.kernels.rows import Rows, starts_of
 from corate.limits import ensure_memory
 from corate.models.base import Estimates
@@ -36,7 +36,9 @@ class Predictor:
     The column's bias is in both baselines and cancels, so it shows only when there is no neighbour.
     """
 
-    def __init__(self, name: PredictorName, data: Feedback, axis: Axis, baseline: Callable[[], FittedBaseline]) -> None:
+    def __init__(
+        self, name: PredictorName, data: Interactions, axis: Axis, baseline: Callable[[], FittedBaseline]
+    ) -> None:
         self.name, self._data, self._axis, self._baseline = name, data, axis, baseline
 
     def _describe(self, rows: Rows) -> tuple[Doubles, Doubles]:
@@ -83,7 +85,9 @@ class Cut(NamedTuple):
 class Estimator:
     """Estimates pairs under several measures, predictors and cuts, from one ordering of each target's neighbours."""
 
-    def __init__(self, data: Feedback, axis: Axis, measures: int, predictors: list[Predictor], cuts: list[Cut]) -> None:
+    def __init__(
+        self, data: Interactions, axis: Axis, measures: int, predictors: list[Predictor], cuts: list[Cut]
+    ) -> None:
         self._data, self._axis, self._predictors, self._cuts = data, axis, predictors, sorted(cuts)
         self._shape = (measures, len(predictors), len(cuts))
         self._means = Means(

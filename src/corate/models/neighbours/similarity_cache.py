@@ -6,8 +6,8 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
 from corate.kernels import pool
+from corate.kernels.neighbourhood.scan import LANES
 from corate.kernels.products import aligned, whole_lines
-from corate.kernels.scan import LANES
 
 _BLOCK_CELLS = 1 << 23
 

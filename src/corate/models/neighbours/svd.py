@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
 from corate.errors import CorateError
 from corate.kernels.blas import serial_blas
+from corate.kernels.neighbourhood.similarity import NOISE
 from corate.kernels.rows import Rows
-from corate.kernels.similarity import NOISE
 from corate.models.base import Model, setting
 from corate.models.neighbours.lanczos import right_singular_vectors
 from corate.models.neighbours.neighbourhood import Neighbourhood, use_table
@@ -45,7 +45,7 @@ class SVD(Model):
         if self.rank and self.energy:
             raise CorateError("svd takes rank or energy, not both.")
 
-    def fit(self, data: Feedback, seed: int = 0) -> "FittedSVD":
+    def fit(self, data: Interactions, seed: int = 0) -> "FittedSVD":
         fitted = FittedSVD(self, data, seed)
         fitted.require_ratings()
         return fitted

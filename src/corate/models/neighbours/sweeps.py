@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from corate.arrays import Ints
-from corate.data.feedback import Axis, Profiles
+from corate.data.interactions import Axis, Profiles
 from corate.models.base import Estimates
 from corate.models.neighbours.comparison import (
     Recipe,

@@ -14,7 +14,7 @@ import polars as pl
 
 from corate import limits
 from corate.errors import CorateError
-from corate.kernels.ingest import survey
+from corate.kernels.logs.ingest import survey
 from corate.reading.formats.streams import Stream
 from corate.reading.formats.text import Parsed, Text
 from corate.reading.infer.header import HEADER_WITHIN, find_start, names_columns, odd_shape

@@ -11,7 +11,8 @@ import polars as pl
 
 from corate import limits
 from corate.errors import CorateError
-from corate.kernels import ingest, pool
+from corate.kernels import pool
+from corate.kernels.logs import ingest
 from corate.progress import task
 from corate.reading.formats.streams import Stream
 from corate.reading.table import RowBatch

@@ -8,7 +8,7 @@ import polars as pl
 
 from corate.arrays import Doubles
 from corate.data.events import FIRST_DATE
-from corate.kernels import ingest
+from corate.kernels.logs import ingest
 from corate.reading.infer import names
 from corate.reading.table import on_all_cores
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from corate.arrays import Ints
 from corate.kernels import pool
-from corate.kernels.dictionary import enter, rehash
+from corate.kernels.logs.dictionary import enter, rehash
 
 _AT_ONCE = 1 << 14
 

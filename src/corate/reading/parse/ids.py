@@ -9,8 +9,9 @@ from corate import limits
 from corate.arrays import Ints, Longs, Mask
 from corate.data.ids import Ids, as_ids, plain_integers
 from corate.errors import CorateError
-from corate.kernels import ingest, pool
+from corate.kernels import pool
 from corate.kernels.counting import Keyed, count_keys
+from corate.kernels.logs import ingest
 from corate.output import unescape_formulas
 from corate.reading.infer import names
 from corate.reading.options import Options

@@ -12,7 +12,7 @@ from corate.data.kinds import MOST_KINDS, EventKind, Treatment, find_kind, kind_
 from corate.data.log import SHOWN, Log
 from corate.data.scale import Kind, as_written, usual_value
 from corate.errors import CorateError, unknown
-from corate.kernels import ingest
+from corate.kernels.logs import ingest
 from corate.reading.infer import names
 from corate.reading.infer.evidence import columns_of
 from corate.reading.infer.meaning import Meaning, interpret

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Mask
-from corate.data.feedback import Axis, Feedback
 from corate.data.ids import Ids
+from corate.data.interactions import Axis, Interactions
 from corate.data.ratings import Ratings
 from corate.data.scale import Scale
 from corate.errors import CorateError
-from corate.kernels import ingest, pool
+from corate.kernels import pool
+from corate.kernels.logs import ingest
 from corate.kernels.rows import Rows
 from corate.limits import MOST_ROWS, ensure_memory
 from corate.reading.infer.meaning import interpret
@@ -119,6 +120,6 @@ def read_matrix(source: Any, options: Options, like: float | None) -> Ratings:
     elif meaning.kind != "ratings" and (levels <= 0).any():
         matrix.leave_out(values <= 0, "of 0 or less")
     rows = matrix.rows.with_values(np.ones(matrix.rows.size)) if kind == "events" and not all_ones else matrix.rows
-    feedback = Feedback(rows, Scale.measure(meaning.kind, rows.values, like), axis=matrix.axis)
+    feedback = Interactions(rows, Scale.measure(meaning.kind, rows.values, like), axis=matrix.axis)
     users, items = (Ids(pl.Series(np.arange(count))) for count in (feedback.n_users, feedback.n_items))
     return Ratings(users, items, feedback, findings=tuple(matrix.findings), like=like)

@@ -7,7 +7,7 @@ import polars as pl
 
 from corate.arrays import Doubles, Floats, Longs, Mask
 from corate.data.events import Events
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels import pool

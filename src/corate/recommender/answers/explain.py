@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.recommender.answers.tables import frame_of, named, with_nulls
 from corate.recommender.catalog.variants import Variants
 from corate.recommender.pipeline import Pipeline

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
-from corate.data.feedback import Profiles
 from corate.data.ids import typed_like
+from corate.data.interactions import Profiles
 from corate.errors import CorateError
 from corate.forks import polars_works
 from corate.progress import log

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
-from corate.data.feedback import Profiles
 from corate.data.ids import id_text, typed_like
+from corate.data.interactions import Profiles
 from corate.kernels.rows import Rows
 from corate.recommender.answers.tables import SOURCE_NAMES, at, frame_of, named, ranks, with_nulls
 from corate.recommender.catalog.variants import Variants

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Floats, Ints, Mask
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.errors import CorateError, unknown
 from corate.kernels import pool
+from corate.kernels.lists.topn import Top
 from corate.kernels.rows import Rows
-from corate.kernels.topn import Top
 from corate.models.base import Scores, Selection
 from corate.recommender.answers.tables import SOURCE_NAMES, at, frame_of, item_ids, named, ranks
 from corate.recommender.pipeline import Pipeline

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints
-from corate.data.feedback import pair_keys, rows_of_keys
 from corate.data.ids import Ids, id_text
+from corate.data.interactions import pair_keys, rows_of_keys
 from corate.errors import CorateError
 from corate.forks import polars_works
 from corate.kernels.rows import Rows

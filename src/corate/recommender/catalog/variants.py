@@ -7,7 +7,7 @@ import numpy as np
 
 from corate.arrays import Doubles, Ints, Longs, Mask
 from corate.data.events import Events
-from corate.data.feedback import Grouping, Profiles, pair_keys, rows_of_keys
+from corate.data.interactions import Grouping, Profiles, pair_keys, rows_of_keys
 from corate.data.items import Items
 from corate.data.kinds import words_of
 from corate.data.later import LaterEvents

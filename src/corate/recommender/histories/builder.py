@@ -9,9 +9,9 @@ import polars as pl
 
 from corate.arrays import Codes, Doubles, Ints, Longs, Mask
 from corate.data.events import Events
-from corate.data.feedback import Moment, Profiles
 from corate.data.ids import id_text
 from corate.data.impressions import impressions_of
+from corate.data.interactions import Moment, Profiles
 from corate.data.kinds import EventKind, Treatment, given_role, place_kind
 from corate.data.log import Log
 from corate.data.ratings import Ratings

@@ -10,8 +10,8 @@ import polars as pl
 from corate.arrays import Ints
 from corate.data.events import Events
 from corate.data.facts import context_of, latest_known
-from corate.data.feedback import Feedback, Moment, Profiles
 from corate.data.ids import Ids, as_ids, id_text, typed_like, valid_text
+from corate.data.interactions import Interactions, Moment, Profiles
 from corate.data.ratings import Ratings
 from corate.errors import CorateError
 from corate.progress import log
@@ -45,12 +45,12 @@ def some_of(names: list[Any]) -> str:
     return ", ".join(map(repr, names[:_MOST_NAMED])) + rest
 
 
-def stored_profiles(data: Feedback, numbers: Ints) -> Profiles:
+def stored_profiles(data: Interactions, numbers: Ints) -> Profiles:
     """Return the fitted users' profiles by number; -1 gives an empty one."""
     return taken(data.profiles, numbers)
 
 
-def _as_table(visitors: Mapping[Any, Any], data: Feedback) -> pl.DataFrame:
+def _as_table(visitors: Mapping[Any, Any], data: Interactions) -> pl.DataFrame:
     """Turn {visitor: history} into a table, with the columns that some row fills."""
     users, rows = [], []
     for user, history in visitors.items():

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Ints, Longs
-from corate.data.feedback import Feedback, Profiles
 from corate.data.ids import with_more_ids
+from corate.data.interactions import Interactions, Profiles
 from corate.data.ratings import Ratings
 from corate.forks import polars_works
 from corate.kernels.rows import starts_of
@@ -38,7 +38,7 @@ def taken(profiles: Profiles, numbers: Ints) -> Profiles:
     return Profiles(rows, users, events, impressions=shown, facts=facts)
 
 
-def profile_width(data: Feedback, n_items: int, items: Ints) -> int:
+def profile_width(data: Interactions, n_items: int, items: Ints) -> int:
     """Profiles are as wide as the data, unless they hold one of the further items that can be listed."""
     return n_items if n_items > data.n_items and items.max(initial=-1) >= data.n_items else data.n_items
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from corate.data.clock import Clock
 from corate.data.events import FIRST_DATE
-from corate.data.feedback import Feedback, Moment
+from corate.data.interactions import Interactions, Moment
 from corate.errors import CorateError
 from corate.recommender.request.moment import Time
 
@@ -13,7 +13,7 @@ _LAST_SECOND = 10**11  # a later time is in milliseconds or finer
 
 
 class LogTimes:
-    def __init__(self, data: Feedback, later: Clock | None = None) -> None:
+    def __init__(self, data: Interactions, later: Clock | None = None) -> None:
         """`later` is the data's clock after later events."""
         self._data, self._later = data, later
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.scale import Scale
 from corate.errors import CorateError
 
@@ -21,7 +21,7 @@ def unstated_value(scale: Scale, role: str) -> float:
     return {"goal": scale.high, "against": scale.low}.get(role, math.nan)
 
 
-def _plausible_ratings(data: Feedback) -> tuple[float, float]:
+def _plausible_ratings(data: Interactions) -> tuple[float, float]:
     """Return the ends of the scale, widened where the data may not have shown all of it."""
     scale = data.scale
     span = scale.high - scale.low
@@ -36,7 +36,7 @@ def _plausible_ratings(data: Feedback) -> tuple[float, float]:
     return low, high
 
 
-def checked_value(data: Feedback, value: Any, item: Any) -> float:
+def checked_value(data: Interactions, value: Any, item: Any) -> float:
     """Return a given rating as the number that models take. No rating means that the item was liked."""
     scale = data.scale
     if value is None:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.kernels import pool
 from corate.kernels.blas import serial_blas
 from corate.progress import task

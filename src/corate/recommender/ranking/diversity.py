@@ -8,9 +8,9 @@ from corate.arrays import Floats
 from corate.data.items import Items
 from corate.data.stock import is_about_stock
 from corate.kernels import pool
-from corate.kernels.listing import pick_varied
+from corate.kernels.lists.listing import pick_varied
+from corate.kernels.lists.topn import Top
 from corate.kernels.rows import Rows
-from corate.kernels.topn import Top
 from corate.recommender.ranking.modes import Models
 
 CANDIDATES = 200

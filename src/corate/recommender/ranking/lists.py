@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corate.arrays import Floats, Ints, Mask
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.kernels.rows import Rows
 from corate.models.base import Scores
 from corate.recommender.catalog.variants import Variants

@@ -7,7 +7,7 @@ import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
 from corate.data.events import FEW_REPEATS
-from corate.data.feedback import Feedback, Mode, Profiles, entry_keys, rows_of_keys, without
+from corate.data.interactions import Interactions, Mode, Profiles, entry_keys, rows_of_keys, without
 from corate.data.later import LaterEvents
 from corate.errors import CorateError
 from corate.kernels.blas import serial_blas
@@ -113,7 +113,12 @@ class Models:
     """The fitted model, and the simple ones that stand in where it has no answer."""
 
     def __init__(
-        self, fitted: Fitted[Any], data: Feedback, fallbacks: dict[str, Fitted[Any]], sealed: bool, later_width: int = 0
+        self,
+        fitted: Fitted[Any],
+        data: Interactions,
+        fallbacks: dict[str, Fitted[Any]],
+        sealed: bool,
+        later_width: int = 0,
     ) -> None:
         """Unless `sealed`, as a loaded model is, a fallback that is missing is learned when it is first needed.
 

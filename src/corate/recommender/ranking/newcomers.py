@@ -3,7 +3,7 @@
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
-from corate.data.feedback import Mode, Profiles
+from corate.data.interactions import Mode, Profiles
 from corate.kernels.rows import Rows
 from corate.models.base import Scores, Selection, Terms
 from corate.models.context.model import FittedFactLifts

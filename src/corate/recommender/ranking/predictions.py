@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from corate.arrays import Doubles, Ints, Mask
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.models.base import Estimates, Fitted
 from corate.models.baseline import FittedBaseline
 

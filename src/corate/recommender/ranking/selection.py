@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corate.arrays import Doubles, Floats, Ints, Mask
-from corate.data.feedback import Profiles, values_at
-from corate.kernels.listing import keep_within_caps
+from corate.data.interactions import Profiles, values_at
+from corate.kernels.lists.listing import keep_within_caps
+from corate.kernels.lists.topn import Top, top_n
 from corate.kernels.products import products_at
 from corate.kernels.rows import Rows
-from corate.kernels.topn import Top, top_n
 from corate.models.base import Scores, Selection
 from corate.recommender.catalog.filters import both
 from corate.recommender.ranking.diversity import CANDIDATES, Diversifier

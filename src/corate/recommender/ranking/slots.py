@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corate.arrays import Ints
-from corate.data.feedback import Profiles, without
+from corate.data.interactions import Profiles, without
+from corate.kernels.lists.topn import Top
 from corate.kernels.rows import Rows, starts_of
-from corate.kernels.topn import Top
 from corate.recommender.ranking.modes import Scope, union
 from corate.recommender.ranking.selection import Picked, ScoreSource, Selector
 

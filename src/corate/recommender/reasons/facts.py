@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from corate.arrays import Ints
 from corate.data.facts import Facts
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.recommender.ranking.newcomers import Newcomers
 
 if TYPE_CHECKING:

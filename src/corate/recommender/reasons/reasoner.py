@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from corate.arrays import Floats, Ints, Longs, Mask
 from corate.data.events import Events
-from corate.data.feedback import Profiles, among, entry_keys
+from corate.data.interactions import Profiles, among, entry_keys
 from corate.data.items import Items
 from corate.data.ratings import Ratings
 from corate.kernels import pool
-from corate.kernels.listing import strongest_terms
+from corate.kernels.lists.listing import strongest_terms
 from corate.kernels.rows import starts_of
 from corate.recommender.ranking.modes import Models, ModeScorer
 from corate.recommender.reasons.popularity import Popularity

@@ -9,7 +9,7 @@ from functools import wraps
 from textwrap import fill
 from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypedDict, TypeVar, get_args, get_type_hints
 
-from corate.data.feedback import Mode
+from corate.data.interactions import Mode
 from corate.errors import unknown
 from corate.recommender.request.conditions import Boosts, Caps, Where
 from corate.recommender.request.merchandising import Slots, Weights

@@ -5,7 +5,7 @@ from functools import partial
 from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
-from corate.data.feedback import Mode
+from corate.data.interactions import Mode
 from corate.errors import CorateError, unknown
 from corate.recommender.request.checks import checked_n
 from corate.recommender.request.conditions import Boost, Cap, Condition, read_boosts, read_caps, read_conditions

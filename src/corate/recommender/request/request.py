@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Mask
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.kernels.rows import Rows
 from corate.recommender.request.query import Query
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from corate.arrays import Mask
-from corate.data.feedback import Moment
+from corate.data.interactions import Moment
 from corate.errors import CorateError
 from corate.recommender import History, Pipeline, Query
 from corate.recommender.request.moment import read_moment

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from corate.data.feedback import Mode
+from corate.data.interactions import Mode
 from corate.recommender.request.options import Relation
 
 EMPTY_REASON, SKIPPED, TOTAL = "Corate-Empty-Reason", "Corate-Skipped-Items", "X-Total-Count"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
-from corate.data.feedback import Mode
+from corate.data.interactions import Mode
 from corate.errors import unknown
 from corate.recommender.request.options import Relation
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from corate.arrays import Ints, Longs, Mask
 from corate.data.clock import last_times
-from corate.data.feedback import Profiles, among, entry_keys, pair_keys, without
+from corate.data.interactions import Profiles, among, entry_keys, pair_keys, without
 from corate.recommender import Pipeline, Query, Recommender, Request, pipeline_of
 from corate.service.state.store import Store
 

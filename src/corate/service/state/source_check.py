@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from corate.data.feedback import entry_keys
+from corate.data.interactions import entry_keys
 from corate.data.items import Items
 from corate.data.ratings import Ratings
 from corate.errors import CorateError

@@ -7,8 +7,8 @@ import numpy as np
 from corate.arrays import Floats, Ints
 from corate.data.events import Events
 from corate.data.splits import goals_of
-from corate.kernels import links as kernels
 from corate.kernels.rows import Rows, for_kernel
+from corate.kernels.signals import links as kernels
 from corate.models.auto.graph.tables import best_of_rows, best_products, occurrences_of
 
 _KEPT, _POOLED_FROM = 48, 24

@@ -5,7 +5,7 @@ import polars as pl
 
 from corate.arrays import Ints
 from corate.data.events import Events
-from corate.data.feedback import pair_keys
+from corate.data.interactions import pair_keys
 from corate.models.auto.graph.partners import Partners, Relation, partners_of, unpooled
 
 _LEAST_LIFT, _KEPT = 1.2, 128

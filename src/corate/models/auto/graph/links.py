@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from corate.arrays import Floats, Ints, Longs
 from corate.data.events import Events
 from corate.data.scale import Scale
-from corate.kernels import links as kernels
 from corate.kernels import pool
-from corate.kernels.features import RANK
-from corate.kernels.links import CHANNELS, CLOSE, LATELY
+from corate.kernels.lists.select import one_list
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows, for_kernel, starts_of
-from corate.kernels.select import one_list
+from corate.kernels.signals import links as kernels
+from corate.kernels.signals.features import RANK
+from corate.kernels.signals.links import CHANNELS, CLOSE, LATELY
 from corate.models.auto.encoding import AGAINST, CLASSES, GOAL, Encoding
 from corate.models.auto.graph.associations import in_baskets
 from corate.models.auto.graph.tables import best_products, occurrences_of, row_blocks, slots_of_common, with_usual_best

@@ -6,9 +6,9 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
 from corate.data.events import Events
-from corate.data.feedback import pair_keys
-from corate.kernels.partners import Standard, Tally, Windows, frequent_partners
+from corate.data.interactions import pair_keys
 from corate.kernels.rows import Rows, for_kernel
+from corate.kernels.signals.partners import Standard, Tally, Windows, frequent_partners
 from corate.models.auto.graph.tables import best_of_rows, occurrences_of
 
 Relation = Literal["together", "after"]

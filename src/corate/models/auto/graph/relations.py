@@ -4,8 +4,8 @@ import numpy as np
 
 from corate.arrays import Floats, Ints
 from corate.data.events import Events
-from corate.kernels.partners import Standard
 from corate.kernels.rows import Rows, joined_rows
+from corate.kernels.signals.partners import Standard
 from corate.models.auto.graph.families import family_partners
 from corate.models.auto.graph.partners import Relation, partners_of, unpooled
 from corate.models.auto.graph.tables import best_products

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from corate.arrays import Floats, Ints, Longs
+from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.data.events import Events
-from corate.kernels import links as kernels
 from corate.kernels import pool
 from corate.kernels.counting import Keyed, sort_by_key
+from corate.kernels.lists.select import one_list
 from corate.kernels.rows import Rows, for_kernel, starts_of
-from corate.kernels.select import one_list
+from corate.kernels.signals import links as kernels
 
 _BLOCK_WORK, _LEAST_WORK = 1 << 14, 8
 _MOST_COMMON = 1 << 15
@@ -23,7 +23,7 @@ def occurrences_of(events: Events) -> kernels.Occurrences:
     return kernels.Occurrences(*sort_by_key(keyed, positions, by_row=True))
 
 
-def slots_of_common(counts: Longs) -> Ints:
+def slots_of_common(counts: Longs | Doubles) -> Ints:
     """Number the commonest items from 1, for a table that has a row of zeros for all the others."""
     n_common = min(int(np.count_nonzero(counts > 1)), _MOST_COMMON)
     common = np.sort(np.argsort(-counts, kind="stable")[:n_common])

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.scale import Scale
-from corate.kernels import gram
 from corate.kernels.blas import product
-from corate.kernels.lowrank import RANK, there_and_back
+from corate.kernels.linear import gram
+from corate.kernels.linear.lowrank import RANK, there_and_back
 from corate.kernels.rows import Rows
 from corate.limits import ensure_memory
 from corate.models.cooccurrence import (
@@ -127,12 +127,12 @@ def _damping(counts: np.ndarray, power: float = DAMPING_POWER) -> Floats:
     return ((counts + 1) ** -power).astype(np.float32)[:, None]
 
 
-def _weight_and_approval(part: Feedback, tastes: Tastes) -> tuple[float, Doubles]:
+def _weight_and_approval(part: Interactions, tastes: Tastes) -> tuple[float, Doubles]:
     approval = sum_over(part, tastes, lambda rows: np.bincount(rows.indices, np.maximum(rows.values, 0), part.n_items))
     return float(np.sum(part.by_user.lengths ** (1 + _ACTIVITY_POWER))), approval
 
 
-def _gram_times(part: Feedback, tastes: Tastes, basis: Floats) -> Floats:
+def _gram_times(part: Interactions, tastes: Tastes, basis: Floats) -> Floats:
     products = (there_and_back(rows, basis) for rows in chunks(part, tastes, "Finding patterns of taste"))
     return sum(products, np.zeros_like(basis))
 

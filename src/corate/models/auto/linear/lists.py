@@ -3,10 +3,10 @@
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
-from corate.data.feedback import Feedback, Profiles
+from corate.data.interactions import Interactions, Profiles
+from corate.kernels.lists.topn import top_n
 from corate.kernels.products import sparse_product
 from corate.kernels.rows import Rows, joined_rows
-from corate.kernels.topn import top_n
 from corate.models.auto.linear.ranker import LinearRanker
 from corate.models.base import Scores, Selection, Terms
 from corate.models.content.matches import Matcher, Matches
@@ -14,7 +14,7 @@ from corate.models.content.matches import Matcher, Matches
 _LIST = 10
 
 
-def measure_list_ends(linear: LinearRanker, sample: Feedback) -> Doubles:
+def measure_list_ends(linear: LinearRanker, sample: Interactions) -> Doubles:
     """Return the usual score of a list's last item: a row of the logs of histories' weights, over a row of scores.
 
     It lists for some users' whole histories and for their last events alone, and takes medians by weight.

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.data.scale import Scale
-from corate.kernels import lowrank
 from corate.kernels.blas import product
+from corate.kernels.linear import lowrank
+from corate.kernels.lists.topn import sparse_terms
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows, spread
-from corate.kernels.topn import sparse_terms
 from corate.models.auto.linear.evidence import (
     CURVE,
     DAMPING_POWER,
@@ -174,7 +174,9 @@ class LinearRanker:
         state = self.state
         points, counts = state.basis * np.sqrt(state.gains), state.counts[: len(state.basis)]
         norms = np.linalg.norm(points, axis=1)
-        return points * (np.sqrt(counts / (counts + state.few_ratings)) / np.where(norms > 0, norms, 1))[:, None]
+        trust = np.sqrt(counts / (counts + state.few_ratings))
+        factors = (trust / np.where(norms > 0, norms, 1)).astype(np.float32)
+        return points * factors[:, None]
 
     def scores(self, profiles: Profiles) -> Scores:
         profiles = profiles.of_first_items(self.n_items)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints
-from corate.kernels import lowrank
 from corate.kernels.blas import product
+from corate.kernels.linear import lowrank
+from corate.kernels.lists.topn import top_n
 from corate.kernels.products import multiply, products_at
 from corate.kernels.rows import Rows
-from corate.kernels.topn import top_n
 from corate.models.auto.linear.evidence import Evidence, readout
 from corate.models.auto.linear.ranker import Blend, GateShape, LinearRanker, RatingGate, blended, log_traits
 from corate.models.validation import Validation

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Longs, Mask
-from corate.kernels.features import UNITS, prepare, score_rows
 from corate.kernels.rows import starts_of
+from corate.kernels.signals.features import UNITS, prepare, score_rows
 from corate.models.adam import Adam
 from corate.models.state import State, require
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.data.feedback import values_at, without
+from corate.data.interactions import values_at, without
 from corate.kernels.rows import Rows
 from corate.models.content.priors import MatchWeights, Priors
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from corate.arrays import Floats
-from corate.kernels.candidates import MIXED_PARTS
+from corate.kernels.signals.candidates import MIXED_PARTS
 from corate.models.auto.ranker.network import Network
 from corate.models.content.priors import MatchWeights
 from corate.models.state import State, require, require_shape

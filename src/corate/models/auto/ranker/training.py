@@ -7,7 +7,7 @@ from threading import Lock
 import numpy as np
 
 from corate.arrays import Doubles, Floats
-from corate.data.feedback import Profiles, among, entry_keys, values_at, without
+from corate.data.interactions import Profiles, among, entry_keys, values_at, without
 from corate.kernels import pool
 from corate.kernels.rows import Rows, starts_of
 from corate.models.auto.batch import Candidates

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from corate.arrays import Floats, Ints, Mask
-from corate.kernels.history import average_items
+from corate.kernels.signals.history import average_items
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.signals.base import Feature, Known, Signal, log_shares

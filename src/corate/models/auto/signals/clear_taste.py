@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 
 from corate.arrays import Floats
-from corate.kernels.candidates import LINEAR
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows
+from corate.kernels.signals.candidates import LINEAR
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.signals.base import Feature, Known, Signal

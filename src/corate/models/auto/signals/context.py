@@ -8,7 +8,7 @@ import numpy as np
 
 from corate.arrays import Codes, Floats, Mask
 from corate.data.facts import latest_known
-from corate.data.feedback import Profiles
+from corate.data.interactions import Profiles
 from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.data.feedback import among, entry_keys, pair_keys, rows_of_keys
+from corate.data.interactions import among, entry_keys, pair_keys, rows_of_keys
 from corate.data.splits import goals_of
 from corate.kernels.products import sparse_product
 from corate.kernels.rows import Rows

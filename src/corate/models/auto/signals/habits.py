@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from corate.arrays import Floats
-from corate.kernels.features import add_habits
+from corate.kernels.signals.features import add_habits
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.signals.base import Feature, Known, Signal

@@ -8,7 +8,7 @@ import numpy as np
 from corate.arrays import Floats, Ints
 from corate.data.clock import latest_of_each
 from corate.data.events import Events
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.data.later import EARLIER_EVENTS
 from corate.kernels.products import multiply
 from corate.kernels.rows import Rows, for_kernel, starts_of
@@ -62,7 +62,7 @@ class LikeMinded(Signal):
         rows = events.keep(events.items > 0).aggregate("events")
         directions = np.zeros((rows.width, _RANK), np.float32)
         if rows.size:
-            found = spectrum(Local(Feedback(rows, known.scale)), _RANK + 1, known.seed)
+            found = spectrum(Local(Interactions(rows, known.scale)), _RANK + 1, known.seed)
             directions[1:] = (found.directions * damping(found.counts))[1:, 1:]  # the first is popularity
         tastes = _of_length_one(multiply(rows, directions, pattern=True))
         usual = (rows.lengths @ tastes / max(rows.size, 1)).astype(np.float32)

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from corate.arrays import Floats, Ints
-from corate.kernels.candidates import OWN
-from corate.kernels.features import HOPS, RANK, SCORERS, LinkTables, add_links
-from corate.kernels.history import WeightedHistories
 from corate.kernels.rows import Rows, starts_of
+from corate.kernels.signals.candidates import OWN
+from corate.kernels.signals.features import HOPS, RANK, SCORERS, LinkTables, add_links
+from corate.kernels.signals.history import WeightedHistories
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.graph.links import CHANNEL_NAMES, ItemGraph, learn_graph

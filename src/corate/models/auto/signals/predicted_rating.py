@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from corate.arrays import Floats
-from corate.kernels import lowrank
+from corate.kernels.linear import lowrank
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.signals.base import Feature, Known, Signal

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
-from corate.kernels.features import PERIODS, weigh_periods
 from corate.kernels.rows import for_kernel
+from corate.kernels.signals.features import PERIODS, weigh_periods
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.graph.tables import slots_of_common

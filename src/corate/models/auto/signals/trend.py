@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from corate.data.feedback import Feedback
+from corate.data.interactions import Interactions
 from corate.models.auto.linear.trend import USUAL_TREND, trends
 from corate.models.auto.signals.base import ItemFactor, Known
 from corate.models.shards import Local
@@ -17,5 +17,5 @@ class Trend(ItemFactor):
     def fit(cls, known: Known) -> Self | None:
         if known.trend == USUAL_TREND:
             return None
-        rises = trends(Local(Feedback.of_events(known.events, known.scale)), known.seed)
+        rises = trends(Local(Interactions.of_events(known.events, known.scale)), known.seed)
         return None if rises is None else cls((rises ** (known.trend - USUAL_TREND)).astype(np.float32))

@@ -7,11 +7,9 @@ import numpy as np
 from corate.arrays import FloatMatrix, Floats, Ints
 from corate.kernels import simd
 from corate.kernels.jit import helper, kernel
-from corate.kernels.products import fetch_ahead
-from corate.kernels.rows import Rows
-from corate.kernels.scan import BATCH, LANES, Members
-from corate.kernels.select import BestLists, offer, pack, trim
-from corate.kernels.similarity import (
+from corate.kernels.lists.select import BestLists, offer, pack, trim
+from corate.kernels.neighbourhood.scan import BATCH, LANES, Members
+from corate.kernels.neighbourhood.similarity import (
     COUNTS,
     GAP,
     GAPS,
@@ -35,6 +33,8 @@ from corate.kernels.similarity import (
     moments,
     similarities,
 )
+from corate.kernels.products import fetch_ahead
+from corate.kernels.rows import Rows
 
 # A scatter waits mostly for memory, so the usual measures keep a row's facts beside its sums: Σxy and 1/‖row‖ for
 # PRODUCTS, and n, Σxy, the row's count and 1/‖row‖ for COUNTS.

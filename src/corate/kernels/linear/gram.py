@@ -7,9 +7,7 @@ import numpy as np
 from corate.arrays import FloatCube, FloatMatrix, Floats, IntMatrix, Ints
 from corate.kernels import pool
 from corate.kernels.jit import helper, kernel
-from corate.kernels.products import fetch_ahead
-from corate.kernels.rows import Rows, starts_of
-from corate.kernels.select import (
+from corate.kernels.lists.select import (
     POSITIVE,
     BestLists,
     clear,
@@ -18,6 +16,8 @@ from corate.kernels.select import (
     one_list,
     score_of,
 )
+from corate.kernels.products import fetch_ahead
+from corate.kernels.rows import Rows, starts_of
 
 _BLOCK_ENTRIES = 1 << 15
 _BLOCK_ROWS = 64

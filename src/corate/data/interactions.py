@@ -120,7 +120,7 @@ class Grouping(NamedTuple):
     users: Ints  # how many users each item had by itself
 
 
-class Feedback:
+class Interactions:
     """The events and their aggregate, the user × item matrix. Its other orientation is made when first needed."""
 
     def __init__(
@@ -160,12 +160,12 @@ class Feedback:
             self.by_item, self.n_items, self.n_users = rows, rows.height, rows.width
 
     @staticmethod
-    def of_events(events: Events, scale: Scale) -> "Feedback":
-        return Feedback(events.aggregate(scale.kind), scale, events)
+    def of_events(events: Events, scale: Scale) -> "Interactions":
+        return Interactions(events.aggregate(scale.kind), scale, events)
 
-    def without_histories(self) -> "Feedback":
+    def without_histories(self) -> "Interactions":
         nobody = Rows.empty(0, self.n_items)
-        return Feedback(nobody, self.scale, attributes=self.attributes, shape=self.shape, has_histories=False)
+        return Interactions(nobody, self.scale, attributes=self.attributes, shape=self.shape, has_histories=False)
 
     @cached_property
     def by_user(self) -> Rows:
@@ -197,12 +197,12 @@ class Feedback:
         return Profiles(self.by_user, users, self.events, stored=True, impressions=self.impressions)
 
     @cached_property
-    def rated(self) -> "Feedback":
+    def rated(self) -> "Interactions":
         """The same matrix without the entries that were seen but not rated."""
         values = self.along(self.given).values
         if not self.size or not np.isnan(values.min()):
             return self
-        return Feedback(only_rated(self.by_user), self.scale)
+        return Interactions(only_rated(self.by_user), self.scale)
 
     def along(self, axis: Axis) -> Rows:
         return self.by_user if axis == "user" else self.by_item

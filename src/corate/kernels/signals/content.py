@@ -7,8 +7,7 @@ import numpy as np
 from corate.arrays import FloatCube, FloatMatrix, Floats, IntMatrix, Ints
 from corate.kernels import pool
 from corate.kernels.jit import helper, kernel
-from corate.kernels.rows import Rows
-from corate.kernels.select import (
+from corate.kernels.lists.select import (
     ONLY,
     BestLists,
     clear,
@@ -20,6 +19,7 @@ from corate.kernels.select import (
     sort_best_first,
     trim,
 )
+from corate.kernels.rows import Rows
 
 _BLOCK_ITEMS = 256
 _RIDGE_STEPS = 4

@@ -7,9 +7,7 @@ import numpy as np
 from corate.arrays import FloatMatrix, Floats, IntMatrix, Ints, Longs, Mask
 from corate.kernels import pool, simd
 from corate.kernels.jit import helper, inline, kernel
-from corate.kernels.products import add_products
-from corate.kernels.rows import Rows, for_kernel, starts_of
-from corate.kernels.select import (
+from corate.kernels.lists.select import (
     NO_KEY,
     ONLY,
     BestLists,
@@ -21,6 +19,8 @@ from corate.kernels.select import (
     sort_best_first,
     trim,
 )
+from corate.kernels.products import add_products
+from corate.kernels.rows import Rows, for_kernel, starts_of
 
 _LANES = 2 * simd.WIDTH
 _FEW_SPARE = 5  # keys that are sooner sorted than selected away

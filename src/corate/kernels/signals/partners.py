@@ -6,9 +6,9 @@ import numpy as np
 
 from corate.arrays import FloatMatrix, Floats, IntMatrix, Ints, Longs
 from corate.kernels.jit import helper, kernel
-from corate.kernels.links import REACH, Occurrences, keep_best
+from corate.kernels.lists.select import BestLists
 from corate.kernels.rows import Rows
-from corate.kernels.select import BestLists
+from corate.kernels.signals.links import REACH, Occurrences, keep_best
 
 
 class Windows(NamedTuple):

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs
-from corate.kernels import ingest, pool, simd
+from corate.kernels import pool, simd
 from corate.kernels.jit import kernel
+from corate.kernels.lists.select import BestLists, index_of, offer, score_of, sort_lists
+from corate.kernels.logs import ingest
+from corate.kernels.neighbourhood.scan import BATCH, LANES, Members, scan_panel
+from corate.kernels.neighbourhood.scatter import scan_scatter, scatter_cells
+from corate.kernels.neighbourhood.similarity import FACTS, PEARSON, PRODUCTS, Measure, Measures
 from corate.kernels.rows import Rows, starts_of
-from corate.kernels.scan import BATCH, LANES, Members, scan_panel
-from corate.kernels.scatter import scan_scatter, scatter_cells
-from corate.kernels.select import BestLists, index_of, offer, score_of, sort_lists
-from corate.kernels.similarity import FACTS, PEARSON, PRODUCTS, Measure, Measures
 from corate.limits import ensure_memory
 
 _MOST_PANEL_BYTES = 80 << 20

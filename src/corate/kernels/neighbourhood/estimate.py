@@ -7,8 +7,8 @@ import numpy as np
 from corate.arrays import DoubleMatrix, FloatMatrix, Floats, Ints, Longs, Mask
 from corate.kernels import simd
 from corate.kernels.jit import helper, kernel
+from corate.kernels.lists.select import index_of, score_of
 from corate.kernels.rows import Rows
-from corate.kernels.select import index_of, score_of
 
 
 class Means(NamedTuple):

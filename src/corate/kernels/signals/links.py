@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from corate.arrays import FloatCube, FloatMatrix, Floats, IntMatrix, Ints, Longs
 from corate.kernels import simd
 from corate.kernels.jit import helper, inline, kernel
+from corate.kernels.lists.select import BestLists, clear, consider, finish
 from corate.kernels.products import LINE
 from corate.kernels.rows import Rows
-from corate.kernels.select import BestLists, clear, consider, finish
 
 CHANNELS = 8
 REACH = 128  # events; a wholesale order must not take time by its square

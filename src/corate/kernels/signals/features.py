@@ -6,11 +6,11 @@ import numpy as np
 
 from corate.arrays import ByteMatrix, FloatCube, FloatMatrix, Floats, Ints
 from corate.kernels import simd
-from corate.kernels.history import WeightedHistories, rough_log
 from corate.kernels.jit import helper, kernel
-from corate.kernels.links import CHANNELS
 from corate.kernels.products import fetch_entries, fetch_row
 from corate.kernels.rows import Rows
+from corate.kernels.signals.history import WeightedHistories, rough_log
+from corate.kernels.signals.links import CHANNELS
 
 RANK, PERIODS, UNITS = 64, 96, 32
 _LEAST_LOG, _MOST_LOG = np.float32(-40), np.float32(20)

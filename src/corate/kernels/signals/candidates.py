@@ -6,11 +6,11 @@ import numpy as np
 
 from corate.arrays import FloatMatrix, Floats, Ints, Mask
 from corate.kernels import simd
-from corate.kernels.history import WeightedHistories
 from corate.kernels.jit import helper, inline, kernel
+from corate.kernels.lists.select import BestLists, clear, consider, finish
 from corate.kernels.products import fetch_entries
 from corate.kernels.rows import Rows
-from corate.kernels.select import BestLists, clear, consider, finish
+from corate.kernels.signals.history import WeightedHistories
 
 # The parts of a candidate's first score, each from 0 to 1. The first three are shares of the history's best.
 LINEAR, LINKED, OWN, POPULAR, PROPOSED = range(5)

@@ -11,9 +11,8 @@ import numpy as np
 from corate.arrays import FloatMatrix, Floats, Ints
 from corate.kernels import simd
 from corate.kernels.jit import helper, inline, kernel
-from corate.kernels.rows import Rows
-from corate.kernels.select import BestLists, offer, pack, trim
-from corate.kernels.similarity import (
+from corate.kernels.lists.select import BestLists, offer, pack, trim
+from corate.kernels.neighbourhood.similarity import (
     COUNTS,
     GAP,
     GAPS,
@@ -36,6 +35,7 @@ from corate.kernels.similarity import (
     moments,
     similarities,
 )
+from corate.kernels.rows import Rows
 
 LANES = 2 * simd.WIDTH
 BATCH = 512  # pairs whose sums fit the first-level cache

@@ -1,0 +1,1 @@
+"""Kernels of the factor models and the linear rankers."""

@@ -1,0 +1,1 @@
+"""Kernels that turn scores into lists."""

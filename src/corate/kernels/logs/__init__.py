@@ -1,0 +1,1 @@
+"""Kernels that read a table, and put its events in order."""

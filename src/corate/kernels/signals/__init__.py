@@ -1,0 +1,1 @@
+"""Kernels that count the default model's signals, and describe its candidates."""
