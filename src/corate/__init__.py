@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from corate.recommender import Recommender as Recommender
     from corate.recommender import load as load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that `corate --help` imports no heavy library.
 _HOMES = {
