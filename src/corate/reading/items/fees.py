@@ -4,6 +4,7 @@ import polars as pl
 
 from corate.data.items import Items
 from corate.data.ratings import Ratings
+from corate.forks import polars_works
 from corate.wording import counted, shown
 
 _MOST_NAMED = 6
@@ -21,7 +22,7 @@ def fee_finding(ratings: Ratings) -> str | None:
     """Name the lines that were sold, can be listed, and whose title, or else id, is that of a fee."""
     events = ratings.feedback.events
     has_baskets = events is not None and events.baskets is not None
-    if not (has_baskets or ratings.verb == "bought"):
+    if not (has_baskets or ratings.verb == "bought") or not polars_works():  # a hint is not worth refusing a fit
         return None
     items = Items(ratings.items, ratings.catalog)
     ids = ratings.items.values.cast(pl.String)
