@@ -143,12 +143,13 @@ def train_ranker(
         return pool.run(study_block, pool.blocks(examples.wanted.height, _BLOCK_HISTORIES))
 
     trials = [trial for some in pool.run(study, pool.blocks(len(lessons), 1)) for trial in some]
-    names, is_sum, is_loose, usual = zip(
+    names, is_sum, is_loose, usual, for_carts = zip(
         *(lessons[0].snapshot.signals.features if lessons else features()), strict=True
     )
+    usual_weights = np.array(usual, np.float32) + np.array(for_carts, np.float32) * (question == "cart")
     batches = sample.batches(_BATCH_LISTS)
     overlap = _LONG_TERM_OVERLAP if is_long_term else 1
-    network = train(batches, np.array(is_sum), np.array(is_loose), np.array(usual, np.float32), seed, overlap)
+    network = train(batches, np.array(is_sum), np.array(is_loose), usual_weights, seed, overlap)
     new_items = MatchWeights(0.0, 0.0, 0)
     if (priors := find_priors()) is not None:
         n_new = int(np.mean([int(each.snapshot.is_new.sum()) for each in lessons] or [0]))

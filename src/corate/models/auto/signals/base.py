@@ -23,6 +23,7 @@ class Feature(NamedTuple):
     is_sum: bool = False  # it has a long tail, so the ranker takes its logarithm
     is_loose: bool = False  # even a few examples may move its weight far
     usual_weight: float = 0.0  # in the log of a score, before any example
+    cart_weight: float = 0.0  # added to that when a cart is to be completed
 
 
 class Pairs(NamedTuple):

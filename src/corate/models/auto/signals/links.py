@@ -18,6 +18,7 @@ from corate.models.auto.signals.base import Feature, Known, Signal
 from corate.models.state import require_shape
 
 _LAST_STEP = 1  # the weighting that is nearly all the last basket
+_WITH_LAST_BASKET = _LAST_STEP * SCORERS + HOPS  # already tested against chance, so even a small log may trust it
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,10 @@ class Links(Signal):
 
     def features(self, encoding: Encoding) -> list[Feature]:
         scorers = (*CHANNEL_NAMES, "hops", "attributes", "low rank")
-        return [Feature(f"{name}: {scorer}", is_sum=True) for name in encoding.weighting_names for scorer in scorers]
+        found = [Feature(f"{name}: {scorer}", is_sum=True) for name in encoding.weighting_names for scorer in scorers]
+        if encoding.has_baskets:
+            found[_WITH_LAST_BASKET] = found[_WITH_LAST_BASKET]._replace(cart_weight=2)
+        return found
 
     @cached_property
     def _tables(self) -> LinkTables:
@@ -79,7 +83,7 @@ class Links(Signal):
         if not (batch.profiles.cart and self.has_baskets):
             return None
         histories = batch.histories
-        together = np.clip(features[:, _LAST_STEP * SCORERS + HOPS] / self.sure_together, 0, 1)
+        together = np.clip(features[:, _WITH_LAST_BASKET] / self.sure_together, 0, 1)
         ties = np.where(candidates.parts[:, OWN] > 0, 1, together)
         in_carts_before = starts_of(histories.steps_back == 0)
         sizes = in_carts_before[histories.stops] - in_carts_before[histories.starts]
