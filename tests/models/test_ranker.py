@@ -81,6 +81,7 @@ def test_explanations_sum_to_the_score_and_the_top_reason_matters_most(films, mo
         item, score, top = best["item", "score", "because_item"].row(0)
         terms = films.explain(history=history, item=item, mode=mode)
         assert terms["contribution"].sum() == pytest.approx(score, rel=1e-3)
+        assert (top is None) == (terms["contribution"][-1] > score / 2)  # only then may a row go unjudged
         if top is None:
             continue
         assert top == terms["id"][0]

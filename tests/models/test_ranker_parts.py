@@ -111,8 +111,10 @@ def test_link_features_are_weighted_histories_times_links(data):
 def test_every_signal_fills_the_features_that_it_names():
     log = baskets()
     rng = np.random.default_rng(0)
-    titles = pl.DataFrame({"item": range(25), "title": [f"thing {item % 5}" for item in range(25)]})
+    titles = pl.DataFrame({"item": range(25), "title": [f"thing {item % 10}" for item in range(25)]})
     logs = [
+        pl.concat([log, log.with_columns(pl.col("item") // 2 * 2)]),  # items go in pairs, so titles make families
+        baskets(300).with_columns(store=pl.col("user") % 2, item=pl.col("item") // 2 + pl.col("user") % 2 * 12),
         log.with_columns(event=rng.choice(["view", "purchase", "return"], len(log), p=[0.3, 0.6, 0.1])),
         log.drop("basket").with_columns(rating=rng.integers(1, 6, len(log))),
         pl.concat([baskets(400).drop("basket").with_columns(event=pl.lit(kind)) for kind in ("impression", "click")]),
