@@ -1,4 +1,4 @@
-"""Run corate and its peers in turn, and write the results into docs/benchmarks.md."""
+"""Run corate and its peers in turn, and write the results into the benchmarks and diagnostics pages."""
 
 import argparse
 import os

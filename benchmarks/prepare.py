@@ -18,8 +18,8 @@ from benchmarks.tasks import GOALS, REPLAYED_GOALS, Task
 ROOT = Path(__file__).parent.parent
 HOME = Path(os.environ.get("CORATE_BENCH_HOME", ROOT / ".data" / "bench")).resolve()
 # The release that costs are compared with. The environment `release` has it, built from this repository.
-EARLIER, _EARLIER_COMMIT = "0.1.0", "4e36976"
-PACKAGES = {"release": ["corate"]} | {
+EARLIER, _EARLIER_COMMIT = "0.2.0", "f66b1f0"
+PACKAGES = {"release": [f"corate=={EARLIER}"]} | {
     name: packages.split()
     for line in Path(__file__).with_name("peers.txt").read_text().splitlines()
     if not line.startswith("#")
@@ -42,7 +42,7 @@ def python_of(environment: str) -> str:
         venv.create(folder, with_pip=True, symlinks=True)
         with tempfile.TemporaryDirectory() as scratch:
             packages = [_earlier_source(Path(scratch))] if environment == "release" else wanted
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+            subprocess.run([python, "-E", "-m", "pip", "install", "--quiet", *packages], check=True)
         receipt.write_text(" ".join(wanted))
     return python
 

@@ -21,6 +21,10 @@ Row = dict[str, str]
 RESULTS = Path(__file__).with_name("results.json")
 PAGES = ROOT / "docs" / "benchmarks.md", Path(__file__).with_name("diagnostics.md")
 FAILED = "**FAILED**"
+# A page shows a table whole, as its `figures` without these columns, or as its `targets`.
+_TARGET_COLUMNS = {"Floor", "Target", "Memory target", "Limit", "`auto` against peers", "Target for `auto`"}
+_NAMING_COLUMNS = {"Task", "Job", "Data", "Model", "Against"}
+_MARKED = re.compile(r"(<!-- (table|figures|targets): (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _OUR_PACKAGES = ["numba", "numpy", "scipy", "polars"]
 _PRINT_VERSIONS = """
 import importlib.metadata, platform, sys
@@ -70,7 +74,7 @@ def setup(threads: int, environments: set[str]) -> dict[str, str]:
     pythons = {"corate": (sys.executable, _OUR_PACKAGES)}
     pythons |= {name: (python_of(name), PACKAGES[name]) for name in sorted(environments)}
     for name, (python, packages) in pythons.items():
-        command = [python, "-c", _PRINT_VERSIONS, *(re.split(r"[=<\[]", package)[0] for package in packages)]
+        command = [python, "-E", "-c", _PRINT_VERSIONS, *(re.split(r"[=<\[]", package)[0] for package in packages)]
         found[f"Environment `{name}`"] = subprocess.check_output(command, text=True).strip()
     if forced := os.environ.get("OPENBLAS_CORETYPE"):
         found["Machine"] += f", OpenBLAS held to {forced}"
@@ -87,19 +91,28 @@ def save(key: str, tables: dict[str, list[Row]], facts: dict[str, str], order: l
 
 
 def write_pages(results: dict[str, Any]) -> None:
-    marked = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in PAGES:
-        page.write_text(marked.sub(lambda at: f"{at[1]}\n{_section(at[2], results)}\n\n{at[3]}", page.read_text()))
+        page.write_text(
+            _MARKED.sub(lambda at: f"{at[1]}\n{_section(at[2], at[3], results)}\n\n{at[4]}", page.read_text())
+        )
 
 
-def _section(name: str, results: dict[str, Any]) -> str:
+def in_view(view: str, row: Row) -> Row:
+    if view == "figures":
+        return {name: cell for name, cell in row.items() if name not in _TARGET_COLUMNS}
+    if view == "targets":
+        return {name: cell for name, cell in row.items() if name in _TARGET_COLUMNS | _NAMING_COLUMNS}
+    return row
+
+
+def _section(view: str, name: str, results: dict[str, Any]) -> str:
     """Return a table, and say which of its jobs were last run on another version."""
     if name == "setup":
         by_date = sorted((result["setup"] for result in results.values()), key=itemgetter("Version", "Date"))
         latest = {fact: value for facts in by_date for fact, value in facts.items()}
         return table([{"Setup": fact, "Value": value} for fact, value in sorted(latest.items())])
     jobs = {key: result for key, result in results.items() if name in result["tables"]}
-    text = table([row for result in jobs.values() for row in result["tables"][name]])
+    text = table([in_view(view, row) for result in jobs.values() for row in result["tables"][name]])
     for version in sorted({result["setup"]["Version"] for result in jobs.values()} - {corate.__version__}):
         older = [f"`{key}`" for key, result in jobs.items() if result["setup"]["Version"] == version]
         text += f"\n\nMeasured on corate {version}{'' if len(older) == len(jobs) else ': ' + ', '.join(older)}."

@@ -91,13 +91,16 @@ class Runner:
         self.environments |= {side.environment} - {None}
         python = python_of(side.environment) if side.environment else sys.executable
         cores = sorted(os.sched_getaffinity(0))[:threads]
+        variables = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)) | side.variables
+        if side.environment:  # this source tree must not stand in for the release
+            variables.pop("PYTHONPATH", None)
         with tempfile.TemporaryDirectory() as folder:
             exchange = Path(folder) / "exchange"
             exchange.write_bytes(pickle.dumps(request))
             subprocess.run(
                 [python, "-c", "from benchmarks.measure import main; main()", exchange],
                 cwd=ROOT,
-                env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)) | side.variables,
+                env=variables,
                 preexec_fn=lambda: os.sched_setaffinity(0, cores),
                 check=True,
                 capture_output=True,

@@ -17,6 +17,7 @@ class ShopShape(NamedTuple):
 SHOPS = {
     "orders-tiny": ShopShape(300, 400, 12_000, 360),
     "orders-100k": ShopShape(3_000, 2_200, 100_000, 2_000),
+    "orders-1m": ShopShape(30_000, 22_000, 1_000_000, 20_000),
     "orders-3m": ShopShape(100_000, 55_000, 3_000_000, 50_000),
     "titles-1m": ShopShape(100_000, 1_000_000, 2_000_000, 200_000),
     "singles-1m": ShopShape(200_000, 1_000_000, 1_000_000, 1_000_000, each_once=True),

@@ -24,5 +24,13 @@ def test_a_list_may_not_repeat_an_item():
 
 
 def test_every_recorded_table_has_a_place_on_a_page():
-    places = {name for page in report.PAGES for name in re.findall(r"<!-- table: (\S+) -->", page.read_text())}
+    marker = re.compile(r"<!-- (?:table|figures): (\S+) -->")
+    places = {name for page in report.PAGES for name in marker.findall(page.read_text())}
     assert {name for result in json.loads(report.RESULTS.read_text()).values() for name in result["tables"]} <= places
+
+
+def test_every_verdict_is_in_the_diagnostics_and_none_in_the_manual():
+    manual, diagnostics = (page.read_text() for page in report.PAGES)
+    verdict = re.compile(r": (?:met|\*\*missed\*\*)")
+    assert not verdict.search(manual)
+    assert len(verdict.findall(diagnostics)) == len(verdict.findall(report.RESULTS.read_text())) > 0

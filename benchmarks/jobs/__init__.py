@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks.jobs import accuracy, next_actions, paths, size, speed
+from benchmarks.jobs import accuracy, next_actions, paths, release, size, speed
 from benchmarks.jobs.race import Rows
 from benchmarks.runner import Runner
 from benchmarks.tasks import GOALS, REPLAYED_GOALS
@@ -19,8 +19,9 @@ JOBS = {
     "replayed": Job(next_actions.replayed, tuple(REPLAYED_GOALS)),
     "cart": Job(next_actions.cart, ("basket-retail", "basket-grocery")),
     "accuracy": Job(accuracy.accuracy, (*accuracy.RATED, "grocery")),
-    "release": Job(size.release, ("10m", "shop", "grocery-log")),
-    "first-run": Job(size.first_run, ("ml-latest-small",)),
+    "release": Job(release.auto, ("basket-grocery", "live-globo", "orders-1m")),
+    "classic": Job(release.classic, ("10m", "shop")),
+    "first-run": Job(release.first_run, ("ml-latest-small",)),
     "cosine": Job(speed.cosine, ("1m", "shop", "10m", "25m")),
     "predict": Job(speed.predict, ("ml-100k", "1m")),
     "lists": Job(speed.lists, ("10m", "shop")),

@@ -79,14 +79,15 @@ def sasrec(run: Runner, task: str) -> Rows:
     auto, theirs = _ours(run, task, "auto"), run.peer_figure(side, task, partial(best_score, task))
     if theirs:
         ratio = theirs.seconds / auto.seconds
+        is_ahead = auto.score > theirs.score and ratio >= _TIMES_QUICKER
         yield (
             "sasrec",
             {
                 "Task": task,
                 "`auto`": f"{auto.score:.4f} in {duration(auto.seconds)}",
                 "SASRec": f"{theirs.score:.4f} in {duration(theirs.seconds)}",
-                "Accuracy": verdict("higher", auto.score > theirs.score),
-                "Speed": f"{times(ratio)}, {verdict(f'{_TIMES_QUICKER}×', ratio >= _TIMES_QUICKER)}",
+                "Ratio of times": times(ratio),
+                "Target": verdict(f"more accurate, and {_TIMES_QUICKER}× as fast", is_ahead),
             },
         )
 

@@ -11,25 +11,19 @@ from benchmarks.measure import Timer
 COMMAND = "-m", "corate"
 
 
-def saved_model(data: Data, model: str, earlier: bool = False) -> Path:
-    return data.folder / f"{model}{'-earlier' if earlier else ''}.corate"
+def saved_model(data: Data, model: str) -> Path:
+    return data.folder / f"{model}.corate"
 
 
 def full_lists(output: Path) -> int:
     return pl.scan_csv(output).filter(rank=10).select(pl.len()).collect().item()
 
 
-def fit_and_list(data: Data, timed: Timer, model: str, earlier: bool = False) -> int:
+def fit_and_list(data: Data, timed: Timer, model: str) -> int:
     """Fit and save in one process, and write everyone's list in another. Return the number of full lists."""
-    saved, output = saved_model(data, model, earlier), data.folder / "lists.csv"
+    saved, output = saved_model(data, model), data.folder / "lists.csv"
     timed.process(*COMMAND, "fit", data.csv, "--model", model, "-o", saved, label="fit", most=1)
     timed.process(*COMMAND, "recommend", saved, "--all", "-o", output, label="list", most=1)
-    return full_lists(output)
-
-
-def file_to_lists(data: Data, timed: Timer, model: str) -> int:
-    output = data.folder / "lists.csv"
-    timed.process(*COMMAND, "recommend", data.csv, "--all", "--model", model, "-o", output, most=1)
     return full_lists(output)
 
 
