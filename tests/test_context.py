@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import corate
 from corate.cli.app import app
-from corate.data.facts import FactColumn
+from corate.data.facts import Facts
 
 SHELVES = {"north": range(20), "south": range(20, 40)}
 
@@ -127,7 +127,7 @@ def test_context_stays_with_its_row():
 
 
 def test_numbers_go_in_bands():
-    column = FactColumn.of(pl.Series("age", range(20, 70)).cast(str), np.arange(50))
+    [column] = Facts().with_columns([pl.Series("age", range(20, 70)).cast(str)], np.arange(50)).columns
     labels = [column.label(column.code(age)) for age in ("3", "35.5", "99")]
     assert labels == ["under 29", "at least 29 and under 39", "at least 59"]
     assert column.code("old") == column.code("nan") == 0

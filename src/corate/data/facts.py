@@ -68,6 +68,12 @@ def context_of(events: pl.DataFrame) -> list[pl.Series]:
     return events["context"].struct.unnest().get_columns()
 
 
+def users_by_value(cells: pl.Series, owners: Ints) -> pl.DataFrame:
+    """Return how many `users` have each `value`, given each cell's user. Counts of different users add up."""
+    pairs = pl.DataFrame({"value": cells, "user": owners}).drop_nulls().unique()
+    return pairs["value"].cast(pl.String).value_counts(name="users")
+
+
 @dataclass(frozen=True)
 class FactColumn:
     name: str
@@ -75,22 +81,21 @@ class FactColumn:
     is_banded: bool = False
 
     @staticmethod
-    def of(cells: pl.Series, owners: Ints) -> "FactColumn | None":
-        """Learn a column's values from its cells, and each cell's user. Return None if it puts nobody in a group.
+    def of(name: str, tally: pl.DataFrame) -> "FactColumn | None":
+        """Learn a column's values from its `users_by_value`. Return None if it puts nobody in a group.
 
         A value that only one user has, such as an address, is not kept. Many different numbers are put in bands.
         """
-        pairs = pl.DataFrame({"value": cells, "user": owners}).drop_nulls().unique()
-        tally = pairs["value"].cast(pl.String).value_counts(name="users").sort("value")
+        tally = tally.sort("value")
         numbers = tally["value"].cast(pl.Float64, strict=False)
-        is_label = (words_of(cells.name) or [""])[-1] in _LABELS.split()
+        is_label = (words_of(name) or [""])[-1] in _LABELS.split()
         if len(tally) > _MOST_UNBANDED and numbers.is_finite().sum() > 0.9 * len(tally) and not is_label:
             of_users = numbers.to_numpy().repeat(tally["users"].to_numpy())
             lows = np.quantile(of_users[np.isfinite(of_users)], np.arange(_BANDS) / _BANDS, method="lower")
-            column = FactColumn(cells.name, tuple(map(id_text, np.unique(lows))), is_banded=True)
+            column = FactColumn(name, tuple(map(id_text, np.unique(lows))), is_banded=True)
         else:
             shared = tally.filter(pl.col("users") > 1).sort("users", descending=True, maintain_order=True)
-            column = FactColumn(cells.name, ()).extended(shared["value"].head(MOST_VALUES))
+            column = FactColumn(name, ()).extended(shared["value"].head(MOST_VALUES))
         return column if len(column.values) > 1 else None
 
     @cached_property
@@ -193,9 +198,13 @@ class Facts:
 
     def with_columns(self, table: Iterable[pl.Series], owners: Ints) -> "Facts":
         """Add the columns and values that several users share. `owners` has the user of each row."""
+        return self.with_tallies((cells.name, users_by_value(cells, owners)) for cells in table)
+
+    def with_tallies(self, tallies: Iterable[tuple[str, pl.DataFrame]]) -> "Facts":
+        """Return `with_columns` for each column's name and `users_by_value`."""
         facts = self
-        for cells in table:
-            found, place, columns = FactColumn.of(cells, owners), facts.place(cells.name), list(facts.columns)
+        for name, tally in tallies:
+            found, place, columns = FactColumn.of(name, tally), facts.place(name), list(facts.columns)
             if found is not None and place >= 0:
                 columns[place] = columns[place].extended(found.values)
             elif found is not None and len(columns) < MOST_COLUMNS:
