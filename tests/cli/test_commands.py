@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 import samples
+import typer
 from typer.testing import CliRunner
 
 import corate
@@ -178,6 +180,15 @@ def test_the_demo_is_labelled_and_follows_its_viewers_taste():
     found = json.loads(result.stdout)
     assert len(found) == 10
     assert all(row["item"] <= 28 and row["because"].startswith("because you liked") for row in found)
+
+
+def test_help_lists_every_command_whole_with_a_sites_verbs_first():
+    text = run("--help").stdout
+    listed = re.findall(r"^  ([a-z]+)  ", text, re.MULTILINE)
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+    assert listed[:3] == ["demo", "info", "recommend"]
+    assert listed.index("serve") < listed.index("results") < listed.index("predict") < listed.index("study")
+    assert "..." not in text.partition("Start:")[2]
 
 
 def test_help_loads_no_heavy_library():

@@ -1,14 +1,44 @@
 """The commands, put together."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import corate
 from corate.cli import compile, demo, evaluate, fit, info, page, questions, recommend, results, serve
 from corate.cli.command import register
 
+# A site's own verbs come first.
+_SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start": (demo.demo, info.info),
+    "Recommend": (recommend.recommend, questions.similar, questions.rank, page.page, questions.search),
+    "Run a site": (serve.serve, results.results, fit.fit, evaluate.evaluate),
+    "More": (
+        questions.audience,
+        questions.explain,
+        questions.predict,
+        questions.vectors,
+        evaluate.study,
+        compile.compile,
+    ),
+}
+
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands by section, each with the whole first sentence of its help."""
+        width = max(map(len, self.commands))
+        for title, commands in _SECTIONS.items():
+            names = [command.__name__ for command in commands]
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(limit=200)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="From a file of who rated or bought what to explained recommendations. Start with: corate demo",
     no_args_is_help=True,
     add_completion=False,
@@ -31,23 +61,6 @@ def _options(
     pass
 
 
-for _command in (
-    demo.demo,
-    info.info,
-    fit.fit,
-    recommend.recommend,
-    page.page,
-    questions.similar,
-    questions.rank,
-    questions.audience,
-    questions.predict,
-    questions.explain,
-    questions.search,
-    questions.vectors,
-    evaluate.evaluate,
-    evaluate.study,
-    serve.serve,
-    results.results,
-    compile.compile,
-):
-    register(app, _command)
+for _section in _SECTIONS.values():
+    for _command in _section:
+        register(app, _command)
