@@ -1,6 +1,6 @@
 """Give `corate serve` a real log's daily exports, and then spoiled ones. Only the spoiled ones should be held back.
 
-    python -m benchmarks.refits "$CORATE_DATA/tasks/basket-retail" --window 90
+python -m benchmarks.refits "$CORATE_DATA/tasks/basket-retail" --window 90
 """
 
 import argparse

@@ -10,10 +10,11 @@ from typer.testing import CliRunner
 import corate
 from corate.cli.app import app
 from corate.demo import shop_tables
-from corate.service.results import made_up, pruning, recording, tally
+from corate.service.results import experiments, made_up, pruning, recording, tally
 from corate.service.results.lists import ListIds, ShownList, now
 from corate.service.results.tables import DAY, OF_USERS, fold_user, writing
 from corate.service.state.changes import Change, user_key
+from corate.service.state.folds import fold
 
 MINUTE = 60
 
@@ -176,6 +177,38 @@ def test_a_visit_s_click_earns_the_purchase_of_the_user_that_it_is_folded_into(s
     did(site, "ann", "purchase", row, revenue=5)
     assert earned(site, "revenue") == {"home": (5,)}
     assert sum(arm["value"] for arm in get(site, "experiments/test")["arms"]) == 5
+
+
+def test_an_account_is_shown_the_arm_in_which_its_visit_is_counted(site):
+    begin(site, {"a": {}, "b": {}, "c": {}})
+    arms = [show(site, f"visit{number}")[0]["arm"] for number in range(12)]
+    eventually(lambda: count(site, "corate_members") == 12)
+    post(site, "users", *({"user": f"account{number}", "same_as": f"visit{number}"} for number in range(12)))
+    assert [show(site, f"account{number}")[0]["arm"] for number in range(12)] == arms
+    assert [arm["users"] for arm in get(site, "experiments/test")["arms"]] == [arms.count(arm) for arm in "abc"]
+
+
+def test_a_visit_that_logs_in_while_its_click_is_credited_leaves_nothing_behind(store, monkeypatch):
+    experiment = experiments.Experiment("test", "home", "clicks", {"a": {}, "b": {}}, started=0)
+    with writing(store) as (session, _):
+        session.insert("corate_experiments", experiments.COLUMNS, [experiment.row()])
+    shown, batch = one_list(store, "visit")
+    batch.members.append(recording.Member(shown.user_key, "test", "b", shown.time, 0))
+    recording.record(store, batch)
+    store.write([click("visit", shown)])
+    read = tally._ledger
+
+    def overtaken(*arguments):
+        ledger = read(*arguments)
+        fold(store, [("visit", "ann")])
+        return ledger
+
+    monkeypatch.setattr(tally, "_ledger", overtaken)
+    while tally.credit_step(store, now()):
+        continue
+    ann = user_key(store.identity, "ann")
+    assert store.database.run("SELECT user_key, arm, value FROM corate_members") == [(ann, "b", 1)]
+    assert store.database.run("SELECT user_key FROM corate_credits") == [(ann,)]
 
 
 def test_old_lists_are_pruned_and_their_sums_stay(site):

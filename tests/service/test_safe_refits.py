@@ -115,6 +115,17 @@ def test_a_hold_outlasts_a_restart_and_an_erasure(connect_to, file):
     assert client.versions.load_newest()[1].ratings.users.find("u2") < 0
 
 
+def test_a_restart_does_not_slip_a_spoiled_export_past_the_checks(connect_to, file):
+    client = connect_to(file)
+    post(client, "events", {"user": "ann", "item": "p1"})
+    before = history(client, "u1")
+    shop_log().filter(pl.col("event") != "purchase").write_csv(file)
+    client = connect_to(file)
+    status = get(client, "refit")
+    assert (status["state"], history(client, "u1")) == ("held", before) and "vanished" in status["reason"]
+    assert client.refit(force=True)["state"] == "idle" and history(client, "u1") != before
+
+
 def test_a_rollback_keeps_later_events_and_the_bad_export_stays_out(connect_to, file, address):
     client, other = connect_to(file, address), connect_to(file, address)
     assert client.post("/api/rollback").status_code == 409

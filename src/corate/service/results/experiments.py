@@ -72,6 +72,11 @@ def named(reader: Database | Session, name: str) -> Experiment | None:
     return next(iter(_where(reader, "name = ?", name)), None)
 
 
+def arm_of_member(database: Database, name: str, user_key: int) -> str | None:
+    rows = database.run("SELECT arm FROM corate_members WHERE user_key = ? AND experiment = ?", user_key, name)
+    return rows[0][0] if rows else None
+
+
 def moments(database: Database, experiment: Experiment) -> Moments:
     size, arms = len(_VARIABLES), list(experiment.arms)
     pairs = list(combinations_with_replacement(range(size), 2))

@@ -59,6 +59,9 @@ class Recorder:
                     self._running_read = asked
         return self._running.get(placement)
 
+    async def arm_of_member(self, experiment: Experiment, user_key: int) -> str | None:
+        return await self._writer.read(experiments.arm_of_member, self._store.database, experiment.name, user_key)
+
     def _running_is_stale(self) -> bool:
         return time.monotonic() - self._running_read >= _SETTLING
 

@@ -29,7 +29,8 @@ _MEMBERS = """SELECT user_key, experiment, metric, joined FROM {wanted} CROSS JO
 def credit_step(store: Store, until: int) -> bool:
     """Credit some of the events that were posted up to a moment. Return whether more may be waiting.
 
-    It reads before it takes the store's lock, and gives up its work if another worker or an erasure came between.
+    It reads before it takes the store's lock, and gives up its work if another worker, an erasure or a fold
+    came between.
     """
     database = store.database
     before = progress(database)
@@ -52,9 +53,17 @@ def credit_step(store: Store, until: int) -> bool:
     with writing(store) as (session, latest):
         if (latest.credited, latest.erased) != (before.credited, before.erased):
             return True
+        if _has_folded_since(session, before.logged, events):
+            return True
         _write(session, ledger, latest.recorded)
         session.run("UPDATE corate_state SET credited = ?", end)
     return end < until
+
+
+def _has_folded_since(session: Session, sequence: int, events: list[Event]) -> bool:
+    """Whether a user of these events has since logged in, which moves their credits and their part in experiments."""
+    folded = session.run("SELECT user_key FROM corate_log WHERE sequence > ? AND action IN ('fold', 'left')", sequence)
+    return not {user_key for (user_key,) in folded}.isdisjoint(event.user_key for event in events)
 
 
 def _events(store: Store, after: int, until: int) -> list[Event]:

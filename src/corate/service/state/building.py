@@ -15,7 +15,7 @@ from corate.service.state.model_versions import ModelVersions, last_served
 from corate.service.state.objections import objection
 from corate.service.state.retired import Retirements, reinstate
 from corate.service.state.source import Snapshot, Source, Summary, require_whole
-from corate.service.state.source_check import require_same_data
+from corate.service.state.source_check import difference, require_same_data
 from corate.service.state.store import Store
 
 NO_PREVIOUS = "There is no previous model. None is kept before the first refit, or across the erasure of a user."
@@ -29,10 +29,10 @@ def install(source: Source, snapshot: Snapshot, store: Store, models: Path) -> M
     """Make sure that there is a model of this source to serve, which has learned all that earlier refits had."""
     versions = ModelVersions(models / f"{store.identity}-{source.key}")
     versions.open()
-    if _resumes(versions, snapshot, store):  # then there is no need to wait for another server's refit
+    if _resumes(versions, source, snapshot, store):  # then there is no need to wait for another server's refit
         return versions
     with versions.turn():
-        if not _resumes(versions, snapshot, store):
+        if not _resumes(versions, source, snapshot, store):
             state = store.state()
             until = state.sequence if _may_overtake(snapshot, store, state.refit) else state.refit
             retirements = Retirements(store)
@@ -72,7 +72,7 @@ def _may_overtake(snapshot: Snapshot, store: Store, after: int) -> bool:
     return any(time <= summary.latest + summary.window for time in earliest.values())
 
 
-def _resumes(versions: ModelVersions, snapshot: Snapshot, store: Store) -> bool:
+def _resumes(versions: ModelVersions, source: Source, snapshot: Snapshot, store: Store) -> bool:
     with suppress(CorateError):
         generation, model = versions.load_newest()
         if _holds_lost_writes(model, generation, store):
@@ -84,7 +84,21 @@ def _resumes(versions: ModelVersions, snapshot: Snapshot, store: Store) -> bool:
             log.warning("A newer model was held or rolled back, so the last one serves until a refit goes through.")
             store.request_refit()
             return True
+        if not source.same_data and (reason := _objection_at_start(model, snapshot, store)):
+            log.warning("The last model serves until a refit goes through, or is forced. %s", reason)
+            versions.record_held(store.request_refit(), reason)
+            return True
     return False
+
+
+def _objection_at_start(model: Recommender, snapshot: Snapshot, store: Store) -> str | None:
+    """A site may restart before a refit has seen its spoiled export. Other data is refused later, with advice."""
+    state = store.state()
+    is_in_use = max(state.logged, state.items) > 0
+    reason = objection(model, snapshot) if is_in_use else None
+    if reason and difference(model.ratings, snapshot.recommender.ratings) is None:
+        return reason
+    return None
 
 
 def _is_of(model: Recommender, snapshot: Snapshot) -> bool:

@@ -35,7 +35,7 @@ class Placements:
         self._live, self._recorder, self._about = live, recorder, about
         self._exploring = Exploring(recorder.trials, ask)
         self._ids = ListIds()
-        self._enrolled: set[tuple[int, str, int]] = set()
+        self._stored_arms: dict[tuple[int, str, int], str] = {}
 
     async def answer(self, asked: Any, make: Callable[[Any], Awaitable[Answer]]) -> Answer:
         """`asked` is any question with `user` and `placement`, and `make` answers it with an array of items."""
@@ -46,25 +46,32 @@ class Placements:
         if key is None or experiment is None:
             return await self._recorded(asked, await make(asked), key)
 
-        arm = experiment.arm_of(key)
+        stored_arm = await self._stored_arm(key, experiment)
+        arm = stored_arm or experiment.arm_of(key)
         options = experiment.arms[arm]
         asked = in_arm(asked, options)
         answer = _HELD_OUT if options.get("holdout") else await make(asked)
-        await self._enrol(asked.user, key, experiment, arm)
+        if stored_arm is None:
+            await self._enrol(asked.user, key, experiment, arm)
         answer = answer._replace(headers=(answer.headers or {}) | {ARM: quote(arm)})
         return await self._recorded(asked, answer, key, experiment.name, arm)
 
+    async def _stored_arm(self, key: int, experiment: Experiment) -> str | None:
+        """An account may have its visit's arm, and not that of its own hash. A user who was erased may join again."""
+        member = key, experiment.name, self._live.view.state.erased
+        if member in self._stored_arms:
+            return self._stored_arms[member]
+        if arm := await self._recorder.arm_of_member(experiment, key):
+            if len(self._stored_arms) >= _REMEMBERED_MEMBERS:
+                self._stored_arms.clear()
+            self._stored_arms[member] = arm
+        return arm
+
     async def _enrol(self, user: str, key: int, experiment: Experiment, arm: str) -> None:
-        """The store keeps a user's first enrolment. One who was erased may join again."""
-        enrolment = key, experiment.name, self._live.view.state.erased
-        if enrolment in self._enrolled:
-            return
+        """The store keeps a user's first enrolment."""
         _, history = await self._about(user)
         past = 0 if history is None else past_events(history, experiment.metric)
         self._recorder.enrol(Member(key, experiment.name, arm, now(), past))
-        if len(self._enrolled) >= _REMEMBERED_MEMBERS:
-            self._enrolled.clear()
-        self._enrolled.add(enrolment)
 
     async def _recorded(
         self, asked: Any, answer: Answer, key: int | None, experiment: str | None = None, arm: str | None = None
