@@ -1,5 +1,6 @@
 """Posted facts about users, logins, and reading events back."""
 
+import asyncio
 import time
 
 import polars as pl
@@ -25,9 +26,8 @@ def side(client, user):
     return {item[0] for item in listed(client, user, n=4)}
 
 
-def test_posted_facts_count_at_once_and_until_erasure(connect_to, log, tmp_path, address):
-    pl.DataFrame({"user": range(100), "store": ["north", "south"] * 50}).write_csv(users := tmp_path / "users.csv")
-    one, other = (connect_to(log, address, "ease", users=users) for _ in range(2))
+def test_posted_facts_count_at_once_and_until_erasure(connect_to, log, stores, address):
+    one, other = (connect_to(log, address, "ease", users=stores) for _ in range(2))
     anyones = listed(one, "nobody")
     assert post(one, "users", {"user": "ann", "Store": "south"}, {"user": 99, "store": "north"}) == {
         "stored": 2,
@@ -44,6 +44,40 @@ def test_posted_facts_count_at_once_and_until_erasure(connect_to, log, tmp_path,
         assert listed(other, user) == anyones
     other.refit()
     assert not {"ann", "bob", "97"} & set(other.versions.load_newest()[1].ratings.facts.user_ids())
+
+
+@pytest.fixture
+def stores(tmp_path):
+    pl.DataFrame({"user": range(100), "store": ["north", "south"] * 50}).write_csv(tmp_path / "users.csv")
+    return tmp_path / "users.csv"
+
+
+def test_posted_facts_end_with_an_erasure_even_while_the_live_counts_are_rebuilt(connect_to, log, stores, monkeypatch):
+    monkeypatch.setattr("corate.service.state.learning.FEW", 0)
+    monkeypatch.setattr("corate.service.state.live.Live._learn_afresh", lambda _: asyncio.sleep(0))
+    one, other = (connect_to(log, model="ease", users=stores) for _ in range(2))
+    post(one, "users", {"user": "ann", "store": "south"}, {"user": "bob", "store": "south"})
+    assert side(other, "ann") == {"s"} != side(other, "nobody")
+    one.delete("/api/ratings?user=ann")
+    assert (listed(other, "ann"), side(other, "bob")) == (listed(other, "nobody"), {"s"})
+
+
+def test_a_visits_facts_become_the_accounts_at_once_and_the_latest_count(connect_to, log, stores, address):
+    one, other = (connect_to(log, address, "ease", users=stores) for _ in range(2))
+    post(one, "users", {"user": "visit-1", "store": "south"}, {"user": "visit-2", "store": "south"})
+    assert side(other, "visit-1") == {"s"}
+    post(one, "users", {"user": "bob", "store": "north"})
+    post(one, "users", {"user": "ann", "same_as": "visit-1"}, {"user": "bob", "same_as": "visit-2"})
+    for _ in range(2):
+        assert (side(other, "ann"), side(other, "bob")) == ({"s"}, {"n"})
+        other.refit()
+
+
+def test_a_folded_visit_is_nobodys_similar_user(connect_to, log):
+    client = connect_to(log, model="knn")
+    before = [row["user"] for row in get(client, "similar", user=1, n=5)]
+    post(client, "users", *({"user": "ann", "same_as": visit} for visit in before[:2]))
+    assert [row["user"] for row in get(client, "similar", user=1, n=3)] == before[2:]
 
 
 def test_a_refit_learns_a_column_that_was_only_posted(connect_to, log):

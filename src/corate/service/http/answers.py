@@ -92,9 +92,14 @@ def similar_users(view: View, stored: History, asked: SimilarQuery) -> Answer:
         raise CorateError(f"{min(misplaced)} applies to similar items, not to similar users. Give an item too.")
     if not len(stored.items):
         raise Refusal(404, f"User {stored.user!r} has no ratings.")
-    found = view.recommender.similar(n=asked.offset + asked.n + len(view.erased), user=stored)
-    found = found.filter(~found["user"].cast(pl.String).is_in(list(view.erased)))
-    return Answer(as_json(_renumbered(found, asked.offset, asked.n)))
+    depth = wanted = asked.offset + asked.n
+    while True:
+        found = view.recommender.similar(n=depth, user=stored)
+        users = found["user"].cast(pl.String)
+        kept = found.filter(~users.is_in(view.departed(users.to_list())))
+        if len(kept) >= wanted or len(found) < depth:
+            return Answer(as_json(_renumbered(kept, asked.offset, asked.n)))
+        depth += 2 * (depth - len(kept))
 
 
 async def audience(view: View, asked: AudienceQuery) -> Answer:

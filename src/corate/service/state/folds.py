@@ -4,15 +4,16 @@ The visit's rows move to the account and keep their place in the order of writin
 of the log record it: a `fold` of the account and a `left` of the visit, each with the other's id as its `basket`.
 """
 
+import json
 import time
 from collections.abc import Sequence
 
 from corate.service.results.tables import fold_user
 from corate.service.state.changes import user_key
-from corate.service.state.database import Session
-from corate.service.state.store import BLANKS, Store
+from corate.service.state.database import Row, Session
+from corate.service.state.store import BLANKS, Facts, Store
 
-_COLUMNS = ("sequence", "place", "user_key", "action", "user_id", "time", "basket")
+_COLUMNS = ("sequence", "place", "user_key", "action", "user_id", "time", "basket", "context")
 _MOVING = "user_key = ? AND action <> 'erase'"
 
 
@@ -26,15 +27,26 @@ def fold(store: Store, visits_and_accounts: Sequence[tuple[str, str]]) -> int:
             visit_key, account_key = user_key(store.identity, visit), user_key(store.identity, account)
             if visit in accounts or visit_key == account_key:
                 continue
+            brings_facts = bool(_facts_of(session, visit_key))
             _move_rows(session, visit_key, account_key, account)
             fold_user(session, visit_key, account_key)
-            rows = [
-                (sequence, 2 * folded, account_key, "fold", account, now, visit),
-                (sequence, 2 * folded + 1, visit_key, "left", visit, now, account),
+            rows: list[Row] = [
+                (sequence, 3 * folded, account_key, "fold", account, now, visit, None),
+                (sequence, 3 * folded + 1, visit_key, "left", visit, now, account, None),
             ]
+            if brings_facts:  # workers read only the facts that are newer than those they have
+                facts = json.dumps(_facts_of(session, account_key))
+                rows.append((sequence, 3 * folded + 2, account_key, "facts", account, now, None, facts))
+                session.run("UPDATE corate_state SET items = sequence")
             session.insert("corate_log", _COLUMNS, rows)
             folded += 1
     return folded
+
+
+def _facts_of(session: Session, key: int) -> Facts:
+    """Return the latest cell of each column that has been posted about a user."""
+    statement = "SELECT context FROM corate_log WHERE user_key = ? AND action = 'facts' ORDER BY sequence, place"
+    return {name: cell for (posted,) in session.run(statement, key) for name, cell in json.loads(posted).items()}
 
 
 def _move_rows(session: Session, visit_key: int, account_key: int, account: str) -> None:

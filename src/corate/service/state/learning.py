@@ -12,6 +12,7 @@ from corate.data.ratings import Ratings
 from corate.reading.checked import CheckedEvents
 from corate.recommender import Recommender, pipeline_of
 from corate.service.log import service_log
+from corate.service.state.changes import user_key
 from corate.service.state.impressions import COLUMNS as IMPRESSION_COLUMNS
 from corate.service.state.impressions import split_impressions
 from corate.service.state.merge import in_source_terms, spelled_as_source, standing, vocabulary_of
@@ -28,6 +29,7 @@ LISTS_A_STEP = 500  # of the latest recorded ones, so that on a busy site only a
 _ROWS_A_LIST = 10
 _RECORDING_DELAY = 500_000  # microseconds, within which a worker has written a list that it showed
 _POSTS: dict[str, Any] = {"index": pl.UInt32, "amount": pl.Float32, "basket": pl.String}
+_DESCRIBED: dict[str, Any] = {"key": pl.Int64, "user": pl.String}
 
 
 class Learned(NamedTuple):
@@ -40,6 +42,7 @@ class Learned(NamedTuple):
     listed: int  # for recorded lists
     size: int  # how many posts and rows of lists it has taken in
     pairs: pl.Series  # for each event and rating, a hash of the user and the item
+    described: pl.DataFrame  # the `key` and the id of each `user` whose posted facts it holds
     is_stale: bool = False  # it holds rows that no longer count, or has skipped some
 
 
@@ -57,7 +60,8 @@ class Learner:
     def __init__(self, fitted: Recommender, merged: int, timing: Timing, store: Store) -> None:
         """The model holds the store up to `merged`."""
         self._timing, self._store = timing, store
-        self.start = Learned(fitted, merged, merged, merged, merged, 0, pl.Series(dtype=pl.UInt64))
+        pairs, described = pl.Series(dtype=pl.UInt64), pl.DataFrame(schema=_DESCRIBED)
+        self.start = Learned(fitted, merged, merged, merged, merged, 0, pairs, described)
         ids, _ = pipeline_of(fitted).stored.named()  # a model file may hold users of later events too
         self.users = KeyedUsers(ids, store)
         self.users.prepare()
@@ -79,6 +83,8 @@ class Learner:
         users = self._store.user_facts(learned.items) if recommender.ratings.facts.columns else {}
         if users:
             recommender = recommender.with_user_changes(as_changes(users, recommender.ratings))
+            keyed = pl.DataFrame([(user_key(state.identity, user), user) for user in users], _DESCRIBED, orient="row")
+            learned = learned._replace(described=pl.concat([learned.described, keyed], rechunk=True))
         return learned._replace(recommender=recommender, items=state.items, size=learned.size + len(users))
 
     def with_lists(self, learned: Learned, most: int) -> Learned:
@@ -101,9 +107,11 @@ class Learner:
         if state.erased <= learned.erased:
             return learned
         recommender = learned.recommender
-        blanks = {column.name: None for column in recommender.ratings.facts.columns}
-        if blanks and (erased := self._described_users.ids_of(list(self._store.erasures(learned.erased)))):
-            recommender = recommender.with_user_changes([blanks | {"user": user} for user in erased.values()])
+        if blanks := {column.name: None for column in recommender.ratings.facts.columns}:
+            keys = list(self._store.erasures(learned.erased))
+            posted = learned.described.filter(pl.col("key").is_in(keys))["user"]
+            users = [*self._described_users.ids_of(keys).values(), *posted]
+            recommender = recommender.with_user_changes(as_changes(dict.fromkeys(users, blanks), recommender.ratings))
         is_stale = learned.is_stale or learned.size > 0
         return learned._replace(recommender=recommender, erased=state.erased, is_stale=is_stale)
 

@@ -110,6 +110,11 @@ class View:
         histories = self._with_impressions(histories)
         return [each._replace(impressions=None) if each.user in self.erased else each for each in histories]
 
+    def departed(self, users: list[str]) -> list[str]:
+        """Return those of the model's users who have since been erased or folded into another. It reads the store."""
+        folded = self._store.accounts_of(self._store.database, users)
+        return [user for user in users if user in folded or user in self.erased]
+
     def _with_impressions(self, histories: list[History]) -> list[History]:
         """They are many, so they come from what the model has taken in, and not from the store."""
         ratings = self.recommender.ratings

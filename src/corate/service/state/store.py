@@ -248,7 +248,7 @@ class Store:
             session.insert("corate_writes", ["sequence"], rows)
             yield session, rows[0][0]
 
-    def accounts_of(self, session: Session, users: Sequence[str]) -> dict[str, str]:
+    def accounts_of(self, session: Session | Database, users: Sequence[str]) -> dict[str, str]:
         """Return the account of each of these users who has been folded into one."""
         if not users or not session.run("SELECT 1 FROM corate_log WHERE action = 'left' LIMIT 1"):
             return {}
