@@ -132,6 +132,28 @@ def test_rank_keeps_every_variant_and_reasons_name_the_users_own():
     assert vectors[1290] == vectors[1292] != vectors[1010]
 
 
+@pytest.mark.parametrize("name", [129, "129", "Spaghetti"])
+def test_a_product_can_be_named_by_its_id_or_by_its_variants_one_title(name):
+    rec = corate.fit(SIZED, "knn", items=VARIANTS.with_columns(pl.col("title").str.head(-2)))
+    plain = fitted("knn")
+    assert products(rec.similar(name)) == plain.similar(129)["item"].to_list()
+    assert products(rec.recommend(cart=[name])) == plain.recommend(cart=[129])["item"].to_list()
+    for names in ([name], pl.Series([name])):
+        assert 129 not in products(rec.recommend("stranger", ALL, exclude=names))
+        in_each_size = [rec.recommend(history=[1010 + size], only=names)["item"].item() for size in range(3)]
+        assert in_each_size == [1290, 1291, 1292]
+    for left in (1290, 1291, 1292):
+        stock = pl.DataFrame({"item": [1290, 1291, 1292]}).with_columns(available=pl.col("item") == left)
+        assert rec.with_items(stock).rank(1, [name])["item"].item() == left
+
+
+def test_an_id_names_no_product_where_products_and_items_are_numbered_apart():
+    rec = corate.fit(SIZED, "knn", items=VARIANTS.with_columns(pl.col("item_group_id") + 1000))
+    assert len(rec.similar(1120))  # both the small milk's id and the white bread's group
+    with pytest.raises(CorateError, match="Unknown item 1129"):
+        rec.similar(1129)
+
+
 def test_a_new_variant_joins_its_product():
     extra = {**FACTS[101], "item": 1013, "title": "Bananas XL", "item_group_id": 101, "size": "XL"}
     rec = sized("auto").with_item_changes([extra])

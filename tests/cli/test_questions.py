@@ -22,6 +22,7 @@ def folder(tmp_path_factory):
     corate.fit(EVENTS.filter(pl.col("user") <= 80), "knn", items=PRODUCTS).save(folder / "shop.corate")
     VISITORS.write_csv(folder / "visitors.csv")
     (folder / "sent.csv").write_text("user,item\n1,101\n")
+    (folder / "earlier.csv").write_text("user,item\n1,Whole Milk\n2,101\n")
     return folder
 
 
@@ -66,6 +67,10 @@ def rows(line, source="shop.corate"):
         (
             "recommend --all --mode next --exclude 112 --exclude-pairs sent.csv",
             lambda rec: rec.recommend_all(mode="next", exclude={1: [101, 112]} | dict.fromkeys(range(2, 81), 112)),
+        ),
+        (
+            "recommend --user 1 --user 2 --mode next --exclude-pairs sent.csv --exclude-pairs earlier.csv",
+            lambda rec: rec.recommend([1, 2], mode="next", exclude={1: [101, 112], 2: [101]}),
         ),
         (
             """page --user 1 -n 2 --row '{"mode": "again"}' --row '{"similar": 129, "n": 3}' --where 'price>2'""",

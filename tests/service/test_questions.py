@@ -139,7 +139,7 @@ def test_text_ids_without_titles_or_ratings(connect):
 @pytest.mark.parametrize(
     ("path", "status", "cause"),
     [
-        ("/api/rank?item=1", 422, "Say who this is for"),
+        ("/api/explain?item=1", 422, "Say who this is for"),
         ("/api/recommend?user=1&n=0", 422, "n:"),
         ("/api/recommend?user=1&n=1001", 422, "1000"),
         ("/api/recommend?user=1&offset=10001", 422, "offset"),

@@ -26,12 +26,16 @@ def test_rules_are_the_librarys(client, shop):
     for rule in ({"weigh": "price:0.5"}, {"slot": "2:category=Kitchen"}):
         assert_same(get(client, "recommend", user=7, **rule), shop.recommend(7, **rule))
         assert_same(post(client, "recommend", user=7, **rule), shop.recommend(7, **rule))
+    as_objects = {"weigh": {"price": 0.5}, "slot": {2: "category=Kitchen"}}
+    assert_same(post(client, "recommend", user=7, **as_objects), shop.recommend(7, **as_objects))
     assert_same(get(client, "similar", item=129, weigh="price"), shop.similar(129, weigh="price"))
     assert_same(get(client, "rank", user=7, item=[170, 101], weigh="price"), shop.rank(7, [170, 101], weigh="price"))
 
 
 def test_nobody_gets_what_is_popular_now(client, shop):
     assert items(get(client, "recommend")) == shop.recommend(mode="trending")["item"].to_list()
+    first, second, third = items(get(client, "recommend", n=3))
+    assert items(get(client, "rank", item=[third, first, second])) == [first, second, third]
 
 
 def test_each_user_has_their_own_exclusions(client):
@@ -69,6 +73,16 @@ def test_each_row_of_a_page_is_recorded_under_its_placement(client):
 def test_a_mistake_in_a_page_is_named(client, rows, status, cause):
     answer = client.post("/api/page", json={"rows": rows})
     assert answer.status_code == status and cause in answer.json()["error"]
+
+
+def test_a_products_id_goes_in_an_event_but_changes_and_deletes_no_variant(connect):
+    client = connect(recommender=corate.fit(SIZED, "knn", items=VARIANTS))
+    assert client.post("/api/events", json=[{"user": "ann", "item": 129}]).json()["new_items"] == 0
+    assert [item // 10 for item in items(get(client, "recommend", user="ann", n=1))] == [130]
+    sold_out = client.post("/api/items", json=[{"item": 129, "available": False}])
+    for answer in (sold_out, client.delete("/api/ratings?user=ann&item=129")):
+        assert answer.status_code == 422
+        assert "1292  Spaghetti L" in answer.json()["error"]
 
 
 def test_variants_hold_through_posts_and_a_refit(connect):

@@ -14,7 +14,7 @@ from corate.cli import terminal
 from corate.errors import CorateError
 from corate.limits import respect_address_limit
 
-_TAKE_SEVERAL = ("--user", "--rated", "--history", "--cart", "--item", "--exclude")
+_TAKE_SEVERAL = ("--user", "--rated", "--history", "--cart", "--item", "--exclude", "--exclude-pairs")
 
 
 class _Command(TyperCommand):

@@ -26,7 +26,9 @@ def recommend(
     user: Annotated[list[str] | None, text("ID", "A known user; may be given several times.")] = None,
     everyone: Annotated[bool, Option("--all", help="List for every user.")] = False,
     visitors: Annotated[str | None, text("FILE", "List for each user of this table of histories.")] = None,
-    exclude_pairs: Annotated[str | None, text("FILE", "Users and the items to leave out of their lists.")] = None,
+    exclude_pairs: Annotated[
+        list[str] | None, text("FILE", "Users and the items to leave out of their lists; may be given several times.")
+    ] = None,
     n: Count = 10,
     offset: Offset = 0,
     mode: Mode = "for-you",
@@ -55,14 +57,13 @@ def recommend(
         "why": why or writing.is_table,
         "predicted": predicted or not streamed,
     }
-    if exclude_pairs is not None:
-        from corate.reading.reader import read_pairs
-
-        options["exclude_pairs"] = read_pairs(exclude_pairs, encoding=reading.encoding)
+    lists_of_items = (filters.only, *(exclude_pairs or ()))
+    if exclude_pairs:
+        options["exclude_pairs"] = _pairs_in(exclude_pairs, reading.encoding)
     if spark is not None:
         from corate.cli import spark as on_spark
 
-        protect(writing.output, filters.only, exclude_pairs)
+        protect(writing.output, *lists_of_items)
         on_spark.recommend_all(spark, source, model, running.seed, reading, writing, options)
         return
 
@@ -76,7 +77,15 @@ def recommend(
             found = recommender.recommend(users=user or None, offset=offset, **visit.keywords(recommender), **options)
             yield for_reading(found) if writing.is_table else found
 
-    writing.write(lists(), inputs=(source, reading.items, reading.users, filters.only, visitors, exclude_pairs))
+    writing.write(lists(), inputs=(source, reading.items, reading.users, visitors, *lists_of_items))
+
+
+def _pairs_in(files: list[str], encoding: str | None) -> "pl.DataFrame":
+    import polars as pl
+
+    from corate.reading.reader import read_pairs
+
+    return pl.concat([read_pairs(file, encoding=encoding) for file in files], how="vertical_relaxed")
 
 
 def for_reading(found: "pl.DataFrame") -> "pl.DataFrame":

@@ -1,6 +1,8 @@
 """The service's log, on standard error. Each record is one line, whatever text it quotes."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from corate.progress import log, show_with, silent
 from corate.wording import plain
@@ -11,6 +13,20 @@ service_log = logging.getLogger("corate.service")
 class _OneLine(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return plain(super().formatMessage(record))
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Show what the library is doing, but not its notices about questions that nobody has asked."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return record.levelno != logging.WARNING
+
+    log.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_shown)
 
 
 def attach() -> None:

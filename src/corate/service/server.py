@@ -18,7 +18,7 @@ from corate.service.access import Key
 from corate.service.http import connections
 from corate.service.http.guard import MOST_QUERY_BYTES
 from corate.service.http.warming import warm
-from corate.service.log import attach, service_log
+from corate.service.log import attach, service_log, without_warnings
 from corate.service.state.live import Live
 from corate.service.state.model_versions import ModelVersions
 from corate.service.state.refit import Refitter, die_with_parent
@@ -114,7 +114,8 @@ def run(
 ) -> None:
     """Serve until a signal says to stop."""
     secret = key.secret if key else None
-    worker = _Worker(store, versions, secret, access_log, Live(store, versions, warm))
+    with without_warnings():
+        worker = _Worker(store, versions, secret, access_log, Live(store, versions, warm))
     if workers > 1:
         worker.ready = None  # it has compiled every kernel, so the workers only load them
     config = uvicorn.Config(worker, factory=True, workers=workers, **UVICORN_OPTIONS)

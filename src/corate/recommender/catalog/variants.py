@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from corate.arrays import Doubles, Ints, Longs, Mask
+from corate.data.cells import NO_VALUE
 from corate.data.events import Events
 from corate.data.interactions import Grouping, Profiles, pair_keys, rows_of_keys
 from corate.data.items import Items
@@ -18,6 +19,7 @@ from corate.kernels.rows import Rows, spread, starts_of
 
 _OPTION_NAME = re.compile(r"size|option|größe|groesse|taille|talla", re.IGNORECASE)
 _ROLE_WEIGHTS = {"goal": 1.0, "interest": 0.25, "against": -1.5}
+_SAMPLE = 200
 _RECENCY = 1e-6  # for each place in a history, so that the later of two variants wins a tie
 
 
@@ -77,6 +79,26 @@ class Variants:
         leads = self.leads(items[items >= 0])
         is_described = leads < len(self._leads)
         return np.concatenate([self._members.take(leads[is_described]).indices, leads[~is_described]])
+
+    @cached_property
+    def _lead_by_name(self) -> dict[str, int]:
+        """Where products and items are numbered apart, an id could be either's, and so names no product."""
+        attribute = self._items.attribute(self._grouping.column)
+        codes, firsts = np.unique(attribute.codes, return_index=True)
+        names = [attribute.cells[code] for code in codes.tolist()]
+        lead_of = {
+            name: lead
+            for name, lead in zip(names, self._leads[firsts].tolist(), strict=True)
+            if name and name.lower() not in NO_VALUE
+        }
+        for name in list(lead_of)[:: len(lead_of) // _SAMPLE + 1]:
+            if (namesake := self._items.find(name)) >= 0 and self._leads[namesake] != lead_of[name]:
+                return {}
+        return lead_of
+
+    def of_product(self, name: str) -> Ints:
+        """Return the variants of the product with this cell in the group column, the one with most users first."""
+        return self.siblings(np.array([self._lead_by_name.get(name, -1)], np.int32))
 
     def best_sellers(self, offered: Mask) -> Ints:
         """Return each lead's offered variant with most users. Any other item stands for itself."""

@@ -9,7 +9,7 @@ from corate.data.interactions import Moment
 from corate.errors import CorateError
 from corate.recommender import History, Pipeline, Query
 from corate.recommender.request.moment import read_moment
-from corate.service.http.schemas import Filters, ListRequest, Step, Who, WhoBody
+from corate.service.http.schemas import ExplainBody, ExplainQuery, Filters, ListRequest, Step, Who, WhoBody
 
 _RULES = ("where", "cap", "boost", "weigh", "slot", "context")
 
@@ -78,7 +78,7 @@ def person(pipeline: Pipeline, asked: Who, stored: History | None) -> History:
     if rated is None and history is None and cart is None:
         if stored is not None:
             return stored
-        if asked.mode != "trending" and not asked.context and not isinstance(asked, ListRequest):
+        if asked.mode != "trending" and not asked.context and isinstance(asked, ExplainQuery | ExplainBody):
             raise CorateError("Say who this is for: give user, history, cart, or a visitor's ratings as rated.")
         rated = []
     return pipeline.people.visit(stored, rated, history, cart, moment(pipeline, asked))

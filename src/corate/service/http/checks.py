@@ -172,7 +172,10 @@ def items(view: View, rows: Sequence[ItemChange]) -> dict[str, Facts]:
     def checked(row: ItemChange) -> tuple[str, Facts]:
         cells = row.model_dump(exclude_unset=True)
         # With a title of its own, an unknown id is a new item, even if another has that id for a title.
-        item = row.item if row.title is not None and known.find(row.item) < 0 else names.item(row.item)
+        item = row.item
+        if row.title is None or known.find(item) >= 0:
+            view.pipeline.catalog.refuse_a_product(item)
+            item = names.item(item)
         del cells["item"]
         facts = {spellings.setdefault(name.casefold(), name): _as_text(value) for name, value in cells.items()}
         if len(spellings) > max(_MOST_COLUMNS, len(known.columns)):

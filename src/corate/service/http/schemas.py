@@ -167,7 +167,8 @@ class ListQuery(_Listing, WhoQuery):
 _Cell = Text | Value | StrictBool
 _Values = _Cell | Annotated[list[_Cell], Field(max_length=MOST_LISTED)]
 _Caps = Annotated[dict[str, int], Field(max_length=MOST_RULES)]
-_Boosts = Annotated[dict[str, Value], Field(max_length=MOST_RULES)]
+_Factors = Annotated[dict[str, Value], Field(max_length=MOST_RULES)]
+_Slots = Annotated[dict[str, Text], Field(max_length=MOST_RULES)]
 
 
 class ListBody(_Listing, WhoBody):
@@ -178,9 +179,9 @@ class ListBody(_Listing, WhoBody):
         default_factory=list, description=_WHERE
     )
     cap: _Rules | Text | _Caps = Field(default_factory=list, description=_CAP)  # type: ignore[assignment]
-    boost: _Rules | Text | _Boosts = Field(default_factory=list, description=_BOOST)  # type: ignore[assignment]
-    weigh: _Rules | Text = Field(default_factory=list, description=_WEIGH)  # type: ignore[assignment]
-    slot: _Rules | Text = Field(default_factory=list, description=_SLOT)  # type: ignore[assignment]
+    boost: _Rules | Text | _Factors = Field(default_factory=list, description=_BOOST)  # type: ignore[assignment]
+    weigh: _Rules | Text | _Factors = Field(default_factory=list, description=_WEIGH)  # type: ignore[assignment]
+    slot: _Rules | Text | _Slots = Field(default_factory=list, description=_SLOT)  # type: ignore[assignment]
     exclude: _Items | Annotated[dict[Id, _Items], Field(max_length=MOST_ROWS)] = Field(  # type: ignore[assignment]
         default_factory=list, description="Items to leave out, or for each user the items to leave out."
     )
@@ -209,8 +210,8 @@ class RankBody(WhoBody):
     placement: Placement | None = None
     items: Annotated[list[Id], Field(max_length=MOST_ROWS, description="The candidates.")]
     mode: Mode = Field(default="next", description=_RANK_MODE)
-    weigh: _Rules | Text = Field(default_factory=list, description=_WEIGH)
-    boost: _Rules | Text | _Boosts = Field(default_factory=list, description=_BOOST)
+    weigh: _Rules | Text | _Factors = Field(default_factory=list, description=_WEIGH)
+    boost: _Rules | Text | _Factors = Field(default_factory=list, description=_BOOST)
 
 
 class PairQuery(_Question):

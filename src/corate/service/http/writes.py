@@ -164,6 +164,7 @@ def _deleted_item(live: Live, view: View, asked: posts.DeleteQuery) -> str | Non
         return None
     if recommender.items.find(asked.item) < 0 and any(change.item == asked.item for change in posted()):
         return asked.item
+    view.pipeline.catalog.refuse_a_product(asked.item)
     if (number := view.pipeline.catalog.find(asked.item)) < 0:
         raise Refusal(404, f"Nothing was deleted. {view.pipeline.catalog.missing(asked.item)}")
     return recommender.items.id_text(number)
