@@ -193,6 +193,14 @@ def test_recorded_lists_are_impressions_once_and_until_their_user_is_erased(conn
     assert set(other.versions.load_newest()[1].ratings.to_impressions()["user"]) == {"u1", "stranger"}
 
 
+def test_a_restart_keeps_the_recorded_impressions_of_an_item_that_only_posts_name(connect_to, news):
+    client = connect_to(news, model="trending")
+    post(client, "events", *views("scoop", 3))
+    get(settled(client), "rank", user="u9", items="scoop,nothing", placement="home")
+    eventually(lambda: shown_to(client, "u9"))
+    assert shown_to(connect_to(news, model="trending"), "u9") == shown_to(client, "u9") == [("scoop", 1)]
+
+
 @pytest.mark.parametrize(
     ("columns", "model"),
     [

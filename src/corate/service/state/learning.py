@@ -93,7 +93,10 @@ class Learner:
         shown = recorded_impressions(self._store, self.users, learned.listed, until, most)
         if shown.is_empty():
             return learned._replace(listed=until)
-        shown = shown.filter(recommender.items.find_all(shown["item"]) >= 0).with_columns(event=pl.lit("impression"))
+        is_known = pl.Series(recommender.items.find_all(shown["item"]) >= 0)
+        if not is_known.all():  # the posts that bring these items may be taken in next
+            is_known |= shown["item"].is_in(self._store.logged_items(learned.logged))
+        shown = shown.filter(is_known).with_columns(event=pl.lit("impression"))
         size = learned.size + len(shown)
         return learned._replace(
             recommender=self.taught(recommender, pl.DataFrame(schema=_POSTS), shown),
