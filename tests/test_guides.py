@@ -7,7 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -62,6 +64,8 @@ def follow(guide):
                 result = CliRunner().invoke(app, words[1:])
                 assert result.exit_code == 0, f"{line}\n{result.stderr}"
                 answers[line] = result.stdout
+            elif words[0] == "sleep":  # for what the server learns in the background, which a busy machine delays
+                time.sleep(3 * float(words[1]))
             else:
                 assert words[0] == "curl"
                 assert words[1:3] == ["-X", "DELETE"] or words[1].startswith("localhost:8000/")
@@ -138,3 +142,25 @@ def test_from_an_order_export_to_a_live_shop():
     assert sauce not in listed(answer("cart=129")) + listed(answer("api/similar"))
     assert newcomer in listed(answer("api/similar"))
     assert os.path.exists("orders.csv.store.db")
+
+
+def test_from_a_click_log_to_a_live_news_site():
+    answer = follow("news.md")
+    clicks, articles = (pl.read_csv(name, try_parse_dates=True) for name in ("clicks.csv", "articles.csv"))
+
+    def described(text):
+        return articles.filter(pl.col("article_id").is_in(listed(answer(text))))
+
+    assert "Strength" in answer("corate info")
+    ndcg = figures(answer("evaluate"), "ndcg")
+    assert ndcg["auto"] > ndcg["trending"] > 5 * ndcg["popular"]
+
+    front = described("placement=front")
+    assert len(front) == 5
+    assert front["published"].min() >= clicks["time"].max() - timedelta(hours=24)
+    assert front["section"].value_counts()["count"].max() <= 2
+    assert not set(clicks.filter(reader_id=1)["article_id"]) & set(front["article_id"])
+    assert described("device=phone")["section"].to_list() == ["Sport"] * 3
+    assert described("history=96")["published"].min() >= clicks["time"].max() - timedelta(hours=48)
+    assert described("api/similar")["title"].str.starts_with("Harbour Rovers").to_list() == [True] * 3
+    assert (listed(answer("items=101,1")), listed(answer("items=1,101"))) == ([1, 101], [101, 1])

@@ -24,7 +24,7 @@ def demo(
     writing: WriteOptions,
     running: RunOptions,
     files: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Only write the data there, as four CSV files. Overwrites nothing.")
+        Path | None, Option(metavar="FOLDER", help="Only write the data there, as six CSV files. Overwrites nothing.")
     ] = None,
 ) -> None:
     """Recommend from two small made-up data sets: films, and a shop."""

@@ -1,4 +1,4 @@
-"""Two small, made-up data sets, so that everything can be tried with no download."""
+"""Small, made-up data sets, so that everything can be tried with no download."""
 
 from collections.abc import Callable
 

@@ -1,11 +1,13 @@
-"""The made-up data as files, with the column names that a film site and a shop might use."""
+"""The made-up data as files, with the column names that a film site, a shop and a news site might use."""
 
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 
 from corate.demo.films import tables
+from corate.demo.news import news_tables
 from corate.demo.shop import shop_tables
 from corate.errors import CorateError
 
@@ -14,11 +16,14 @@ _ORDER_COLUMNS = {"basket": "order_id", "time": "time", "user": "customer_id", "
 
 def _files() -> dict[str, pl.DataFrame]:
     (ratings, films), (events, products) = tables(), shop_tables()
+    clicks, articles = news_tables(end=datetime.now(UTC))  # old news could show nothing of a live site
     return {
         "ratings.csv": ratings.rename({"user": "user_id", "item": "movie_id"}),
         "movies.csv": films.rename({"item": "movie_id"}),
         "orders.csv": events.select(list(_ORDER_COLUMNS)).rename(_ORDER_COLUMNS),
         "products.csv": products.rename({"item": "product_id"}),
+        "clicks.csv": clicks.rename({"user": "reader_id", "item": "article_id"}),
+        "articles.csv": articles.rename({"item": "article_id"}),
     }
 
 
