@@ -10,6 +10,8 @@ from corate.kernels.lists.select import BestLists
 from corate.kernels.rows import Rows
 from corate.kernels.signals.links import REACH, Occurrences, keep_best
 
+_TOO_FEW_USERS = 4  # for any lift to be sure; most pairs have no more
+
 
 class Windows(NamedTuple):
     """A log in which each event has a window: the steps from `nearest` to `furthest` ahead of its own."""
@@ -28,9 +30,11 @@ class Standard(NamedTuple):
 
     Alone, lift · (1 − 2 / √u) is at least `lift`. Pooled, the same holds for u + k users and the lift
     (u + k) / (u / lift + k / prior), where the prior is the lift between the two items' families.
+    A pair with no prior stands alone, and must reach `lift_without_prior`.
     """
 
     lift: float
+    lift_without_prior: float
     families: Ints  # of each item
     priors: Rows  # families × families
     prior_users: float  # k
@@ -56,9 +60,11 @@ def _sure_lift(lift: float, users: float) -> float:
 
 @helper
 def _is_met(standard: Standard, lift: float, users: float, prior: float) -> bool:
+    if prior == 0:
+        return _sure_lift(lift, users) >= standard.lift_without_prior
     if _sure_lift(lift, users) >= standard.lift:
         return True
-    if prior == 0 or users < standard.least_users:
+    if users < standard.least_users:
         return False
     pooled_users = users + standard.prior_users
     pooled_lift = pooled_users / (users / lift + standard.prior_users / prior)
@@ -125,8 +131,10 @@ def frequent_partners(
 
         for at in range(n_touched):
             other = touched[at]
-            lift = sums[other] / (total * windows.shares[other])
-            is_met = _is_met(standard, lift, tally.users[other], tally.priors[standard.families[other]])
+            is_met = tally.users[other] > _TOO_FEW_USERS
+            if is_met:
+                lift = sums[other] / (total * windows.shares[other])
+                is_met = _is_met(standard, lift, tally.users[other], tally.priors[standard.families[other]])
             sums[other] = sums[other] / own_steps if is_met else 0
             tally.users[other] = tally.last_steps[other] = 0
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from corate.arrays import Floats, Ints, Longs
 from corate.data.events import Events
-from corate.data.interactions import pair_keys
 from corate.kernels.rows import Rows, for_kernel
+from corate.kernels.signals.links import Occurrences
 from corate.kernels.signals.partners import Standard, Tally, Windows, frequent_partners
 from corate.models.auto.graph.tables import best_of_rows, occurrences_of
 
@@ -24,16 +24,25 @@ class Partners(NamedTuple):
 
 def unpooled(least_lift: float, width: int) -> Standard:
     """Return the standard by which each pair stands alone."""
-    return Standard(least_lift, np.zeros(width, np.int32), Rows.empty(1, 1), prior_users=0.0, least_users=0)
+    return Standard(least_lift, least_lift, np.zeros(width, np.int32), Rows.empty(1, 1), 0.0, least_users=0)
+
+
+def _steps_with_each(occurrences: Occurrences, steps: Ints) -> Longs:
+    """Count the steps that hold each item. Its occurrences are in order, so those of one step are neighbours."""
+    own_steps = steps[occurrences.positions]
+    repeats = np.flatnonzero(own_steps[1:] == own_steps[:-1])
+    items = occurrences.indptr.searchsorted([repeats, repeats + 1], "right") - 1
+    counts = np.diff(occurrences.indptr)
+    return counts - np.bincount(items[0, items[0] == items[1]], minlength=len(counts))
 
 
 def partners_of(events: Events, relation: Relation, standard: Standard, keep: int) -> Partners:
     steps = np.cumsum(events.step_starts(), dtype=np.int32)
-    _, distinct = np.unique(pair_keys(steps, events.items), return_index=True)
-    item_steps = np.bincount(events.items[distinct], minlength=events.width)
-    shares = (item_steps / max(len(distinct), 1)).astype(np.float32)
+    occurrences = occurrences_of(events)
+    item_steps = _steps_with_each(occurrences, steps)
+    shares = (item_steps / max(item_steps.sum(), 1)).astype(np.float32)
     indptr, items = for_kernel(events.indptr, np.int64), for_kernel(events.items, np.int32)
-    windows = Windows(indptr, items, steps, occurrences_of(events), *_STEPS_AHEAD[relation], shares)
+    windows = Windows(indptr, items, steps, occurrences, *_STEPS_AHEAD[relation], shares)
     window_sizes = np.zeros(events.width, np.float32)
 
     def fill(start: int, stop: int, chosen: Ints, values: Floats, *scratch: Any) -> None:

@@ -12,8 +12,9 @@ from corate.models.auto.graph.tables import best_products
 
 _KEPT = 48
 _LEAST_LIFTS = {"together": 2.1, "after": 2.33}
-_PRIOR_USERS, _LEAST_USERS = 10.0, 6
-_LIFT_WITHIN_FAMILY = 3.0
+_LEAST_POOLED_USERS = {"together": 7, "after": 6}
+_PRIOR_USERS, _LIFT_WITHIN_FAMILY = 10.0, 5.0
+_DOUBT_OF_STRANGERS = 1.15  # a pair whose families do not go together needs so much more lift
 _FEW_STEPS, _LENDERS = 10, 5
 
 
@@ -24,7 +25,8 @@ def _standard(events: Events, relation: Relation, families: Ints | None) -> Stan
     count = supports.height
     within = Rows.of(np.arange(count + 1), np.arange(count), np.full(count, _LIFT_WITHIN_FAMILY), count)
     priors = joined_rows([supports.with_values(lifts), within], count)
-    return Standard(_LEAST_LIFTS[relation], families, priors, _PRIOR_USERS, _LEAST_USERS)
+    lift = _LEAST_LIFTS[relation]
+    return Standard(lift, _DOUBT_OF_STRANGERS * lift, families, priors, _PRIOR_USERS, _LEAST_POOLED_USERS[relation])
 
 
 def related(goals: Events, relation: Relation, families: Ints | None, alike: Rows) -> Rows:
