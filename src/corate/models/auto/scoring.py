@@ -12,6 +12,7 @@ from corate.kernels.rows import Rows, joined_rows
 from corate.kernels.signals.candidates import LINKED, OWN
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.ranker.ranker import Ranker
+from corate.models.auto.signals.families import Families
 from corate.models.auto.snapshot import Snapshot
 from corate.models.base import Scores, Selection
 
@@ -47,6 +48,8 @@ class Scorer:
         for signal, own_features in zip(snapshot.signals.signals, features, strict=True):
             if (factors := signal.factors(batch, candidates, own_features)) is not None:
                 scores *= factors
+            if batch.profiles.cart and isinstance(signal, Families):
+                np.maximum(scores, signal.least_scores(batch, candidates), out=scores)
         if snapshot.matcher is not None:
             scores[snapshot.is_new[candidates.items.indices]] = 0
         return scores

@@ -18,8 +18,9 @@ from corate.models.auto.signals.base import Feature, Known, Signal
 from corate.models.state import require_indices, require_shape
 
 _LEAST_LIFT = 2.0
-_LEAST_CALL, _FULL_CALL = 0.25, 0.45
-_SPREAD, _LEAST_SHARE = 0.2, 0.05  # of a best seller in its family
+_LEAST_CALL = 0.25
+_STILL_TO_COME = 2 / 3  # of a usual basket, given a short cart
+_SPREAD = 0.2  # a best seller's share of its family, at most
 _FEWEST, _MOST = 2, 5  # families in a recipe; a lone item has its own partners, and a larger cart is a weekly shop
 
 
@@ -30,6 +31,7 @@ class Families(Signal):
     of_items: Ints
     partners: Rows  # families × families: the share of one's baskets that hold the other, less that of chance
     shares: Floats  # of each item in its family's recent sales
+    basket_size: float = 9.0  # the mean
 
     def check(self, n_items: int) -> None:
         require_shape(self.of_items, (n_items + 1,), "families")
@@ -48,7 +50,9 @@ class Families(Signal):
         fading = 1 if known.ages is None else np.exp(-np.minimum(known.ages, 30))
         sales = known.item_sums(known.weights * fading)
         shares = sales / np.maximum(np.bincount(of_items, sales), 1e-30)[of_items]
-        return cls(of_items, supports.with_values(supports.values * (1 - 1 / lifts)), shares.astype(np.float32))
+        partners = supports.with_values(supports.values * (1 - 1 / lifts))
+        basket_size = goals.size / max(np.count_nonzero(goals.step_starts()), 1)
+        return cls(of_items, partners, shares.astype(np.float32), float(basket_size))
 
     def features(self, encoding: Encoding) -> list[Feature]:
         return []
@@ -85,10 +89,10 @@ class Families(Signal):
     def propose(self, batch: Batch) -> list[Rows]:
         return [self._calls(batch)] if batch.profiles.cart else []
 
-    def factors(self, batch: Batch, candidates: Candidates, features: Floats) -> Floats | None:
-        """A best seller stands for its whole family, whose chance is its own over its share, as far as it is called."""
-        if not batch.profiles.cart:
-            return None
-        calls = np.minimum(batch.values_at(self._calls(batch), candidates.items) / _FULL_CALL, 1)
-        shares = np.maximum(self.shares[candidates.fitted_items], _LEAST_SHARE)
-        return (shares**-calls).astype(np.float32)
+    def least_scores(self, batch: Batch, candidates: Candidates) -> Floats:
+        """A best seller that a cart calls for stands for its whole family, whatever the ranker makes of it alone.
+
+        A call is a chance, and a score is a share of the items that are still to come.
+        """
+        calls = batch.values_at(self._calls(batch), candidates.items)
+        return calls / np.float32(max(_STILL_TO_COME * self.basket_size, 1))
