@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import corate
+from corate.demo.shop import shop_tables
 
 START, DAY = 1_700_000_000, 86_400
 BRANDS = 30
@@ -70,6 +71,23 @@ def test_only_what_many_chose_is_called_popular(shop):
     assert found["because", "because_kind"].rows() == [("popular now", "trending"), (None, None)]
 
 
+def test_a_best_seller_that_is_rising_says_so():
+    rows = [(user, "Tea", START + user * DAY) for user in range(300)]
+    rows += [(user, "Tinsel", START + 299 * DAY + user) for user in range(300, 600)]
+    rows += [(user, "Tea", START + 299 * DAY + user) for user in range(600, 660)]
+    rows += [(user, "Sun hat", START + user) for user in range(700, 1000)]
+    log = pl.DataFrame([*rows, (-1, "Other", START)], ["user", "item", "time"], orient="row")
+    found = dict(corate.fit(log, "popular").recommend(-1, why=True)["item", "because"].rows())
+    assert found == {"Tinsel": "popular now", "Tea": "popular with other users", "Sun hat": "popular with other users"}
+
+
+def test_a_fee_is_no_reason():
+    rows = [(user, item, user) for user in range(3) for item in ("POSTAGE", "Cup")] + [(0, "Jug", 0), (9, "Jug", 9)]
+    rec = corate.fit(pl.DataFrame(rows, ["user", "item", "basket"], orient="row"), "knn")
+    assert rec.explain(rated=["POSTAGE", "Jug"], item="Cup")["id"][0] == "POSTAGE"
+    assert rec.recommend(rated=["POSTAGE", "Jug"], why=True)["because"].item() == "because you bought Jug"
+
+
 def test_together_is_the_share_of_baskets_and_is_empty_without_evidence(shop):
     baskets = orders().group_by("basket").agg("item")["item"]
     share = baskets.filter(baskets.list.contains("Cup")).list.contains("Saucer").mean()
@@ -78,8 +96,24 @@ def test_together_is_the_share_of_baskets_and_is_empty_without_evidence(shop):
     assert shop.similar("Petrol", relation="after").is_empty()
 
 
-def test_pasta_brings_a_sauce_although_no_brand_of_it_sells_much(shop):
-    assert "Sauce" in shop.recommend(cart=["Pasta/3", "Shelf 1/1", "Shelf 2/2"], n=5)["title"]
+@pytest.mark.parametrize("brand", range(4))
+def test_pasta_brings_a_sauce_although_no_brand_of_it_sells_much(shop, brand):
+    assert "Sauce" in shop.recommend(cart=[f"Pasta/{brand}", "Shelf 1/1", "Shelf 2/2"], n=5)["title"]
+
+
+def test_a_small_shop_completes_a_cart_by_its_baskets():
+    events, items = shop_tables()
+    rec = corate.fit(events.filter(events[:, 0].rank("dense") <= 20), items=items, lazy=True)
+    assert rec.recommend(cart=["Spaghetti"], n=2)["title"].to_list() == ["Tomato Pasta Sauce", "Parmesan Cheese"]
+
+
+def test_a_set_of_ratings_names_only_tied_items_too(shop):
+    found = shop.recommend(rated=["Petrol", "Cup"], n=50, why=True)
+    assert ("Saucer", "Cup") in found["item", "because_item"].rows()
+    assert "Petrol" not in {*found["because_item"], *found["because_item2"]}
+    for item, score in found["item", "score"][:10].rows():
+        terms = shop.explain(rated=["Petrol", "Cup"], item=item)
+        assert terms["contribution"].sum() == pytest.approx(score, rel=1e-3)
 
 
 def test_of_equally_alike_items_those_that_sell_come_first_and_a_newcomer_before_dead_stock(shop):
@@ -102,9 +136,11 @@ def test_a_clear_taste_beats_a_passing_hit():
         ["user", "item"], maintain_order=True
     )
     rec = corate.fit(log, lazy=True)
-    found = rec.recommend(history=[{"item": film, "rating": 10} for film in (0, 1, 2)], only=[3, 4, 5, 999])
+    history = [{"item": film, "rating": 10} for film in (0, 1, 2)]
+    found = rec.recommend(history=history, only=[3, 4, 5, 999], why=True)
     assert found["item"][-1] == 999
     assert found["score"][-1] < 0.005 * found["score"][0]
+    assert set(found["because_kind"][:3]) == {"liked"}
 
 
 def test_likely_fees_are_named_until_they_are_unavailable():

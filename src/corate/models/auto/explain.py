@@ -3,7 +3,7 @@
 import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs, Mask
-from corate.data.interactions import Profiles, among, entry_keys, pair_keys
+from corate.data.interactions import Profiles, among, entry_keys, pair_keys, values_at
 from corate.kernels import pool
 from corate.kernels.rows import Rows, starts_of
 from corate.kernels.signals.features import ALIKE, HOPS, LOW_RANK, SCORERS
@@ -13,6 +13,7 @@ from corate.models.auto.scoring import Scorer
 from corate.models.auto.signals.links import Links
 from corate.models.auto.ties import Ties
 from corate.models.base import Terms
+from corate.models.content.matches import Matches
 
 _BLOCK_PAIRS, _BLOCK_ENTRIES = 256, 1 << 14
 
@@ -116,3 +117,13 @@ def terms(scorer: Scorer, ties: Ties, profiles: Profiles, rows: Ints, items: Int
     found = pool.run(work, pool.balanced(distinct.indptr / _BLOCK_PAIRS + asked.rows.indptr / _BLOCK_ENTRIES, 1))
     offsets = np.concatenate([each.offset for each in found])
     return Terms(offsets[places], Rows.stack([each.contributions for each in found]).take(places))
+
+
+def only_tied(linear: Terms, ties: Ties, items: Ints, matches: Matches | None) -> Terms:
+    """Move the linear terms of untied items into the offset. A new or rare item is tied to those that it matches."""
+    parts = linear.contributions
+    is_tied = ties.between(items, parts) | (parts.indices == items.repeat(parts.lengths))
+    if matches is not None:
+        is_tied |= values_at(matches.inward.with_values(matches.inward.values + matches.outward.values), parts) != 0
+    kept = parts.keep(is_tied)
+    return Terms(linear.totals() - kept.sums()[0], kept)

@@ -255,13 +255,16 @@ class FittedAuto(Fitted[Auto, AutoState]):
             terms = explain.terms(scorer, self._lasting.ties, profiles, rows, items)
         else:
             terms = (self._with_attributes or self._lasting.linear).terms(profiles, rows, items)
+            if len(rows) and self.state.questions.get():
+                matches = self._matcher.terms(profiles.rows, rows, items) if self._matcher else None
+                terms = explain.only_tied(terms, self._lasting.ties, items, matches)
         return terms._replace(offset_is_popularity=True)
 
     def pair_scores(self, profiles: Profiles, rows: Ints, items: Ints) -> Doubles:
         scorer, profiles = self._scorer(profiles)
         if scorer is not None and len(rows):
             return explain.pair_scores(scorer, profiles, rows, items)
-        return self.terms(profiles, rows, items).totals()
+        return (self._with_attributes or self._lasting.linear).terms(profiles, rows, items).totals()
 
     # Impressions.
 

@@ -2,20 +2,13 @@
 
 import polars as pl
 
+from corate.data.fees import FEE_TITLE
 from corate.data.items import Items
 from corate.data.ratings import Ratings
 from corate.forks import polars_works
 from corate.wording import counted, shown
 
 _MOST_NAMED = 6
-_ALWAYS = "postage|shipping|carriage|freight|delivery|handling|discount|coupon|tip|gratuity|tax|vat|versand|pfand"
-_QUALIFIERS = "and|standard|express|free|next|day|flat|rate|international|local|dotcom|online|sales|code|costs?"
-_LAST_WORDS = "fees?|charges?|surcharges?|commission|adjustment|postage|deposits?"
-# A whole title must match, so that a shipping box is a product.
-_FEE = (
-    rf"(?i)^\W*(?:(?:(?:{_QUALIFIERS})\W+)*(?:{_ALWAYS})(?:\W+(?:{_ALWAYS}|{_QUALIFIERS}))*"
-    rf"|(?:\w+\W+){{0,2}}(?:{_LAST_WORDS})|manual|rounding|versandkosten|p&p)\W*$"
-)
 
 
 def fee_finding(ratings: Ratings) -> str | None:
@@ -27,7 +20,7 @@ def fee_finding(ratings: Ratings) -> str | None:
     items = Items(ratings.items, ratings.catalog)
     ids = ratings.items.values.cast(pl.String)
     names = ids if items.titles is None else items.titles.head(len(ids)).fill_null(ids)
-    fees = names.str.contains(_FEE).arg_true().to_list()
+    fees = names.str.contains(FEE_TITLE).arg_true().to_list()
     if fees and items.available is not None:
         fees = [fee for fee in fees if items.available[fee]]
     if not fees:

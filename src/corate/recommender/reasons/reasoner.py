@@ -1,5 +1,6 @@
 """Why each row is in its list: a sentence, and its kind and items for a site that words its own."""
 
+import re
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from corate.arrays import Floats, Ints, Longs, Mask
 from corate.data.events import Events
+from corate.data.fees import FEE_TITLE
 from corate.data.interactions import Profiles, among, entry_keys
 from corate.data.items import Items
 from corate.data.ratings import Ratings
@@ -27,6 +29,7 @@ _ROUNDING = 1e-5  # a term below this share of its score is no reason
 _REMEMBERED = 1 << 14
 _DAY = 86_400
 _VERB_NAMES = list(VERBS)
+_FEE_TITLE = re.compile(FEE_TITLE)
 
 
 class Reasons(NamedTuple):
@@ -150,12 +153,21 @@ class Reasoner:
             found.entries[pairs], found.sizes[pairs] = entries, sizes
         return found
 
+    def _without_fees(self, history: Ints, entries: Longs, sizes: Floats) -> tuple[Longs, Floats]:
+        """Postage can say much about a customer, but nobody chose it."""
+        if self._verb != "bought":
+            return entries, sizes
+        fees = [item for item in np.unique(history[entries]).tolist() if _FEE_TITLE.match(self._label(item))]
+        is_fee = np.isin(history[entries], fees)
+        order = np.argsort(is_fee, axis=1, kind="stable")
+        return np.take_along_axis(np.where(is_fee, -1, entries), order, 1), np.take_along_axis(sizes, order, 1)
+
     def _chosen(self, history: Ints, items: Ints, terms: _StrongestTerms) -> Longs:
         """Return two entries for each row, or -1: the largest term, and the next with another title if it is large too.
 
         An item that the user neither liked nor disliked is named only if no liked one counts.
         """
-        entries, sizes = terms.entries[:, :_CANDIDATES], terms.sizes[:, :_CANDIDATES]
+        entries, sizes = self._without_fees(history, terms.entries[:, :_CANDIDATES], terms.sizes[:, :_CANDIDATES])
         titles, listed_titles = self._titles[history[entries]], self._titles[items, None]
         is_large = (entries >= 0) & (sizes >= _WORTH_NAMING * sizes[:, :1])
         is_distinct = (titles != titles[:, :1]) & (titles != listed_titles) & (titles[:, :1] != listed_titles)

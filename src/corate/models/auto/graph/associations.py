@@ -16,9 +16,9 @@ _MOST_BORROWED = 2.0
 _HALF_SURE = 20.0  # the G at which an association's strength is ½
 # What an association loses between items that are as alike as an item and its nearest usually are.
 _TWIN_LOSS, _TWIN = 0.7, 0.5
-# Each reach in steps, with its doubted users. That one rare item came straight after another tells even once.
-_STRETCHES = ((64, 1), (1, 0))
-_BEYOND_CHANCE = 3.0
+# Each reach in steps, with its doubted users and the G that is beyond chance.
+# That one item came straight after another tells even once, but only if both are rare.
+_STRETCHES = ((64, 1, 3.0), (1, 0, 6.0))
 
 
 def _significant(events: Events, reach: int, doubted: int, others_met: np.ndarray) -> Rows:
@@ -43,10 +43,10 @@ def in_histories(events: Events, ordered: bool) -> Rows:
     places = np.arange(events.size) - events.indptr[:-1].repeat(events.lengths)
     to_come = events.lengths.repeat(events.lengths) - 1 - places
     total = Rows.empty(events.width, events.width).to_scipy()
-    for reach, doubted in _STRETCHES if ordered else _STRETCHES[:1]:
+    for reach, doubted, beyond_chance in _STRETCHES if ordered else _STRETCHES[:1]:
         others_met = np.minimum(places, reach) + np.minimum(to_come, reach)
         found = _significant(events, reach, doubted, others_met)
-        total += found.keep(found.values >= _BEYOND_CHANCE).to_scipy()
+        total += found.keep(found.values >= beyond_chance).to_scipy()
     return Rows.of(total.indptr, total.indices, total.data, events.width)
 
 

@@ -15,6 +15,7 @@ from corate.models.auto.signals.base import Feature, Known, Signal
 _VAGUE, _CLEAR = 0.3, 0.45  # mean cosines
 _FEW_LIKES = 10  # from twice as many on, the ranker alone weighs the taste
 _POWER, _FLOOR = 3.0, 0.1
+_NEUTRAL = 0.5  # better matches gain, so that `explain` credits the history for them
 
 
 def _clarities(batch: Batch) -> np.ndarray:
@@ -46,8 +47,8 @@ class ClearTaste(Signal):
         return np.empty((candidates.size, 0), np.float32)
 
     def factors(self, batch: Batch, candidates: Candidates, features: Floats) -> Floats | None:
-        """Return (the linear score, as a share of the history's best) ^ (3 × clarity)."""
+        """Return (the linear score, as a share of half the history's best) ^ (3 × clarity)."""
         if batch.profiles.mode != "for-you" or not (clarities := _clarities(batch)).any():
             return None
-        shares = np.maximum(candidates.parts[:, LINEAR], _FLOOR)
+        shares = np.maximum(candidates.parts[:, LINEAR], _FLOOR) / _NEUTRAL
         return (shares ** candidates.of_histories(_POWER * clarities)).astype(np.float32)
