@@ -8,6 +8,7 @@ import numpy as np
 
 from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.data.interactions import Axis, Interactions, Profiles, only_rated
+from corate.kernels.linear.biases import item_residuals
 from corate.kernels.rows import Rows
 from corate.models.base import Estimates, Fitted, Model, Scores, Terms
 from corate.models.state import State, require_shape
@@ -34,11 +35,13 @@ def _user_bias(rated: Rows, item_level: Doubles, damping: float = USER_DAMPING) 
     return rated.sums(column_shift=item_level)[0] / (damping + rated.lengths)
 
 
-def _item_residuals(part: Interactions, item_level: Doubles | None) -> tuple[Doubles, Longs]:
-    """Return each item's Σ(r − μ − b_u) and its number of ratings."""
-    rated = part.rated
-    user_bias = np.zeros(rated.n_users) if item_level is None else _user_bias(rated.by_user, item_level)
-    return rated.by_item.sums(column_shift=part.scale.mean + user_bias)[0], rated.by_item.lengths
+def rated_counts(part: Interactions) -> Longs:
+    """Return each item's number of ratings."""
+    return part.rated.by_user.column_lengths()
+
+
+def _item_residuals(part: Interactions, item_level: Doubles) -> Doubles:
+    return item_residuals(part.rated.by_user, part.scale.mean, item_level, float(USER_DAMPING))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +57,9 @@ class FittedBaseline(Fitted[Baseline, BaselineState]):
     dense_width = 0
 
     def learn(self) -> BaselineState:
-        item_level = None
+        counts, item_level = self.shards.total(rated_counts), np.empty(0)
         for _ in range(SWEEPS):
-            residuals, counts = self.shards.total(_item_residuals, item_level)
-            item_bias = residuals / (ITEM_DAMPING + counts)
+            item_bias = self.shards.total(_item_residuals, item_level) / (ITEM_DAMPING + counts)
             item_level = self.data.scale.mean + item_bias
         return BaselineState(item_bias)
 

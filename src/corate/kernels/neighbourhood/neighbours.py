@@ -77,6 +77,7 @@ class Comparer:
         # Costs relative to one update of a scatter, as measured: of one entry against a panel, and of one more row.
         self._entry_cost = (0.9 if self.measures.needs == PRODUCTS else 0.5) * (1 + rows.width / 100_000)
         self._row_cost = 12
+        self._transpose_is_made = transpose_is_made
         self._transpose_cost = 0.0 if transpose_is_made else 4.0 * rows.size
         self._spare_scratch: list[Scratch] = []
         self._panel_fits = rows.width * LANES * 4 <= _MOST_PANEL_BYTES
@@ -95,7 +96,8 @@ class Comparer:
 
     @cached_property
     def _column_lengths(self) -> Doubles:
-        return self.rows.column_lengths().astype(np.float64)
+        lengths = self._columns.lengths if self._transpose_is_made else self.rows.column_lengths()
+        return lengths.astype(np.float64)
 
     def _updates(self, rows: Rows) -> Longs:
         """How many updates a scatter takes for each row, which also bounds its neighbours."""
@@ -212,7 +214,7 @@ class Comparer:
         head = self._best_head(rows.lengths[order], float(updates.sum()))
         shared = self._scan_head(members, head, BestLists.of(room, keep), label) if head else _NO_LISTS
         result, tail = _Result(bounds, height), np.sort(order[head:])
-        columns = rows.transpose(tail)
+        columns = rows.transpose(tail) if head else self._columns
         if head:
             ingest.gather(tail, columns.indices, columns.indices)
         share = columns.size / max(rows.size, 1)

@@ -11,13 +11,9 @@ from corate.kernels.neighbourhood.centring import subtract
 from corate.kernels.neighbourhood.neighbours import Comparer
 from corate.kernels.neighbourhood.similarity import Measure
 from corate.kernels.rows import Rows
-from corate.models.baseline import Baseline, BaselineState
+from corate.models.baseline import Baseline, BaselineState, rated_counts
 from corate.models.neighbours.comparison import Recipe, Transform, row_means, shortened
 from corate.models.shards import Shards
-
-
-def _rated_counts(part: Interactions) -> Longs:
-    return part.rated.by_user.column_lengths()
 
 
 def _encode(recipe: Recipe, counts: Longs, biases: BaselineState | None, part: Interactions) -> Rows:
@@ -39,6 +35,6 @@ def _find(recipe: Recipe, measure: Measure, n_users: int, keep: int, by_user: Ro
 
 def neighbours(shards: Shards, recipe: Recipe, measure: Measure, keep: int, biases: BaselineState | None) -> Rows:
     """Return each item's best `keep` neighbours, as one machine would find them."""
-    counts = shards.total(_rated_counts)
+    counts = shards.total(rated_counts)
     encode, find = partial(_encode, recipe, counts, biases), partial(_find, recipe, measure, shards.n_users, keep)
     return shards.links(encode, find, counts, keep)
