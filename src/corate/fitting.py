@@ -5,7 +5,7 @@ from typing import Any, Never
 
 import numpy as np
 
-from corate.data.interactions import Interactions
+from corate.data.interactions import Grouping, Interactions
 from corate.data.ratings import Ratings
 from corate.data.variants import pooled
 from corate.errors import unknown
@@ -17,12 +17,15 @@ from corate.recommender import Recommender
 from corate.wording import counted, shown
 
 
+def say_pooled(grouping: Grouping) -> None:
+    items, products = counted(len(grouping.leads), "item"), counted(len(np.unique(grouping.leads)), "product")
+    said = "By %s, the %s are variants of %s, and a list holds one of each; --columns group=none overrides."
+    log.info(said, shown(grouping.column), items, products)
+
+
 def _by_product(data: Ratings) -> Interactions:
-    grouping = data.grouping()
-    if grouping is not None:
-        items, products = counted(len(grouping.leads), "item"), counted(len(np.unique(grouping.leads)), "product")
-        said = "By %s, the %s are variants of %s, and a list holds one of each; --columns group=none overrides."
-        log.info(said, shown(grouping.column), items, products)
+    if (grouping := data.grouping()) is not None:
+        say_pooled(grouping)
     return pooled(data.feedback, grouping)
 
 

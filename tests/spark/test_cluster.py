@@ -13,7 +13,9 @@ import polars as pl
 import psutil
 import pytest
 import samples
+import test_context
 from polars.testing import assert_frame_equal
+from test_variants import SIZED, VARIANTS
 
 import corate
 from corate.demo import shop_tables
@@ -270,6 +272,79 @@ def test_auto_with_times_and_attributes_equals_one_machine(spark, on_spark, shop
         assert_frame_equal(*scores, rel_tol=0.02, abs_tol=1e-3)
     assert_frame_equal(
         pl.DataFrame(on_spark.recommend_all(ours, mode="next").toArrow()), ours.recommend_all(mode="next"), abs_tol=1e-5
+    )
+
+
+def assert_same_scores(ours, theirs):
+    scores = (each.sort("user", "item")["user", "item", "score"] for each in (ours, theirs))
+    assert_frame_equal(*scores, rel_tol=0.02, abs_tol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def stores():
+    """A log whose `store` tells what people choose, whose `wrapping` is about the items, and some users' facts."""
+    log = test_context.shop(roaming=True).sample(fraction=1, shuffle=True, seed=0)
+    kinds = np.random.default_rng(0).choice(["purchase", "impression", "noise"], len(log), p=[0.9, 0.05, 0.05])
+    log = log.with_columns(
+        store=pl.when(pl.col("time") % 7 > 0).then("store"),
+        wrapping=pl.when(pl.col("item") % 2 == 0).then(pl.lit("paper")).otherwise(pl.lit("foil")),
+        event=kinds,
+    )
+    users = pl.DataFrame({"user": [*range(0, 200, 2), 900]})
+    home = pl.when(pl.col("user") % 4 == 0).then(pl.lit("south")).otherwise(pl.lit("north"))
+    return log, {"users": users.with_columns(store=home, age=pl.col("user") % 61), "events": "noise=ignore"}
+
+
+@pytest.mark.parametrize("form", ["frame", "csv"])
+def test_context_and_users_are_read_as_on_one_machine(spark, on_spark, stores, tmp_path, form):
+    log, options = stores
+    log.write_csv(path := tmp_path / "log.csv")
+    with partitions_of(spark, len(log) // 4):
+        ours = on_spark.fit(path if form == "csv" else table(spark, log, tmp_path), "popular", **options).ratings
+    theirs = corate.read(path, **options)
+    assert ours.facts.columns == theirs.facts.columns
+    assert [column.name for column in ours.facts.columns] == ["store", "age"]
+    assert_frame_equal(ours.to_events(context=True), theirs.to_events(context=True))
+    assert ours.read_as == theirs.read_as
+
+
+def test_auto_learns_from_facts_as_on_one_machine(spark, on_spark, stores, tmp_path):
+    log, options = stores
+    log.write_parquet(path := tmp_path / "log.parquet")
+    on_spark.fit(path, **options).save(tmp_path / "model.corate")
+    ours, theirs = corate.load(tmp_path / "model.corate"), corate.fit(path, **options)
+    assert test_context.from_shelf(ours.recommend(900), "south") == 10
+    for store in test_context.SHELVES:
+        assert test_context.from_shelf(ours.recommend(users=range(20), n=5, context={"store": store}), store) >= 85
+    assert_same_scores(ours.recommend_all(40), theirs.recommend_all(40))
+    for source in (None, path):
+        found = pl.DataFrame(on_spark.recommend_all(ours, source).toArrow())
+        assert_frame_equal(found, ours.recommend_all(), abs_tol=1e-5)
+
+
+def test_a_model_without_histories_keeps_context_and_no_user(spark, on_spark, tmp_path):
+    log = test_context.shop(timed=False).unique(["user", "item"], maintain_order=True)
+    log.drop("store").write_parquet(path := tmp_path / "log.parquet")
+    on_spark.fit(path, "knn", users=test_context.people(log), histories=False).save(tmp_path / "model.corate")
+    ours = corate.load(tmp_path / "model.corate")
+    assert test_context.from_shelf(ours.recommend(context={"store": "north"}), "north") == 10
+    assert ours.ratings.facts.user_ids().is_empty()
+    with pytest.raises(corate.CorateError, match="describes none of the log's users"):
+        on_spark.fit(path, "popular", users={"stranger": {"store": "north"}})
+
+
+@pytest.mark.parametrize(("spec", "columns"), [("auto", None), ("knn", ["user", "item"])])
+def test_variants_are_pooled_as_on_one_machine(spark, on_spark, tmp_path, spec, columns):
+    log = SIZED.select(columns).unique(maintain_order=True) if columns else SIZED
+    log.write_parquet(path := tmp_path / "log.parquet")
+    on_spark.fit(path, spec, items=VARIANTS).save(tmp_path / "model.corate")
+    ours, theirs = corate.load(tmp_path / "model.corate"), corate.fit(path, spec, items=VARIANTS)
+    assert ours.fitted.data.shape == theirs.fitted.data.shape
+    wanted = theirs.recommend_all(len(VARIANTS))
+    assert not wanted.select("user", pl.col("item") // 10).is_duplicated().any()
+    assert_same_scores(ours.recommend_all(len(VARIANTS)), wanted)
+    assert_same_scores(
+        pl.DataFrame(on_spark.recommend_all(path, spec, len(VARIANTS), items=VARIANTS).toArrow()), wanted
     )
 
 

@@ -270,6 +270,11 @@ class Facts:
             latest = UserRows.of(pl.concat([earlier.users, latest.users]), all_codes)
         return replace(self, layers=(*layers, latest))
 
+    def with_users_table(self, users: pl.DataFrame) -> "Facts":
+        """Learn from text columns, `user` first, and set those users' facts."""
+        ids, *table = users.get_columns()
+        return self.with_columns(table, ids.rank("dense").to_numpy()).with_users(ids, table)
+
     def with_changes(self, changes: Iterable[Mapping[str, object]]) -> "Facts":
         """Return `with_users` for some dicts, each with a `user`. A key that is left out stays as it was."""
         rows: dict[str, dict[int, str | None]] = {}

@@ -179,8 +179,7 @@ class Ratings:
 
     def with_user_facts(self, users: pl.DataFrame) -> "Ratings":
         """Take text columns, `user` first, as facts about users. They also fill the blanks in their events' facts."""
-        ids, *table = users.get_columns()
-        facts = self.facts.with_columns(table, ids.rank("dense").to_numpy()).with_users(ids, table)
+        facts = self.facts.with_users_table(users)
         of_users = facts.of_users(self._all_user_ids())
         if of_users is None:
             return self

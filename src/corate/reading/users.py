@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from corate.data.facts import as_text, context_column, fact_name
+from corate.data.facts import Facts, as_text, context_column, fact_name
 from corate.data.ids import id_text, plain_integers
-from corate.data.ratings import Ratings
+from corate.data.ratings import Ratings, ReadAs
 from corate.errors import CorateError
 from corate.output import unescape_formulas
 from corate.progress import log
@@ -59,30 +59,42 @@ def users_of(table: Table, log_name: str = "") -> pl.DataFrame:
     return frame.filter(frame["user"].is_not_null())
 
 
-def read_users(source: Any, ratings: Ratings, encoding: str | None = None) -> pl.DataFrame:
+def read_users(source: Any, read_as: ReadAs, encoding: str | None = None) -> pl.DataFrame:
     """Return `users_of` for any source that `read` takes, or for {user: {column: value}}."""
     if isinstance(source, Mapping) and source and all(isinstance(facts, Mapping) for facts in source.values()):
         users = pl.DataFrame({"user": list(map(id_text, source))})
         facts = context_column(list(source.values()))
         source = users.hstack(facts.struct.unnest().drop("user", strict=False)) if facts.dtype == pl.Struct else users
     table = locate(source, Options(encoding=encoding), for_items=True).table
-    return users_of(table, dict(ratings.read_as.columns).get("user", ""))
+    return users_of(table, dict(read_as.columns).get("user", ""))
+
+
+def read_some_users(source: Any, read_as: ReadAs, encoding: str | None) -> pl.DataFrame:
+    if (users := read_users(source, read_as, encoding)).is_empty():
+        raise CorateError("The users table has no rows.")
+    return users
+
+
+def no_user_described(described: pl.Series, logged: pl.Series) -> CorateError:
+    examples = f"its ids are like {shown(described[0])}, and the log's like {shown(logged[0])}"
+    advice = "Ids must match exactly. If another column holds them, name it user."
+    return CorateError(f"The users table describes none of the log's users: {examples}. {advice}")
 
 
 def with_users(ratings: Ratings, source: Any, encoding: str | None) -> Ratings:
     """Give a data set its users' facts."""
-    users = read_users(source, ratings, encoding)
-    if users.is_empty():
-        raise CorateError("The users table has no rows.")
+    users = read_some_users(source, ratings.read_as, encoding)
     if ratings.users.named and ratings.users.find_all(users["user"]).max() < 0:
-        examples = f"its ids are like {shown(users['user'][0])}, and the log's like {shown(ratings.users.values[0])}"
-        advice = "Ids must match exactly. If another column holds them, name it user."
-        raise CorateError(f"The users table describes none of the log's users: {examples}. {advice}")
+        raise no_user_described(users["user"], ratings.users.values)
     described = ratings.with_user_facts(users)
-    used = [name for name in users.columns[1:] if described.facts.place(name) >= 0]
+    say_users_read(users, described.facts)
+    return described
+
+
+def say_users_read(users: pl.DataFrame, facts: Facts) -> None:
+    used = [name for name in users.columns[1:] if facts.place(name) >= 0]
     unused = [name for name in users.columns[1:] if name not in used]
     ignored = f"; not used: {', '.join(unused[:12])}" if unused else ""
     log.info(
         plain(f"Read {counted(len(users), 'user')} with {', '.join(used) or 'no facts that they share'}{ignored}.")
     )
-    return described

@@ -269,7 +269,7 @@ class Recommender:
         Users and columns that it does not name stay as they are, and a blank cell clears a fact.
         """
         require_polars("Changing the users")
-        ids, *table = read_users(users, self.ratings, encoding).get_columns()
+        ids, *table = read_users(users, self.ratings.read_as, encoding).get_columns()
         facts = self.ratings.facts
         if unused := [cells.name for cells in table if facts.place(cells.name) < 0]:
             log.info("The model was not fitted with %s, so it cannot use that until it is.", some_of(unused))

@@ -10,6 +10,7 @@ import numpy as np
 
 from corate.arrays import Floats, Longs, Mask
 from corate.data.events import LogTally
+from corate.data.facts import Facts
 from corate.data.ids import Ids
 from corate.data.interactions import Interactions
 from corate.data.ratings import Ratings
@@ -17,6 +18,7 @@ from corate.data.scale import Scale
 from corate.data.variants import pooled
 from corate.errors import CorateError, unknown
 from corate.files import readers_of
+from corate.fitting import say_pooled
 from corate.kernels.rows import Rows
 from corate.models.base import Model, checked_seed
 from corate.models.baseline import Baseline
@@ -31,11 +33,13 @@ from corate.reading.rows.cleaning import check_named_kinds
 from corate.reading.rows.titles import titles_of
 from corate.recommender import Recommender, of_parts, pipeline_of
 from corate.spark.cluster import plain_errors
+from corate.spark.facts import learn_facts, no_events, with_facts
 from corate.spark.parts import Part
 from corate.spark.reading import deal, findings_of
 from corate.spark.shards import Partitions, Whole
+from corate.spark.source import Given
 from corate.spark.tasks import cached, cut, each, fold, per_partition, uncut
-from corate.wording import counted
+from corate.wording import counted, plain
 
 MODELS = ("auto", "knn", "factor", "ease", "als", "baseline", "popular", "trending", "repeat")
 READING = tuple(name for name in read.__kwdefaults__ or () if name != "times")
@@ -61,8 +65,6 @@ def options_of(reading: dict[str, Any]) -> Options:
         raise unknown("option", key, READING)
     check_like(reading.get("like"))
     options = Options.of(**{key: value for key, value in reading.items() if key not in ("items", "users", "like")})
-    if options.context or reading.get("users") is not None:
-        raise CorateError("Spark does not learn from context or from facts about users. Fit on one machine for those.")
     if options.sheet or options.query:
         raise CorateError("Spark reads Parquet and CSV. Give corate.spark.fit a DataFrame of any other source.")
     return options
@@ -128,11 +130,16 @@ class _Sizes(NamedTuple):
 
 def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitStack) -> tuple[Ratings, Partitions]:
     """Read a source into cached partitions that last as long as `stack`. The `Ratings` have no histories."""
-    options, items_file = options_of(reading), items_file_of(reading)
+    options, items_file, users = options_of(reading), items_file_of(reading), reading.get("users")
     with ExitStack() as passing:
-        dealt = deal(source, options, items_file, times, passing)
+        dealt = deal(source, Given(options, items_file), times, passing)
         named_wrongly = check_named_kinds(dealt.dealing.name, dealt.dealing.kind_names, dealt.dealing.rules, options)
-        pieces, rules = cached(per_partition(dealt.parts, cut), stack), dealt.dealing.rules
+        parts, facts, rules = dealt.parts, Facts(), dealt.dealing.rules
+        if dealt.dealing.context or users is not None:
+            parts = per_partition(cached(per_partition(parts, cut), passing), uncut)
+            facts = learn_facts(parts, users, dealt.read_as, options)
+            parts = with_facts(parts, facts)
+        pieces = cached(per_partition(parts, cut), stack)
         parts = per_partition(pieces, uncut)
         sizes: _Sizes = fold(per_partition(parts, _Sizes.of), _Sizes.join)
     findings = dealt.findings + named_wrongly + findings_of(sizes.notes)
@@ -153,29 +160,41 @@ def partitioned(source: Any, reading: dict[str, Any], times: bool, stack: ExitSt
     if rules.kind == "ratings" and not rules.vocabulary and (merged := sizes.events - shards.size):
         findings.append(f"Merged {counted(merged, 'repeated row')} for the same user and item.")
     told = [counted(sizes.events, "row"), counted(shards.n_users, "user"), counted(shards.n_items, "item")]
-    log.info("Read %s, in %s.", ", ".join(told), counted(len(heights), "partition"))
+    context = f", with the facts {', '.join(column.name for column in facts.columns)}" if facts.columns else ""
+    log.info(plain(f"Read {', '.join(told)}, in {counted(len(heights), 'partition')}{context}."))
     report(findings)
-    items = Ids(dealt.dealing.items.values.filter(used))
+    items, nobody = Ids(dealt.dealing.items.values.filter(used)), Rows.empty(0, shards.n_items)
     ratings = Ratings(
         Ids(dealt.dealing.cuts.clear()),
         items,
-        Interactions(Rows.empty(0, shards.n_items), scale, shape=whole.shape, has_histories=False),
+        Interactions(nobody, scale, no_events(shards.n_items, facts), shape=whole.shape, has_histories=False),
         findings=tuple(findings),
         like=like,
         event_roles=options.events,
         readers=readers_of(source),
         verb=dealt.verb,
+        read_as=dealt.read_as,
+        facts=facts,
     )
     ratings = ratings if dealt.titles is None else ratings.with_catalog(titles_of(items, dealt.titles))
     return described(ratings, items_file, options), shards
 
 
+def _by_product(ratings: Ratings, shards: Partitions) -> tuple[Interactions, Partitions]:
+    """Return the data and the partitions that models learn from, in which a product's variants are one item."""
+    if (grouping := ratings.grouping()) is None:
+        return ratings.feedback, shards
+    say_pooled(grouping)
+    grouping = grouping._replace(users=shards.item_counts.astype(np.int32))
+    shards = shards.pooled(grouping)
+    return pooled(ratings.feedback, grouping, shards.whole.shape), shards
+
+
 def learn(ratings: Ratings, shards: Partitions, model: Model, seed: int, predicts: bool = True) -> Recommender:
     """Fit through the partitions. The result still learns from them, until it is taken `without_histories`."""
-    fitted = (model if predicts else model.for_lists()).fit_on(shards, ratings.feedback, checked_seed(seed))
+    data, shards = _by_product(ratings, shards)
+    fitted = (model if predicts else model.for_lists()).fit_on(shards, data, checked_seed(seed))
     fitted.prepare()
-    if grouping := ratings.grouping():
-        log.warning("A fit on Spark does not pool the variants in %r, so a list may hold several.", grouping.column)
     recommender = Recommender(ratings, fitted)
     if not predicts:  # a baseline of no data takes no passes, and lists never consult it
         pipeline_of(recommender).models.fallbacks["baseline"] = Baseline().fit(ratings.feedback)

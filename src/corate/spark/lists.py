@@ -32,6 +32,7 @@ from corate.recommender.histories.people import People
 from corate.recommender.ranking.diversity import RANK as DIVERSITY_RANK
 from corate.recommender.request.options import ListOptions, takes
 from corate.spark.cluster import plain_errors
+from corate.spark.facts import with_facts
 from corate.spark.fitting import (
     ABOUT_ITEMS,
     READING,
@@ -44,7 +45,7 @@ from corate.spark.fitting import (
 )
 from corate.spark.parts import Part
 from corate.spark.reading import deal
-from corate.spark.source import active_session, on_shared_disk
+from corate.spark.source import Given, active_session, on_shared_disk
 from corate.spark.tasks import each, partition_count, per_partition
 from corate.storage.container import SUFFIX, is_model_file
 from corate.wording import counted
@@ -88,7 +89,8 @@ def _stored_parts(recommender: Recommender, context: SparkContext) -> RDD:
     ranges = [context.emptyRDD()]
     for start, stop in pool.balanced(events.indptr, events.size / partition_count(context, events.size)):
         part = Part.of(users[start:stop], events.slice(start, stop), data.scale.kind, profiles.events is not None)
-        part = part._replace(impressions=profiles.impressions and profiles.impressions.slice(start, stop))
+        some = profiles.slice(start, stop)
+        part = part._replace(impressions=some.impressions, own_facts=some.facts)
         ranges.append(context.parallelize([0], 1).map(partial(lambda shared, _: shared.value, context.broadcast(part))))
     return context.union(ranges[1:] or ranges)
 
@@ -98,7 +100,8 @@ def _current_parts(recommender: Recommender, source: Any, reading: dict[str, Any
     known, width = recommender.ratings, recommender.n_items
     options, shape = options_of(reading | {"kind": known.feedback.scale.kind}), known.feedback.shape
     options = replace(options, events=(*options.events, *known.event_roles, *shape.vocabulary))
-    dealt = deal(source, options, items_file_of(reading), shape.clock != "none", stack, order=shape != LogShape())
+    given, in_order = Given(options, items_file_of(reading), known.facts), shape != LogShape()
+    dealt = deal(source, given, shape.clock != "none", stack, in_order)
     numbers = recommender.items.find_all(dealt.dealing.items.values)
     numbers[numbers >= width] = -1
     if (numbers < 0).all():
@@ -106,7 +109,8 @@ def _current_parts(recommender: Recommender, source: Any, reading: dict[str, Any
     report(dealt.findings)
     if strangers := int((numbers < 0).sum()):
         log.warning("Left out the ratings of %s that the model does not know.", counted(strangers, "item"))
-    parts = each(dealt.parts, lambda part: part.renumbered(numbers, width).in_vocabulary(shape.vocabulary))
+    parts = with_facts(dealt.parts, known.facts, in_order) if known.facts.columns else dealt.parts
+    parts = each(parts, lambda part: part.renumbered(numbers, width).in_vocabulary(shape.vocabulary))
     return parts, dealt.dealing.cuts.clear()
 
 
@@ -114,7 +118,7 @@ def _check_fitted(recommender: Recommender, has_ratings: bool, reading: dict[str
     """Refuse the keywords of `corate.read` that the fit has settled, or that have no ratings to apply to."""
     settled = {"like"} | ({"kind"} if reading.get("kind") != recommender.ratings.feedback.scale.kind else set())
     if not has_ratings:
-        settled = set(READING) - set(ABOUT_ITEMS if reading.get("items") is not None else ())
+        settled = set(READING) - {"users"} - set(ABOUT_ITEMS if reading.get("items") is not None else ())
         settled |= {"columns"} if options_of(reading).columns else set()
     if fixed := [key.replace("_", "-") for key in reading if key in settled]:
         raise CorateError(f"--{fixed[0]} cannot change a model that is already fitted. Give it to corate fit.")
@@ -164,6 +168,8 @@ def batches(
                 known=model.ratings.items,
             )
             model = model.with_items(table)
+        if reading.get("users") is not None:
+            model = model.with_users(reading["users"], encoding=reading.get("encoding"))
         recommender, has_events = model, model.ratings.feedback.shape != LogShape()
         if ratings is None:
             parts = _stored_parts(model, active_session().sparkContext)

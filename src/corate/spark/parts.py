@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from corate.arrays import Ints
+from corate.arrays import Codes, Ints
 from corate.data.events import Events
+from corate.data.facts import Facts, overlaid
 from corate.data.impressions import renumbered
 from corate.data.interactions import Profiles
 from corate.data.kinds import EventKind, find_kind
 from corate.data.scale import Kind
 from corate.kernels.rows import Rows
+from corate.reading.rows.context import ContextTally
 from corate.spark.tasks import Packed, narrow
 
 
@@ -28,11 +30,15 @@ class Part(NamedTuple):
     vocabulary: tuple[EventKind, ...] = ()
     notes: Counter[str] | None = None  # how many rows each of the reader's sentences is about
     impressions: Events | None = None  # every part has them if any has
+    context: pl.DataFrame | None = None  # each event's cells, until `with_facts` numbers them
+    facts: Codes | None = None  # of each event
+    own_facts: Codes | None = None  # of each user
 
     @staticmethod
     def of(users: pl.Series, events: Events, kind: Kind, in_order: bool = False) -> "Part":
         """`in_order` keeps the order of events that have no times and no repeats."""
-        if not in_order and events.is_bare and (rows := events.aggregate(kind)).size == events.size:
+        is_plain = not in_order and events.is_bare and events.facts is None
+        if is_plain and (rows := events.aggregate(kind)).size == events.size:
             return Part(users, kind, Packed.of(rows), is_matrix=True)
         values = np.ones(events.size, np.float32) if events.values is None else events.values
         earliest = 0 if events.times is None or not events.size else int(events.times.min())
@@ -46,6 +52,7 @@ class Part(NamedTuple):
             kinds=events.kinds,
             step_starts=None if events.baskets is None else np.packbits(events.step_starts()),
             vocabulary=events.vocabulary,
+            facts=events.facts,
         )
 
     def events(self) -> Events:
@@ -55,7 +62,8 @@ class Part(NamedTuple):
         if self.step_starts is not None:
             baskets = np.unpackbits(self.step_starts, count=rows.size).cumsum(dtype=np.int32)
         values = None if self.kind == "events" else rows.values
-        return Events(rows.indptr, rows.indices, rows.width, values, times, self.kinds, baskets, self.vocabulary)
+        events = Events(rows.indptr, rows.indices, rows.width, values, times, self.kinds, baskets, self.vocabulary)
+        return events._replace(facts=self.facts)
 
     def profiles(self, has_events: bool = False) -> Profiles:
         """`has_events` says that other parts have them, so this one must too."""
@@ -64,7 +72,21 @@ class Part(NamedTuple):
             return Profiles(self.packed.rows(), unknown, impressions=self.impressions)
         events = self.events()
         rows = self.packed.rows() if self.is_matrix else events.aggregate(self.kind)
-        return Profiles(rows, unknown, events, impressions=self.impressions)
+        return Profiles(rows, unknown, events, impressions=self.impressions, facts=self.own_facts)
+
+    def tallies(self) -> list[ContextTally]:
+        return [] if self.context is None else ContextTally.of_each(self.context, self.events())
+
+    def with_facts(self, facts: Facts, in_order: bool = False) -> "Part":
+        """Number the context, and fill its blanks with the users' own facts. `in_order` is as in `of`."""
+        events, own = self.events(), facts.of_users(self.users)
+        if facts.columns:
+            logged = facts.codes(() if self.context is None else self.context, events.size)
+            events = events._replace(
+                facts=overlaid(None if own is None else own.repeat(events.lengths, axis=0), logged)
+            )
+        part = Part.of(self.users, events, self.kind, in_order)
+        return part._replace(notes=self.notes, impressions=self.impressions, own_facts=own)
 
     def renumbered(self, numbers: Ints, width: int) -> "Part":
         """Give the items other numbers, leaving out those with -1."""
@@ -72,7 +94,7 @@ class Part(NamedTuple):
         events = events._replace(items=numbers[events.items], width=width)
         part = Part.of(self.users, events.keep(events.items >= 0), self.kind, in_order=not self.is_matrix)
         impressions = self.impressions and renumbered(self.impressions, np.arange(len(self.users)), numbers, width)
-        return part._replace(impressions=impressions)
+        return part._replace(impressions=impressions, own_facts=self.own_facts)
 
     def in_vocabulary(self, known: tuple[EventKind, ...]) -> "Part":
         """Number the kinds as a model does, with any others after its own."""

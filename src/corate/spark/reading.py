@@ -15,17 +15,16 @@ from corate.arrays import Mask
 from corate.data.ids import Ids
 from corate.data.impressions import impressions_of, no_impressions
 from corate.data.log import Log
+from corate.data.ratings import ReadAs
 from corate.errors import CorateError
 from corate.kernels.rows import for_kernel
 from corate.progress import log
 from corate.reading.infer.names import says_verb
-from corate.reading.items.file import ItemsFile
-from corate.reading.options import Options
-from corate.reading.rows.assemble import unreadable_times
+from corate.reading.rows.assemble import read_as, unreadable_times
 from corate.reading.rows.cleaning import CleaningRules, clean
 from corate.reading.rows.orders import complete_orders, with_checkouts
 from corate.spark.parts import Part
-from corate.spark.source import open_source
+from corate.spark.source import Given, open_source
 from corate.spark.survey import Chunk, Survey, parse
 from corate.spark.tasks import cached, each, fold, partition_count, per_partition, regroup
 from corate.wording import counted
@@ -43,6 +42,7 @@ class Dealing(NamedTuple):
     doubt: str
     keeps_times: bool
     keeps_order: bool
+    context: list[str]
 
 
 class Dealt(NamedTuple):
@@ -51,6 +51,7 @@ class Dealt(NamedTuple):
     titles: pl.DataFrame | None  # how many rows have each item and title
     verb: str
     findings: list[str]
+    read_as: ReadAs
 
 
 def _take(values: pl.Series, places: np.ndarray) -> pl.Series:
@@ -82,6 +83,8 @@ def _deal(dealing: Dealing, _: int, chunks: Iterator[Chunk]) -> Iterator[tuple[i
             columns["list"] = pl.Series(rows.lists).replace(-1, None)
         if dealing.rules.shown and rows.positions is not None:
             columns["position"] = rows.positions
+        if entries.context:
+            columns["context"] = pl.DataFrame(entries.context).to_struct()
         frame = pl.DataFrame(columns)
         if dealing.of_guests:  # each guest's rows stay together
             orders = frame[next(name for name in ("session", "basket", "time", "item") if name in frame)].hash()
@@ -104,14 +107,15 @@ def _settle(dealing: Dealing, _: int, pieces: list[pl.DataFrame]) -> Iterator[Pa
 
     users = Ids(frame["user"].unique().drop_nulls().sort())
     rows = Log.of(frame, users.find_all(frame["user"]), for_kernel(frame["item"].to_numpy(), np.int32))
+    context = frame["context"] if dealing.context else None
     del frame
     complete_orders(rows, dealing.kind_names)  # an order may have been split between chunks
-    clean(rows, users, dealing.kind_names, rules._replace(guest_ids=()), note)
+    kept = clean(rows, users, dealing.kind_names, rules._replace(guest_ids=()), note)
     users = Ids(users.values, rows.number_guests(len(users)))
     taken = rows.take_impressions()
     impressions = taken and impressions_of(taken[0], len(users), len(dealing.items))
     has_times = not np.isnan(rules.earliest)
-    events, _rows = rows.into_events(len(users), len(dealing.items), rules.vocabulary)
+    events, order = rows.into_events(len(users), len(dealing.items), rules.vocabulary)
     if rules.finds_checkouts:
         events = with_checkouts(events)
     if dealing.doubt and rules.kind == "ratings" and events.has_rival_ratings():
@@ -120,7 +124,11 @@ def _settle(dealing: Dealing, _: int, pieces: list[pl.DataFrame]) -> Iterator[Pa
     events = events._replace(indptr=np.append(events.indptr[present], events.size))
     if not dealing.keeps_times and events.kinds is None:
         events = events._replace(times=None)
-    part = Part.of(users.take(present), events, rules.kind, dealing.keeps_order)
+    part = Part.of(users.take(present), events, rules.kind, dealing.keeps_order or context is not None)
+    if context is not None:
+        context = context if kept is None else context.filter(kept)
+        context = context.filter(~taken[1]) if taken else context
+        part = part._replace(context=(context if order is None else context.gather(order)).struct.unnest())
     if rules.shown:
         impressions = impressions or no_impressions(len(users), events.width, has_times)
         part = part._replace(impressions=impressions.take(present))
@@ -131,18 +139,16 @@ def findings_of(notes: Counter[str]) -> list[str]:
     return [sentence.replace("{rows}", counted(count, "row"), 1) for sentence, count in notes.items()]
 
 
-def deal(
-    source: Any, options: Options, items: ItemsFile | None, times: bool, stack: ExitStack, order: bool = False
-) -> Dealt:
+def deal(source: Any, given: Given, times: bool, stack: ExitStack, order: bool = False) -> Dealt:
     """Survey a source and plan its partitions. What is cached on the way lasts as long as `stack`."""
-    raw, layout, sample, roles = open_source(source, options, items)
+    raw, layout, sample, roles = open_source(source, given)
     log.info("Reading %s on Spark.", layout.name)
     chunks = cached(per_partition(raw, partial(parse, layout)), stack)
     survey: Survey | None = fold(each(chunks, lambda chunk: chunk.survey), Survey.join)
     if survey is None:
         raise CorateError(f"{layout.name} has no rows of data.")
     tally = survey.tally._replace(earliest=np.nan) if survey.doubt else survey.tally
-    rules, kind_names = CleaningRules.of(tally, sample, roles, options), list(tally.kinds)
+    rules, kind_names = CleaningRules.of(tally, sample, roles, given.options), list(tally.kinds)
     findings = [
         *sample.notes,
         *(f"Skipped {counted(count, what)}." for what, count in survey.skipped.items() if what == "blank-id row"),
@@ -150,9 +156,9 @@ def deal(
         *([f"{survey.doubt}, so times are not used."] if survey.doubt else []),
     ]
     cuts, of_guests = survey.ranges(partition_count(raw.context, survey.rows), rules.guest_ids)
-    dealing = Dealing(
-        layout.name, rules, kind_names, Ids(survey.items.sort()), cuts, of_guests, survey.doubt, times, order
-    )
+    items, context = Ids(survey.items.sort()), list(layout.context)
+    dealing = Dealing(layout.name, rules, kind_names, items, cuts, of_guests, survey.doubt, times, order, context)
     dealt = per_partition(chunks, partial(_deal, dealing))
     parts = regroup(dealt, len(cuts) + 1 + of_guests, partial(_settle, dealing))
-    return Dealt(parts, dealing, survey.titles, says_verb(sample.names, rules.kind), findings)
+    how = read_as(sample, roles, given.options, rules, layout.options.dates or "dmy")
+    return Dealt(parts, dealing, survey.titles, says_verb(sample.names, rules.kind), findings, how)

@@ -14,14 +14,16 @@ import polars as pl
 from pyspark import RDD
 
 from corate.arrays import Longs
-from corate.data.events import Events, LogShape
+from corate.data.events import Events, LogShape, LogTally
 from corate.data.ids import Ids
-from corate.data.interactions import Interactions, Profiles
+from corate.data.interactions import Grouping, Interactions, Profiles
 from corate.data.scale import Scale
+from corate.data.variants import pooled
 from corate.errors import CorateError
 from corate.kernels.rows import Rows, starts_of
 from corate.models.shards import Find, Shards, Sum, sampled_users
 from corate.spark.links import best_links
+from corate.spark.parts import Part
 from corate.spark.tasks import each, fold, per_partition, uncut
 
 
@@ -31,10 +33,17 @@ class Whole(NamedTuple):
     scale: Scale
     shape: LogShape
     has_events: bool
+    grouping: Grouping | None = None  # by which the events are pooled
 
 
 # A worker keeps the partition of its last pass, unpacked and transposed. With one wave of tasks, it is also its next.
 _last: dict[tuple[str, int], list[Interactions]] = {}
+
+
+def _as_learned(part: Part, whole: Whole) -> Interactions:
+    some = part.profiles(whole.has_events)
+    data = Interactions(some.rows, whole.scale, some.events, shape=whole.shape, impressions=some.impressions)
+    return pooled(data, whole.grouping, whole.shape)
 
 
 def _unpacked(name: str, whole: Whole, index: int, pieces: Iterator[bytes]) -> list[Interactions]:
@@ -42,11 +51,7 @@ def _unpacked(name: str, whole: Whole, index: int, pieces: Iterator[bytes]) -> l
         for stale in chain(*_last.values()):
             vars(stale).clear()  # it may refer to itself, and be frozen out of garbage collection
         _last.clear()
-        unpacked = (part.profiles(whole.has_events) for part in uncut(index, pieces) if len(part.users))
-        _last[name, index] = [
-            Interactions(some.rows, whole.scale, some.events, shape=whole.shape, impressions=some.impressions)
-            for some in unpacked
-        ]
+        _last[name, index] = [_as_learned(part, whole) for part in uncut(index, pieces) if len(part.users)]
     return _last[name, index]
 
 
@@ -60,7 +65,21 @@ class Partitions(Shards):
         self.parts, self.first_users = per_partition(pieces, uncut), starts_of(heights)
         self.whole, self.scale = whole, whole.scale
         self.n_users, self.n_items, self.size = int(heights.sum()), len(item_counts), int(item_counts.sum())
+        self._pieces, self.item_counts = pieces, item_counts
         self._feedback = per_partition(pieces, partial(_unpacked, secrets.token_hex(8), whole))
+
+    def pooled(self, grouping: Grouping) -> "Partitions":
+        """Return the partitions in which each event is of its item's lead. That can turn events into repeats."""
+        whole = self.whole._replace(grouping=grouping)
+
+        def measure(part: Part) -> tuple[Longs, LogTally]:
+            data = _as_learned(part, whole)
+            return data.by_user.column_lengths(), LogTally() if data.events is None else data.events.tally()
+
+        measures = each(self.parts.filter(lambda part: len(part.users) > 0), measure)
+        counts, tally = fold(measures, lambda first, second: (first[0] + second[0], first[1].join(second[1])))
+        shape = tally.shape(whole.shape.baskets, whole.shape.vocabulary)
+        return Partitions(self._pieces, np.diff(self.first_users), counts, whole._replace(shape=shape))
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
         shared = self.parts.context.broadcast(arguments)
@@ -112,13 +131,14 @@ class _Spool:
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
-        self._files: dict[str, tuple[IO[bytes], np.dtype]] = {}
+        self._files: dict[str, tuple[IO[bytes], np.dtype]] = {}  # the type is that of a row
 
     def add(self, **arrays: np.ndarray) -> None:
         try:
             for name, array in arrays.items():
                 if name not in self._files:
-                    self._files[name] = self._stack.enter_context(tempfile.TemporaryFile(prefix="corate-")), array.dtype  # noqa: SIM115
+                    file = self._stack.enter_context(tempfile.TemporaryFile(prefix="corate-"))  # noqa: SIM115
+                    self._files[name] = file, np.dtype((array.dtype, array.shape[1:]))
                 self._files[name][0].write(array.data)
                 self._files[name][0].flush()
         except OSError as error:

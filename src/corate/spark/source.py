@@ -15,12 +15,14 @@ from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
+from corate.data.facts import Facts
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.reading.formats.delimited import Delimited
 from corate.reading.formats.frames import Frame, reading
 from corate.reading.formats.sources import locate, partition_types
 from corate.reading.formats.streams import Stream
+from corate.reading.infer.context import find_context, known_context
 from corate.reading.infer.layout import as_sheet
 from corate.reading.items.file import ItemsFile
 from corate.reading.options import Options
@@ -44,12 +46,22 @@ class Layout:
     roles: dict[str, int]
     options: Options
     is_log: bool
+    context: dict[str, int]
     date_digits: int = 0
     header: bytes | None = None  # of delimited text: its first line, or b"" if that is data
 
+    @property
+    def wanted(self) -> list[int]:
+        """The columns of the roles, and then those of the context."""
+        return [*self.roles.values(), *self.context.values()]
+
     def selected(self) -> "Layout":
-        """Return the layout of chunks that hold only the columns with a role."""
-        return replace(self, roles={role: at for at, role in enumerate(self.roles)})
+        """Return the layout of chunks that hold only the wanted columns."""
+        roles = {role: at for at, role in enumerate(self.roles)}
+        return replace(self, roles=roles, context={name: at for at, name in enumerate(self.context, len(roles))})
+
+    def selected_names(self) -> list[str]:
+        return [*self.roles, *(f"context{number}" for number in range(len(self.context)))]
 
     def table(self, frame: pl.DataFrame, partition: int, rows_before: int) -> Table | None:
         """Return a chunk's table, which names rows by their place in the partition. Blank lines give None."""
@@ -70,6 +82,14 @@ class Layout:
         unit = table.unit  # if `place` held the table, its rows would last until garbage is collected
         table.place = place  # type: ignore[method-assign, assignment]
         return table
+
+
+class Given(NamedTuple):
+    """What is known of a source before it is read."""
+
+    options: Options
+    items: ItemsFile | None
+    facts: Facts | None = None  # of a model that is already fitted, which settle the context
 
 
 class Opened(NamedTuple):
@@ -119,7 +139,8 @@ def _order_of_dates(table: Table, column: int, options: Options) -> str:
     return times.order
 
 
-def _layout(table: Table, options: Options, items: ItemsFile | None) -> Layout:
+def _layout(table: Table, given: Given) -> Layout:
+    options, items, fitted = given
     if not table.sample or not len(table.sample[0]):
         raise CorateError(f"{table.name} has no rows of data.")
     if table.odd_shape and not (options.layout or options.columns):
@@ -127,6 +148,8 @@ def _layout(table: Table, options: Options, items: ItemsFile | None) -> Layout:
     if as_sheet(table, options):
         raise CorateError(f"On Spark, {table.name} must have a row for each rating. If it has, give --layout long.")
     roles = choose_columns(table, options, items)
+    if fitted is not None and options.context is None:
+        options = replace(options, context=known_context(table, fitted))
     if "visitor" in roles:  # a visitor's rows may be in any chunk, far from their login
         problem = f"On Spark, the visitors of {table.name} cannot be joined to the accounts that they log in to"
         visitor, account = (table.label(roles[role]) for role in ("visitor", "user"))
@@ -134,30 +157,30 @@ def _layout(table: Table, options: Options, items: ItemsFile | None) -> Layout:
     if "time" in roles and not options.dates:
         options = replace(options, dates=_order_of_dates(table, roles["time"], options))
     date_digits = TimeColumn(table, roles["time"], options).date_digits if "time" in roles else 0
-    return Layout(table.name, roles, options, is_log(table, roles), date_digits)
+    return Layout(table.name, roles, options, is_log(table, roles), find_context(table, roles, options), date_digits)
 
 
-def _of_table(frame: DataFrame, name: str, options: Options, items: ItemsFile | None) -> Opened:
+def _of_table(frame: DataFrame, name: str, given: Given) -> Opened:
     header, numbered = frame.columns, frame.toDF(*map(str, range(len(frame.columns))))
     sample = pl.DataFrame(numbered.limit(SAMPLE_ROWS).toArrow()).get_columns()
     unnamed = all(re.fullmatch(r"_c?\d+", name) for name in header)
     table = Frame.of_columns(sample, name, "Spark", None if unnamed else header)
-    layout = _layout(table, options, items)
-    used = numbered.select([sql.col(str(at)).alias(role) for role, at in layout.roles.items()])
+    layout = _layout(table, given)
+    used = numbered.select(*map(str, layout.wanted)).toDF(*layout.selected_names())
     return Opened(_chunks(used), layout.selected(), table, layout.roles)
 
 
-def _of_parquet(spark: SparkSession, path: str, options: Options, items: ItemsFile | None) -> Opened:
+def _of_parquet(spark: SparkSession, path: str, given: Given) -> Opened:
     """Executors read files on a shared disk themselves, since Java hands columns over one value at a time."""
     context = spark.sparkContext
     if not os.path.exists(path) or not on_shared_disk(path):
-        return _of_table(_opened(spark.read.parquet, path), path, options, items)
+        return _of_table(_opened(spark.read.parquet, path), path, given)
     with reading(path):
         keys = partition_types(list(Path(path).absolute().rglob("*=*/*.parquet"))) or None
         scan = pl.scan_parquet(os.path.abspath(path), glob=False, hidden_file_prefix=(".", "_"), hive_schema=keys)
     table = Frame.of(scan, path, "Parquet")
-    layout, rows = _layout(table, options, items), table.expected_rows
-    used = scan.select(pl.nth(at).alias(role) for role, at in layout.roles.items())
+    layout, rows = _layout(table, given), table.expected_rows
+    used = scan.select(pl.nth(at).alias(name) for at, name in zip(layout.wanted, layout.selected_names(), strict=True))
     spans = pool.blocks(rows, -(-rows // partition_count(context, rows)))
 
     def read(index: int, _: Any) -> Iterator[pl.DataFrame]:
@@ -168,38 +191,38 @@ def _of_parquet(spark: SparkSession, path: str, options: Options, items: ItemsFi
     return Opened(per_partition(context.parallelize([], len(spans)), read), layout.selected(), table, layout.roles)
 
 
-def _of_text(lines: DataFrame, head: list[bytes], name: str, options: Options, items: ItemsFile | None) -> Opened:
+def _of_text(lines: DataFrame, head: list[bytes], name: str, given: Given) -> Opened:
     """Spark only splits the file into lines, so that fields mean what they do on one machine."""
-    encoding, text = options.encoding or "utf-8", b"".join(head)
+    encoding, text = given.options.encoding or "utf-8", b"".join(head)
     if encoding.startswith(("utf-16", "utf-32")) or _JSON.match(text):
         raise CorateError(f"Spark cannot read {name} as lines of CSV. Convert it to Parquet, or pass a DataFrame.")
-    options = replace(options, encoding=encoding)
-    table = _delimited(text, name, options)
-    layout = _layout(table, options, items)
+    given = given._replace(options=replace(given.options, encoding=encoding))
+    table = _delimited(text, name, given.options)
+    layout = _layout(table, given)
     fixed = replace(layout.options, separator=table.separator, header="yes" if table.header else "no")
     layout = replace(layout, options=fixed, header=head[table.header_line - 1] if table.header else b"")
     return Opened(_chunks(lines), layout, table, layout.roles)
 
 
-def open_source(source: Any, options: Options, items: ItemsFile | None) -> Opened:
+def open_source(source: Any, given: Given) -> Opened:
     """Open a Spark DataFrame, or the path of Parquet or delimited text in the active session."""
     require_arrow()
     if type(source).__module__.startswith("pyspark.sql.connect"):
         raise CorateError("corate needs a classic Spark session, not Spark Connect.")
     if isinstance(source, DataFrame):
-        return _of_table(source, "the data frame", options, items)
+        return _of_table(source, "the data frame", given)
     if not isinstance(source, str | os.PathLike):
         raise CorateError(f"Give a Spark DataFrame or a path, not a value of type {type(source).__name__}.")
     spark, path = active_session(), os.path.expanduser(source)
     if path.endswith(".parquet"):
-        return _of_parquet(spark, path, options, items)
+        return _of_parquet(spark, path, given)
     line = sql.concat(sql.col("value").cast("binary"), sql.lit(b"\n"))
     lines = _opened(spark.read.text, path).select(line.alias("line"))
-    _ensure_one_table(path, options)
+    _ensure_one_table(path, given.options)
     head = [bytes(row[0]) for row in lines.head(SAMPLE_ROWS)]
     if head and re.match(rb"PAR1\W", head[0]):
-        return _of_parquet(spark, path, options, items)
-    return _of_text(lines, head, path, options, items)
+        return _of_parquet(spark, path, given)
+    return _of_text(lines, head, path, given)
 
 
 def _ensure_one_table(path: str, options: Options) -> None:

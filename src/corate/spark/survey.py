@@ -32,7 +32,7 @@ def parse(layout: Layout, partition: int, frames: Iterator[pl.DataFrame]) -> Ite
         table, rows = layout.table(frame, partition, rows), rows + len(frame)
         if table is None:
             continue
-        entries = collect(table, layout.roles, layout.options, layout.is_log)
+        entries = collect(table, layout.roles, layout.options, layout.is_log, layout.context)
         if entries.lines.rows:
             survey, log = Survey.of(entries, table.skipped), entries.log
             log.users, log.items = narrow(log.users), narrow(log.items)

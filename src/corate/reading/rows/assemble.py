@@ -15,11 +15,12 @@ from corate.data.ratings import Ratings, ReadAs, people_frame
 from corate.data.scale import Kind
 from corate.errors import CorateError
 from corate.reading.infer.context import find_context
-from corate.reading.infer.names import is_context, roles_of, says_verb
+from corate.reading.infer.names import roles_of, says_verb
 from corate.reading.options import ROLES, Options
 from corate.reading.parse.dates import LATEST
 from corate.reading.parse.times import Times
 from corate.reading.rows.cleaning import CleaningRules, Tally, check_named_kinds, clean
+from corate.reading.rows.context import ContextTally, facts_of
 from corate.reading.rows.entries import Entries, collect, is_log
 from corate.reading.rows.export import cancelled_rows, has_zoned_times
 from corate.reading.rows.orders import REVERSALS, with_checkouts
@@ -28,7 +29,6 @@ from corate.reading.table import Table
 from corate.wording import counted
 
 _FEW_ROWS = 20
-_NEARLY_ALWAYS = 0.95
 
 
 class NoEvents(CorateError):
@@ -91,11 +91,9 @@ class Assembly:
         return [cells if rows is None else cells.gather(rows) for cells in self.entries.context]
 
     def _facts(self, events: Events, rows: Ints | None) -> tuple[Facts, Events]:
-        """Number the events' context. A column that was only guessed to be context may prove to be about the items."""
+        """Number the events' context."""
         context = self._context(rows)
-        if self.options.context is None:
-            context = [cells for cells in context if is_context(cells.name) or not _is_about_items(cells, events)]
-        facts = Facts().with_columns(context, events.users()) if context else Facts()
+        facts = facts_of(ContextTally.of_each(context, events), self.options)
         return facts, events._replace(facts=facts.codes(context, events.size)) if facts.columns else events
 
     def frame(self) -> tuple[pl.DataFrame, Events]:
@@ -132,29 +130,10 @@ class Assembly:
         if entries.titles is not None:
             ratings = ratings.with_catalog(titles_of(ratings.items, entries.titles))
         ratings = replace(ratings, cancelled=cancelled, zoned_times=has_zoned_times(self.table, self.columns))
-        ratings = replace(ratings, read_as=self._read_as(), facts=facts)
+        how = read_as(self.table, self.columns, self.options, self.rules, entries.times.order)
+        ratings = replace(ratings, read_as=how, facts=facts)
         verb = says_verb(self.table.names, kind)
         return replace(ratings, findings=tuple(self.findings), event_roles=self.options.events, verb=verb)
-
-    def _read_as(self) -> ReadAs:
-        """Return what was given or guessed, as keywords that read more rows of this log alike."""
-        # Naming the first column of a date and a time of day, or of a status and its reversals, would lose the others.
-        spread = {"time"} if "clock" in self.columns else set()
-        spread |= {"event"} if self.columns.keys() & REVERSALS else set()
-        role_at: dict[int, str] = {}
-        for role in ROLES:
-            if role in self.columns and role not in spread:
-                role_at.setdefault(self.columns[role], role)
-        header = self.table.header
-        columns = {role: header[at] if header else str(at + 1) for at, role in role_at.items()}
-        columns |= {role: "none" for role in self.options.columns if role not in self.columns and role != "time"}
-
-        given = {name: getattr(self.options, name) for name in ("missing", "decimal", "dates", "blank_ids")}
-        options = {name: value for name, value in given.items() if value is not None}
-        options["zero"] = "unrated" if 0 in self.rules.meaning.unrated else self.options.zero or "rating"
-        if (order := self.entries.times.order) != "dmy":
-            options["dates"] = order
-        return ReadAs(tuple(columns.items()), tuple(options.items()))
 
     def _note_merging(self, repeats: int, rows: int) -> None:
         """So many repeats may come of a wrong guess at the ids."""
@@ -196,17 +175,25 @@ class Assembly:
                 raise CorateError(f"{problem}. Give --dates dmy or --dates mdy.")
 
 
-def _is_about_items(cells: pl.Series, events: Events) -> bool:
-    """Say whether an item nearly always has the same value, and a user does not."""
-    codes = cells.to_physical().fill_null(0).to_numpy()
+def read_as(table: Table, roles: dict[str, int], options: Options, rules: CleaningRules, date_order: str) -> ReadAs:
+    """Return what was given or guessed, as keywords that read more rows of this log alike."""
+    # Naming the first column of a date and a time of day, or of a status and its reversals, would lose the others.
+    spread = {"time"} if "clock" in roles else set()
+    spread |= {"event"} if roles.keys() & REVERSALS else set()
+    role_at: dict[int, str] = {}
+    for role in ROLES:
+        if role in roles and role not in spread:
+            role_at.setdefault(roles[role], role)
+    header = table.header
+    columns = {role: header[at] if header else str(at + 1) for at, role in role_at.items()}
+    columns |= {role: "none" for role in options.columns if role not in roles and role != "time"}
 
-    def agreement(keys: Ints) -> float:
-        one_code = np.zeros(keys.max() + 1, codes.dtype)
-        one_code[keys] = codes
-        n_keys = int(np.count_nonzero(np.bincount(keys)))
-        return (int(np.count_nonzero(one_code[keys] == codes)) - n_keys) / max(len(keys) - n_keys, 1)
-
-    return agreement(events.items) > _NEARLY_ALWAYS > agreement(events.users())
+    given = {name: getattr(options, name) for name in ("missing", "decimal", "dates", "blank_ids")}
+    kept = {name: value for name, value in given.items() if value is not None}
+    kept["zero"] = "unrated" if 0 in rules.meaning.unrated else options.zero or "rating"
+    if date_order != "dmy":
+        kept["dates"] = date_order
+    return ReadAs(tuple(columns.items()), tuple(kept.items()))
 
 
 def _other_ratings_win(events: Events, rows: Ints, seconds: Doubles) -> bool:
