@@ -18,9 +18,10 @@ def _similaripy(side: Callable[..., Any], data: str) -> list[Side]:
 
 
 def cosine(run: Runner, data: str) -> Rows:
-    mine, rivals = Side("corate", ours.cosine), _similaripy(peers.similaripy_cosine, data)
-    target = 2 if data == "1m" else 3
-    yield "speed", race(run, data, "Item cosine, top 100", mine, rivals, target, equal("similarities"))
+    rivals, target = _similaripy(peers.similaripy_cosine, data), 2 if data == "1m" else 3
+    for layout in ("csr", "csc"):
+        job, mine = f"Item cosine, top 100, from {layout.upper()}", Side("corate", ours.cosine, layout=layout)
+        yield "speed", race(run, data, job, mine, rivals, target, equal("similarities"))
 
 
 def predict(run: Runner, data: str) -> Rows:

@@ -29,12 +29,6 @@ def _neighbours(source: Any, model: Any) -> Any:
     return corate.fit(source, model, lazy=True).fitted.neighbours
 
 
-def _learned(source: Any, model: str) -> corate.Recommender:
-    recommender = corate.fit(source, model, lazy=True)
-    recommender.fitted.prepare()
-    return recommender
-
-
 def _lists(data: Data, recommender: corate.Recommender, **options: Any) -> np.ndarray:
     users = data.judged_users().tolist()
     return recommender.recommend(users=users, predicted=False, **options)["item"].to_numpy().reshape(-1, 10)
@@ -44,9 +38,9 @@ def _test_pairs(data: Data) -> pl.DataFrame:
     return pl.DataFrame(data.columns("test")).drop("rating")
 
 
-def cosine(data: Data, timed: Timer) -> np.ndarray:
-    by_item = data.matrix().tocsc()
-    return scorer.neighbour_totals(timed(lambda: _neighbours(by_item, PLAIN_COSINE)).to_scipy())
+def cosine(data: Data, timed: Timer, layout: str) -> np.ndarray:
+    matrix = data.matrix().asformat(layout)
+    return scorer.neighbour_totals(timed(lambda: corate.fit(matrix, PLAIN_COSINE)).fitted.neighbours.to_scipy())
 
 
 def similarities(data: Data, timed: Timer, axis: str) -> None:
@@ -58,7 +52,7 @@ def similarities(data: Data, timed: Timer, axis: str) -> None:
 
 def predict(data: Data, timed: Timer, model: str) -> float:
     train, pairs = data.matrix("train"), _test_pairs(data)
-    return scorer.rmse(data, timed(lambda: corate.fit(train, model, lazy=True).predict_pairs(pairs))["predicted"])
+    return scorer.rmse(data, timed(lambda: corate.fit(train, model).predict_pairs(pairs))["predicted"])
 
 
 def lists(data: Data, timed: Timer) -> np.ndarray:
@@ -83,7 +77,7 @@ def call(data: Data, timed: Timer, model: str) -> None:
 
 def fit_events(data: Data, timed: Timer, model: str) -> float:
     train = data.matrix("train", "ones")
-    return scorer.ndcg(data, _lists(data, timed(lambda: _learned(corate.read(train, kind="events"), model))))
+    return scorer.ndcg(data, _lists(data, timed(lambda: corate.fit(train, model))))
 
 
 def fit_ratings(data: Data, timed: Timer, model: str) -> None:
@@ -93,7 +87,7 @@ def fit_ratings(data: Data, timed: Timer, model: str) -> None:
 
 def svd(data: Data, timed: Timer) -> np.ndarray:
     matrix = data.matrix()
-    vectors = timed(lambda: _learned(matrix, "svd:rank=50")).fitted.state.vectors
+    vectors = timed(lambda: corate.fit(matrix, "svd:rank=50")).fitted.state.vectors
     return np.sort(np.linalg.norm((matrix @ vectors).astype(np.float64), axis=0))
 
 
@@ -115,8 +109,8 @@ def diversity(data: Data, timed: Timer) -> dict[str, dict[str, float]]:
 
 
 def study(data: Data, timed: Timer) -> float:
-    ratings = corate.read(data.matrix())
-    table = timed(lambda: corate.study(ratings))
+    matrix = data.matrix()
+    table = timed(lambda: corate.study(matrix))
     return table.filter(similarity="pearson", weighting="none", neighborhood="rated", k=50)["mae"].item()
 
 
