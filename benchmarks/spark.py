@@ -189,6 +189,7 @@ def main() -> None:
     parser.add_argument("--heap", default="1g", help="of the driver and of each executor")
     parser.add_argument("--cap", type=int, metavar="MiB", help="the most data memory that any one process may take")
     parser.add_argument("--limit", type=float, default=3600, help="seconds after which the job is stopped")
+    parser.add_argument("--stages", action="store_true", help="log and print the stages, which takes some time")
     given = parser.parse_args()
     source = given.data if given.job == "accuracy" else _parquet(given.data)
     if given.cap:
@@ -199,7 +200,7 @@ def main() -> None:
         if given.job in ALONE:
             print(given.job, _timed(lambda: ALONE[given.job](None, source, scratch), given.limit))
         else:
-            settings = {"spark.eventLog.enabled": "true", "spark.eventLog.compress": "false"}
+            settings = {"spark.eventLog.enabled": str(given.stages).lower(), "spark.eventLog.compress": "false"}
             settings |= {"spark.eventLog.dir": folder, "spark.executor.memory": given.heap}
             settings["spark.driver.memory"] = given.heap
             if JOBS[given.job] in _MLLIB:
@@ -211,7 +212,8 @@ def main() -> None:
                     time.sleep(0.1)
                 print(f"start {time.perf_counter() - start:.1f} s")
                 print(given.job, _timed(lambda: JOBS[given.job](spark, source, scratch), given.limit), flush=True)
-            _report_stages(scratch)
+            if given.stages:
+                _report_stages(scratch)
     for name, peak in sorted(peaks.peaks.items()):
         print(f"{name}: {peak >> 20:,} MiB")
 

@@ -60,6 +60,7 @@ def _take(values: pl.Series, places: np.ndarray) -> pl.Series:
 
 
 def _deal(dealing: Dealing, _: int, chunks: Iterator[Chunk]) -> Iterator[tuple[int, Any]]:
+    item_type = np.min_scalar_type(-len(dealing.items) - 1)  # a blank is -1
     for position, entries, _survey in chunks:
         rows, items = entries.log, dealing.items.find_all(entries.items.values)
         if (items < 0).any():
@@ -68,7 +69,7 @@ def _deal(dealing: Dealing, _: int, chunks: Iterator[Chunk]) -> Iterator[tuple[i
         for id in dealing.rules.guest_ids:
             users = np.where(users == entries.users.find(id), -1, users.astype(np.int32))
         ranges = np.append(dealing.cuts.search_sorted(ids, "right").to_numpy(), 0)[users]
-        columns = {"user": _take(ids, users), "item": np.append(items, np.int32(-1))[rows.items]}
+        columns = {"user": _take(ids, users), "item": np.append(items, -1).astype(item_type)[rows.items]}
         if rows.values is not None:
             columns["rating"] = rows.values
         if rows.seconds is not None and not dealing.doubt:
@@ -99,7 +100,7 @@ def _deal(dealing: Dealing, _: int, chunks: Iterator[Chunk]) -> Iterator[tuple[i
 def _settle(dealing: Dealing, _: int, pieces: list[pl.DataFrame]) -> Iterator[Part]:
     if not pieces:
         return
-    frame, rules, notes = pl.concat(pieces), dealing.rules, Counter[str]()
+    frame, rules, notes = pl.concat(pieces, how="vertical_relaxed"), dealing.rules, Counter[str]()
     pieces.clear()
 
     def note(sentence: str, rows: Mask) -> None:

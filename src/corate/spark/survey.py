@@ -13,7 +13,7 @@ from corate.reading.rows.entries import Entries, collect
 from corate.reading.rows.titles import join_counts
 from corate.reading.table import Lines
 from corate.spark.source import Layout
-from corate.spark.tasks import narrow
+from corate.spark.tasks import narrow, narrow_times
 
 _MARKS = 256  # of each chunk
 
@@ -36,6 +36,7 @@ def parse(layout: Layout, partition: int, frames: Iterator[pl.DataFrame]) -> Ite
         if entries.lines.rows:
             survey, log = Survey.of(entries, table.skipped), entries.log
             log.users, log.items = narrow(log.users), narrow(log.items)
+            log.seconds = None if log.seconds is None else narrow_times(log.seconds)
             entries.lines, entries.titles = Lines(), None
             yield Chunk((partition, number), entries, survey)
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyspark import RDD, SparkContext, StorageLevel
 
+from corate.arrays import Doubles
 from corate.errors import CorateError
 from corate.kernels import pool
 from corate.kernels.rows import Rows
@@ -107,6 +108,13 @@ def fold(rdd: RDD, combine: Callable[[Any, Any], Any]) -> Any:
 def narrow(numbers: np.ndarray) -> np.ndarray:
     """Return whole numbers in the smallest type that holds them, unless some are negative."""
     return numbers if numbers.min(initial=0) < 0 else numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+
+
+def narrow_times(seconds: Doubles) -> np.ndarray:
+    """Return times in 32 bits if that loses nothing, as with whole seconds from 1970 to 2106."""
+    with np.errstate(invalid="ignore"):
+        whole = seconds.astype(np.uint32)
+    return whole if np.array_equal(whole, seconds) else seconds
 
 
 class Packed(NamedTuple):
