@@ -1,5 +1,9 @@
 """Ask a model what the service will be asked, so that no request waits for a kernel to compile or load."""
 
+import numpy as np
+
+from corate.recommender.answers.similar import RelatedItems
+from corate.recommender.request.query import Query
 from corate.service.http import answers, asking, catalogue, lists
 from corate.service.http.schemas import (
     ExplainBody,
@@ -15,7 +19,8 @@ from corate.service.state.overlay import View
 
 def warm(view: View) -> None:
     recommender = view.recommender
-    item = recommender.items.id_text(int(view.pipeline.models.popularity[0][0]))
+    most_popular = view.pipeline.models.popularity[0][:1].astype(np.int32)
+    item = recommender.items.id_text(int(most_popular[0]))
     fan = view.pipeline.people.visit(history=[item])
     for mode in recommender.modes:
         visits: list[dict[str, list[str]]] = [
@@ -31,8 +36,8 @@ def warm(view: View) -> None:
     for column in list(catalogue.info(view).filters)[:1]:
         ruled = ListBody(history=[item], cap={column: 1}, boost={f"{column}!=": 2.0})
         lists.answer_all(view, asking.query(ruled), [ruled], {})
-    for relation in recommender.relations:
-        answers.similar_items(view, None, SimilarQuery.model_validate({"item": item, "relation": relation}))
+    for relation in recommender.relations:  # `similar` itself would print a notice for an empty list
+        RelatedItems(view.pipeline, Query(), relation, allowed=None).table(most_popular, whole=False)
     answers.explain(view, fan, ExplainBody(item=item))
     answers.rank(view, fan, RankBody(items=[item]))
     catalogue.items(view, ItemsQuery(q="a search"))
