@@ -69,6 +69,15 @@ def test_a_ranker_of_0_2_is_learned_again_with_a_notice_and_can_be_saved(tmp_pat
     assert not caplog.text
 
 
+def test_the_notices_advice_saves_a_current_file_with_the_same_settings(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    corate.load(FORMATS / "2-whole" / "shop.corate")
+    exec(caplog.text.partition("in Python: ")[2].splitlines()[0])
+    caplog.clear()
+    assert corate.load("NEW.corate").model == corate.Auto(head=60, trend=0.5)
+    assert not caplog.text
+
+
 def test_a_file_of_0_2_without_histories_answers_from_what_survives_and_says_so(caplog):
     rec = corate.load(FORMATS / "2-whole" / "shop_bare.corate")
     assert "ignore the order" in caplog.text

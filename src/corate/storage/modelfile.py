@@ -166,9 +166,9 @@ def load(path: Location) -> tuple[Ratings, Models, dict[str, Any]]:
         if ratings.feedback.has_histories:
             log.warning(
                 "%s is from corate 0.2, so its ranker is being learned again from its events. To do that only once, "
-                "run `corate fit %s -o NEW.corate`, or save what `corate.load` returns.",
+                "run this in Python: corate.load(%r).save('NEW.corate')",
                 path,
-                path,
+                str(path),
             )
         else:
             log.warning(
