@@ -135,12 +135,21 @@ def test_from_an_order_export_to_a_live_shop():
     assert ndcg["auto"] > ndcg["repeat"]
 
     sauce, newcomer = 130, 900
-    assert answer("api/events")["stored"] == 1
+    assert answer('"e1"')["stored"] == 1
     assert sauce in listed(answer("user=ann"))
     assert "because you bought Spaghetti" in [row["because"] for row in answer("user=ann")]
     assert len(answer("cart=129")) == 3
     assert sauce not in listed(answer("cart=129")) + listed(answer("api/similar"))
     assert newcomer in listed(answer("api/similar"))
+
+    [earned] = answer("api/results")
+    assert [earned[name] for name in ("placement", "lists", "clicks", "revenue")] == ["home", 1, 1, 2.4]
+    assert "2.4" in answer("corate results")
+    report = answer("curl localhost:8000/api/experiments/worth")
+    [joined] = (arm for arm in report["arms"] if arm["users"])
+    assert (joined["arm"], joined["value"]) == ("list" if answer("user=cat") else "none", 1.3)
+    assert "too early" in report["summary"]
+    assert answer("DELETE")["ended"]
     assert os.path.exists("orders.csv.store.db")
 
 

@@ -59,6 +59,13 @@ def test_a_site_s_own_lists_are_shown_as_text_and_fit_a_phone(page, site):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_site_with_no_revenue_has_its_clicks_plotted(page):
+    row = {"day": "2025-03-01", "placement": "home", "lists": 9, "clicks": 2, "purchases": 0, "revenue": 0}
+    page.route("**/api/results?*", lambda route: route.fulfill(json=[row]))
+    open_results(page)
+    expect(page.locator("#by-day")).to_have_attribute("aria-label", "Clicks, by day")
+
+
 def test_it_says_how_to_begin_and_why_a_refit_was_held(page):
     models = [{"time": f"2025-03-0{day}T00:00:00Z", "users": 50, "hit_rate": day / 10} for day in (1, 2, 3)]
     answers = {

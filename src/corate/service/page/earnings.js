@@ -86,7 +86,8 @@ function nothingYet() {
 }
 
 function figures(rows, days) {
-  const measure = Object.hasOwn(MEASURES, state.measure) ? state.measure : "revenue";
+  const usual = ["revenue", "clicks"].find((name) => sum(rows, name) > 0) ?? "lists"; // not every site sells
+  const measure = Object.hasOwn(MEASURES, state.measure) ? state.measure : usual;
   const placements = placementsOf(rows);
   return h(
     "div",

@@ -8,7 +8,7 @@ const KEPT = ["key", "rated", "cart"];
 export const state = {
   // In the address.
   view: "lists",
-  measure: "revenue", // what Results plots
+  measure: null, // what Results plots, once that is chosen
   days: "28",
   user: null, // null for the visitor
   mode: "for-you",
@@ -56,7 +56,7 @@ function placeInAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   return {
     view: given.get("view") === "results" ? "results" : "lists",
-    measure: given.get("measure") ?? "revenue",
+    measure: given.get("measure"),
     days: given.get("days") ?? "28",
     user: given.get("user")?.trim() || null,
     mode: given.get("mode") ?? "for-you",
@@ -70,7 +70,7 @@ function placeInAddress() {
 function addressOf({ view, measure, days, user, mode, where, q, item, relation }) {
   const parts = [
     ["view", view !== "lists" && view],
-    ["measure", measure !== "revenue" && measure],
+    ["measure", measure],
     ["days", days !== "28" && days],
     ["user", user],
     ["mode", mode !== "for-you" && mode],
