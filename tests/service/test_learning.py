@@ -88,6 +88,14 @@ def test_deleted_and_replaced_rows_leave_the_live_counts(connect_to, news, tmp_p
     assert history(client, "u0") == history(only_the_rest, "u0")
 
 
+def test_where_views_are_the_goal_one_hides_its_article_and_is_its_lists_click(connect_to, news):
+    client = connect_to(news, model="trending", events="view=goal")
+    first, second = listed(client, "ann", n=2, placement="front", explore=0)
+    post(client, "events", {"user": "ann", "item": first, "event": "view"})
+    assert listed(client, "ann", n=1) == [second]
+    eventually(lambda: [(row["clicks"], row["purchases"]) for row in get(client, "results")] == [(1, 0)])
+
+
 def test_a_rating_that_is_set_again_is_learned_once(connect):
     client = connect()
     for value in (5, 1):

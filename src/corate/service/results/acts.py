@@ -4,17 +4,18 @@ from typing import Literal
 
 import numpy as np
 
-from corate.data.kinds import EventKind, family_of
+from corate.data.kinds import EventKind, family_of, kind_key
 from corate.recommender import History
 from corate.service.results.experiments import Metric
 
 # Any other `interest`, such as a cart, is a list's click too, but an experiment does not count it as one.
 Act = Literal["click", "interest", "purchase", "return"]
+_CLICKS = ("click", "clicked", "view", "viewed", "pageview", "tap")  # on a news site, one of these is the goal
 
 
 def act_of(kind: EventKind) -> Act | None:
     if kind.role == "goal":
-        return "purchase"
+        return "click" if kind_key(kind.name) in _CLICKS else "purchase"
     if kind.role == "interest":
         return "click" if family_of(kind) == "view" else "interest"
     return "return" if kind.role == "against" and family_of(kind) == "return" else None
