@@ -1,17 +1,19 @@
 """Trials of new items: in simulations with known click rates, and over HTTP."""
 
 from collections import Counter
+from contextlib import ExitStack
 from random import Random
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from service.running import eventually, get, post
 
 import corate
-from corate.service.http.results.exploring import _new_items
+from corate.service.http.results.exploring import Exploring, _new_items
 from corate.service.results.exploration import Explorer
 from corate.service.results.tables import DAY
-from corate.service.results.trials import OTHER_ROWS, USUAL, Trial
+from corate.service.results.trials import OTHER_ROWS, USUAL, KnownTrials, Trial
 
 TENTH = 0.05  # the click rate of the tenth row
 
@@ -90,6 +92,19 @@ def test_clicks_win_a_new_item_its_place(site):
     get(site, "results")
     eventually(lambda: site.store.database.run("SELECT 1 FROM corate_trials WHERE item_id = 'fresh' AND clicks = 4"))
     eventually(lambda: sum(row["item"] == "fresh" for _, row in explored(site, 20, placement="home")) > 12)
+
+
+def test_a_worker_with_a_queue_makes_fewer_trials_until_it_has_passed(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 100.0)
+    monkeypatch.setattr("corate.service.http.results.exploring.time", clock)
+    exploring = Exploring(KnownTrials(), ask=None)
+    with ExitStack() as queue:
+        for _ in range(16):
+            queue.enter_context(exploring.question())
+    assert sum(exploring._has_time_for_a_trial() for _ in range(200)) == 15
+    clock.monotonic = lambda: 102.0
+    with exploring.question():
+        assert sum(exploring._has_time_for_a_trial() for _ in range(200)) == 150
 
 
 def test_a_new_size_of_a_known_product_is_not_tried(connect):

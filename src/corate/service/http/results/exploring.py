@@ -1,7 +1,9 @@
 """Put a new item into a list that is to be recorded. The model says whom it suits, and the list's rules still hold."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from random import Random
 from typing import Any, NamedTuple
 
@@ -17,9 +19,8 @@ from corate.service.results.trials import USUAL, KnownTrials, Trial
 from corate.service.state.overlay import View
 
 Rows = list[dict[str, Any]]
-# All in a second, for one worker.
-_BUSY = 1000  # lists
-_TRIALS_A_SECOND, _TRIALS_WHEN_BUSY = 150, 40
+_BUSY = 16  # questions under way at once
+_TRIALS_A_SECOND, _TRIALS_WHEN_BUSY = 150, 15  # for one worker
 _NO_TRIALS: dict[str, Trial] = {}
 _REASON = {"because": "new here", "because_kind": "new", "because_item": None, "because_item2": None}
 
@@ -41,14 +42,24 @@ class Exploring:
         self._trials, self._ask = trials, ask
         self._current: dict[str, _Current] = {}
         self._random = Random()
-        self._second = self._lists = self._tried = 0
-        self._was_busy = False
+        self._second = self._tried = self._under_way = 0
+        self._busy_until = -math.inf
+
+    @contextmanager
+    def question(self) -> Iterator[None]:
+        """Count a question while it is answered. A queue shows a busy worker, whatever its model and machine."""
+        self._under_way += 1
+        if self._under_way >= _BUSY:
+            self._busy_until = time.monotonic() + 1
+        try:
+            yield
+        finally:
+            self._under_way -= 1
 
     async def explored(self, view: View, placement: str, asked: ListRequest, rows: Rows) -> Explored:
         """A list that is not full holds every item that it may, so it has nothing to try."""
         if not asked.explore or asked.offset or asked.mode not in ("for-you", "next") or len(rows) < asked.n:
             return Explored(rows)
-        self._lists += 1
         place = min(len(rows), ROW) - 1
         if any(row["source"] == "slot" for row in rows[place:]):  # it must keep its row
             return Explored(rows)
@@ -65,12 +76,11 @@ class Exploring:
 
     def _has_time_for_a_trial(self) -> bool:
         """Each trial asks the model again. A busy worker gets its evidence soon enough from fewer."""
-        second = int(time.monotonic())
-        if second != self._second:
-            self._was_busy = self._lists > _BUSY and second == self._second + 1
-            self._second, self._lists, self._tried = second, 0, 0
+        moment = time.monotonic()
+        if int(moment) != self._second:
+            self._second, self._tried = int(moment), 0
         self._tried += 1
-        return self._tried <= (_TRIALS_WHEN_BUSY if self._was_busy else _TRIALS_A_SECOND)
+        return self._tried <= (_TRIALS_WHEN_BUSY if moment < self._busy_until else _TRIALS_A_SECOND)
 
     def _explorer(self, view: View, placement: str) -> Explorer:
         trials = self._trials.by_placement.get(placement, _NO_TRIALS)
@@ -96,6 +106,8 @@ class Exploring:
             if not (candidates := [item for item in candidates if item in allowed]):
                 return {}
         listed = {row["item"] for row in rows}
+        if listed.issuperset(candidates):
+            return {}
         found = [row for row in await self._among(asked, candidates, cap=[]) if row["item"] not in listed]
         if personal := [row for row in found if row["source"] != "popular"]:
             least = personal[(len(personal) - 1) // 2]["score"]

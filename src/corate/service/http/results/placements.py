@@ -41,6 +41,10 @@ class Placements:
         """`asked` is any question with `user` and `placement`, and `make` answers it with an array of items."""
         if asked.placement is None:
             return await make(asked)
+        with self._exploring.question():
+            return await self._placed(asked, make)
+
+    async def _placed(self, asked: Any, make: Callable[[Any], Awaitable[Answer]]) -> Answer:
         key = None if asked.user is None else user_key(self._live.store.identity, asked.user)
         experiment = None if key is None else await self._recorder.experiment_at(asked.placement)
         if key is None or experiment is None:
