@@ -13,6 +13,7 @@ from corate.data.events import Events
 from corate.kernels.rows import Rows, starts_of
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.graph import links
+from corate.models.auto.known import Known
 from corate.models.auto.ranker import network
 from corate.models.auto.ranker.past import LastSteps, Replay
 from corate.models.auto.signals import SIGNALS
@@ -21,6 +22,7 @@ from corate.models.auto.signals.links import Links
 from corate.models.auto.signals.popularity import Popularity
 from corate.models.auto.signals.timeline import Timeline
 from corate.models.auto.stages import Stages
+from corate.models.live.traffic import TrafficMeter
 
 DAY = 86_400
 
@@ -56,9 +58,8 @@ def histories_of(events):
 
 def test_links_are_the_documented_sums(data, encoding):
     events = data.events
-    pairs = list(zip(events.users().tolist(), events.items.tolist(), strict=True))
-    repeats = np.array([pairs.count(pair) for pair in pairs], np.float32)
-    found = links.learn_graph(events, encoding, data.scale, data.clock.now, repeats, Rows.empty(25, 25), 0)
+    meter = TrafficMeter.of(events)
+    found = links.learn_graph(Known(events, encoding, data.scale, meter, Rows.empty(25, 25), None, False, 0, 0))
     usual, sums, squares = (events.lengths**2).sum() / events.size, defaultdict(lambda: np.zeros(4)), Counter()
     for history in histories_of(events):
         counts = Counter(item for item, _, _ in history)

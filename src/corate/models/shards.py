@@ -17,7 +17,7 @@ Find = Callable[[Rows, Ints], Rows]
 
 
 class Shards(ABC):
-    """Each partition is a `Interactions` with some of the users, all of the items and the global scale."""
+    """Each partition is an `Interactions` with some of the users, all of the items and the global scale."""
 
     n_users: int
     n_items: int
@@ -28,7 +28,7 @@ class Shards(ABC):
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
         """Add up `function(partition, *arguments)` over the partitions.
 
-        It returns a number, an array or a tuple of those. It and its arguments may be sent to another
+        It returns something that can be added, or a tuple of such. It and its arguments may be sent to another
         process, so it lives at module level and they are no larger than the item side.
         """
 
@@ -42,6 +42,10 @@ class Shards(ABC):
     @abstractmethod
     def sample(self, most_users: int, seed: int) -> Interactions:
         """Return the users of `sampled_users`, with all the items, in this process."""
+
+
+def added(first: Any, second: Any) -> Any:
+    return tuple(map(added, first, second)) if isinstance(first, tuple) else first + second
 
 
 def sampled_users(n_users: int, most_users: int, seed: int) -> np.ndarray:

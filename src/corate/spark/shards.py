@@ -21,7 +21,7 @@ from corate.data.scale import Scale
 from corate.data.variants import pooled
 from corate.errors import CorateError
 from corate.kernels.rows import Rows, starts_of
-from corate.models.shards import Find, Shards, Sum, sampled_users
+from corate.models.shards import Find, Shards, Sum, added, sampled_users
 from corate.spark.links import best_links
 from corate.spark.parts import Part
 from corate.spark.tasks import each, fold, per_partition, uncut
@@ -55,10 +55,6 @@ def _unpacked(name: str, whole: Whole, index: int, pieces: Iterator[bytes]) -> l
     return _last[name, index]
 
 
-def _add(first: Any, second: Any) -> Any:
-    return tuple(map(_add, first, second)) if isinstance(first, tuple) else first + second
-
-
 class Partitions(Shards):
     def __init__(self, pieces: RDD, heights: Longs, item_counts: Longs, whole: Whole) -> None:
         """`pieces` has at most one Part in each partition, `cut`, and `heights` counts each partition's users."""
@@ -84,7 +80,7 @@ class Partitions(Shards):
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
         shared = self.parts.context.broadcast(arguments)
         try:
-            return fold(each(self._feedback, lambda part: function(part, *shared.value)), _add)
+            return fold(each(self._feedback, lambda part: function(part, *shared.value)), added)
         finally:
             shared.destroy()
 

@@ -101,7 +101,8 @@ def encode(value: Any, hint: Any, name: str, arrays: Arrays) -> Any:
         return kind(value).item()
     if kind in (pl.DataFrame, pl.Series):
         table = value.to_frame() if kind is pl.Series else value
-        return encode(np.frombuffer(table.write_ipc_stream(None).getbuffer(), np.uint8), np.ndarray, name, arrays)
+        stream = table.write_ipc_stream(None, compression="zstd")
+        return encode(np.frombuffer(stream.getbuffer(), np.uint8), np.ndarray, name, arrays)
     if issubclass(kind, Fitted):
         return {
             "name": value.model.name,

@@ -112,8 +112,11 @@ def add_counts(
                     pair = places[keys[at] & 0xFFFFFFFF] - 1
                 else:
                     pair = first_pair + step
-                    key = source << 32 | candidates.indices[pair]
-                    at = _first_from(keys, start, stop, key)
+                    item = candidates.indices[pair]
+                    key = source << 32 | item
+                    # An item's place is its number, less those that the row lacks.
+                    lacking = (keys[stop - 1] & 0xFFFFFFFF) + 1 - (stop - start)
+                    at = _first_from(keys, start + max(item - lacking, 0), min(start + item, stop), key)
                     pair = pair if at < stop and keys[at] == key else -1
                 if pair >= 0:
                     for column in range(width):

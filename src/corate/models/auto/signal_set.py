@@ -11,9 +11,10 @@ from corate.data.later import LaterEvents
 from corate.data.scale import Scale
 from corate.kernels import pool
 from corate.models.auto.encoding import Encoding
+from corate.models.auto.known import Known
 from corate.models.auto.signals import SIGNALS
 from corate.models.auto.signals.audience import Audience
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.live.showings import Showings
 from corate.models.live.traffic import Traffic, TrafficMeter
 from corate.models.state import State, require, require_indices

@@ -20,6 +20,7 @@ from corate.models.auto.graph.families import find_families
 from corate.models.auto.graph.partners import Relation
 from corate.models.auto.graph.relations import related
 from corate.models.auto.graph.tables import with_usual_best
+from corate.models.auto.known import Known
 from corate.models.auto.linear.evidence import Evidence, gather
 from corate.models.auto.linear.lists import measure_list_ends
 from corate.models.auto.linear.ranker import Blend, LinearRanker, LinearState, RatingGate, blended
@@ -31,7 +32,7 @@ from corate.models.auto.ranker.ranker import Question, Ranker
 from corate.models.auto.ranker.shown import ShownReplay
 from corate.models.auto.ranker.training import train_ranker
 from corate.models.auto.signal_set import SignalSet
-from corate.models.auto.signals.base import Feature, Known
+from corate.models.auto.signals.base import Feature
 from corate.models.auto.similar import Likeness
 from corate.models.auto.state import AutoState
 from corate.models.base import Fitted
@@ -51,8 +52,8 @@ from corate.models.state import Lazy
 from corate.models.validation import Validation
 from corate.progress import log
 
-# The signals come from as many users as have this many events, and the rankers from a smaller sample.
-_SIGNAL_EVENTS, _TRAINING_EVENTS, _PROBED_EVENTS = 6_000_000, 1_500_000, 400_000
+# What cannot be summed over all users comes from as many as have this many events, and the rankers from fewer.
+_SAMPLED_EVENTS, _TRAINING_EVENTS, _PROBED_EVENTS = 6_000_000, 1_500_000, 400_000
 _PRIOR_RATINGS, _LIST_END_USERS = 600_000, 256
 _ALIKE = 48
 _MOST_IMPRESSIONS = 4_000_000  # of a sample, the latest
@@ -227,7 +228,7 @@ class Stages:
             "for-you": has_times or bool(shape.vocabulary) or has_passing_facts,
             "next": has_times or shape.baskets,
             "cart": shape.baskets,
-            "past": shape.clock in ("timeline", "dates"),
+            "past": shape.clock in ("timeline", "dates") and not shape.baskets,
         }
         return tuple(question for question, answered in is_answered.items() if answered)
 
@@ -238,8 +239,8 @@ class Stages:
             return encoding
         return replace(encoding, impression_norms=ImpressionNorms.of(events, impressions, TrafficMeter.of(events)))
 
-    def signals_on(self, events: Events, meter: TrafficMeter | None, showings: Showings | None = None) -> SignalSet:
-        known = Known(
+    def _known(self, events: Events, meter: TrafficMeter | None, showings: Showings | None) -> Known:
+        return Known(
             events=events._replace(width=events.width + 1),
             encoding=self._encoding.get(),
             scale=self._scale,
@@ -251,25 +252,31 @@ class Stages:
             seed=self._seed,
             showings=showings or Showings.none(),
         )
-        return SignalSet.fit(known)
+
+    def signals_on(self, events: Events, meter: TrafficMeter | None, showings: Showings | None = None) -> SignalSet:
+        return SignalSet.fit(self._known(events, meter, showings))
 
     @serial_blas()
     def _learn_signals(self) -> SignalSet | None:
         if not self._questions.get():
             return None
         encoding = self._encoding.get()
-        events, impressions = self._sample_with_impressions(_SIGNAL_EVENTS)
+        events, impressions = self._sample_with_impressions(_SAMPLED_EVENTS)
         events = encoding.in_order(events)
-        sampled_share = min(_SIGNAL_EVENTS / self._n_events.get(), 1)
+        sampled_share = min(_SAMPLED_EVENTS / self._n_events.get(), 1)
         meter = TrafficMeter.of(events, sampled_share) if encoding.unit else None
-        if meter is None or impressions is None or encoding.impression_norms is None:
-            return self.signals_on(events, meter)
-        return self.signals_on(events, meter, Showings.of(events, impressions, meter))
+        showings = None
+        if meter is not None and impressions is not None and encoding.impression_norms is not None:
+            showings = Showings.of(events, impressions, meter)
+        known = self._known(events, meter, showings)
+        if sampled_share < 1:
+            known = replace(known, whole_log=self._shards, sampled_share=sampled_share)
+        return SignalSet.fit(known)
 
     # Relations.
 
     def _goals(self) -> Events:
-        events = self._sample(_SIGNAL_EVENTS)
+        events = self._sample(_SAMPLED_EVENTS)
         return events if events.kinds is None else events.keep(goals_of(events))
 
     def _find_families(self) -> Ints | None:
@@ -287,7 +294,7 @@ class Stages:
         if self._shape.baskets or not self._questions.get():
             return None
         encoding = self._encoding.get()
-        return in_histories(encoding.in_order(self._sample(_SIGNAL_EVENTS)), encoding.ordered)
+        return in_histories(encoding.in_order(self._sample(_SAMPLED_EVENTS)), encoding.ordered)
 
     # Rankers.
 

@@ -21,14 +21,13 @@ class Run(NamedTuple):
     tick: float
 
 
-def _summed(keys: Longs, counts: Floats, tick: float) -> Run:
-    """Add up the counts of equal keys, and forget those that have faded away."""
+def _summed(keys: Longs, counts: Floats, order: Longs, tick: float) -> Run:
+    """Add up the counts of equal keys, which rise in that `order`, and forget those that have faded away."""
     if not len(keys):
         return Run(keys, counts, tick)
-    order = np.argsort(keys, kind="stable")
     keys = keys[order]
     firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    sums = np.add.reduceat(counts[order], firsts)
+    sums = np.add.reduceat(counts.take(order, axis=0), firsts)
     kept = sums.max(axis=1) > _FORGOTTEN
     return Run(keys[firsts][kept], for_kernel(sums[kept], np.float32), tick)
 
@@ -61,16 +60,25 @@ class FadingCounts(State):
         """Return the counts `ticks` later, with some amounts as they stand then."""
         width = max(self.width, int(items.max(initial=-1)) + 1)
         later = replace(self, width=width, tick=self.tick + ticks)
-        latest = _summed(np.asarray(sources, np.int64) << 32 | items, amounts, later.tick)
+        keys = np.asarray(sources, np.int64) << 32 | items
+        latest = _summed(keys, amounts, keys.argsort(), later.tick)
         runs = list(self.runs)
         while runs and len(runs[-1].keys) < _GROWTH * len(latest.keys):
             earlier = runs.pop()
             keys = np.concatenate([earlier.keys, latest.keys])
             counts = np.concatenate([earlier.counts * later._fading(earlier), latest.counts])
-            latest = _summed(keys, counts, later.tick)
+            latest = _summed(keys, counts, keys.argsort(kind="stable"), later.tick)  # which merges two runs
         if len(latest.keys):
             runs.append(latest)
         return replace(later, runs=tuple(runs))
+
+    def __add__(self, other: "FadingCounts") -> "FadingCounts":
+        """Add the counts of other users at the same tick."""
+        total = self
+        for run, fading in other._faded_runs:
+            sources, items = run.keys >> 32, (run.keys & 0xFFFFFFFF).astype(np.int32)
+            total = total.added(sources, items, run.counts * fading, 0)
+        return total
 
     def at(self, items: Ints, source: int = 0) -> Floats:
         """Return items × lifetimes: the counts of one source."""

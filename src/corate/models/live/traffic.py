@@ -21,6 +21,14 @@ _USUAL_BURST = 30  # events
 _TRUSTED_SHARE, _LEAST_TRUST = 0.15, 0.02
 _FEWEST_TO_JUDGE, _MOST_TO_JUDGE = 200, 2000  # events
 _NEVER = 1e6  # units
+_PACE_EVENTS = 4096
+
+
+class Pace(NamedTuple):
+    """How far the clock of a log's traffic had ticked at some of its times."""
+
+    times: Longs
+    ticks: Doubles
 
 
 class Traffic(NamedTuple):
@@ -73,6 +81,16 @@ class Traffic(NamedTuple):
         """Return the ticks from some times to the end."""
         ticks = np.maximum(np.append(self.start, self.ticks), self.start)
         return self.end - ticks[self.times.searchsorted(times, "right")]
+
+    def pace(self) -> Pace:
+        """Return the clock at events that lie ever closer together towards the end, where counts fade soonest."""
+        from_the_end = np.unique(np.geomspace(1, len(self.ticks), _PACE_EVENTS).round().astype(np.int64))
+        chosen = self.keep(len(self.ticks) - from_the_end[::-1])
+        return Pace(chosen.times, chosen.ticks)
+
+    def at_pace(self, pace: Pace) -> "Traffic":
+        """Return some users' traffic by the clock of everyone's."""
+        return self._replace(ticks=np.interp(self.times, *pace), end=float(pace.ticks[-1]))
 
     def amounts(self, lifetimes: Doubles) -> Floats:
         return faded_amounts(self.weights, self.gaps, self.end - self.ticks, lifetimes)

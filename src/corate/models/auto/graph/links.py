@@ -1,14 +1,14 @@
 """Which items follow, precede and go with which, and the wider neighbourhoods that those links imply."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from corate.arrays import Floats, Ints, Longs
+from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.data.events import Events
-from corate.data.scale import Scale
+from corate.data.interactions import entry_keys, rows_of_keys
 from corate.kernels import pool
 from corate.kernels.lists.select import one_list
 from corate.kernels.products import multiply
@@ -19,6 +19,7 @@ from corate.kernels.signals.links import CHANNELS, CLOSE, LATELY
 from corate.models.auto.encoding import AGAINST, CLASSES, GOAL, Encoding
 from corate.models.auto.graph.associations import in_baskets
 from corate.models.auto.graph.tables import best_products, occurrences_of, row_blocks, slots_of_common, with_usual_best
+from corate.models.auto.known import Known, Part
 from corate.models.auto.linear.evidence import taste
 from corate.models.spectral import iterate
 from corate.models.state import State, require, require_indices, require_shape
@@ -80,26 +81,103 @@ def _shares(encoding: Encoding, events: Events) -> Floats:
     return shares
 
 
-def _log(events: Events, encoding: Encoding, scale: Scale, now: int, repeats: Floats) -> kernels.LinkEvents:
-    classes, lengths = encoding.classes(events, scale), events.lengths
-    usual = lengths @ lengths.astype(np.float64) / events.size
-    user_weights = (np.maximum(lengths, 1) / usual) ** -0.25
-    weights = repeats**-0.5 * user_weights.astype(np.float32).repeat(lengths)
+def _weights(part: Part, usual_length: float) -> Floats:
+    events, scale, lengths = part.events, part.scale, part.events.lengths
+    user_weights = (np.maximum(lengths, 1) / usual_length) ** -0.25
+    weights = part.repeats**-0.5 * user_weights.astype(np.float32).repeat(lengths)
     if scale.kind == "ratings" and events.values is not None:
         weights *= np.maximum(taste(scale, events.values), 0.05)
     elif scale.unit:
-        weights *= encoding.strengths(events, scale)
-    weights[classes == AGAINST] = 0.01
-    steps = np.cumsum(events.step_starts(), dtype=np.int32)
-    if encoding.unit and events.times is not None:
-        ages = (np.maximum(now - events.times, 0) / encoding.unit).astype(np.float32)
-        moments = 100 * ages
-        recency = np.exp(-np.minimum(2 * ages, 20))
+        weights *= part.encoding.strengths(events, scale)
+    weights[part.classes == AGAINST] = 0.01
+    return weights
+
+
+def _counts_and_squares(part: Part, usual_length: float) -> tuple[Longs, Doubles]:
+    items, width = part.events.items, part.events.width
+    return np.bincount(items, minlength=width), np.bincount(items, _weights(part, usual_length) ** 2, width)
+
+
+def _columns(part: Part, usual_length: float) -> tuple[np.ndarray, ...]:
+    """Return the fields of `LinkEvents` but the first."""
+    weights = _weights(part, usual_length)
+    steps = np.cumsum(part.events.step_starts(), dtype=np.int32)
+    if part.ages is not None:
+        moments = 100 * part.ages
+        recency = np.exp(-np.minimum(2 * part.ages, 20))
     else:
-        moments = steps.astype(np.float32) if encoding.ordered else np.zeros_like(weights)
+        moments = steps.astype(np.float32) if part.encoding.ordered else np.zeros_like(weights)
         recency = np.zeros_like(weights)
-    indptr, items = for_kernel(events.indptr, np.int64), for_kernel(events.items, np.int32)
-    return kernels.LinkEvents(indptr, items, weights, steps, classes, moments, recency)
+    return part.events.items, weights, steps, part.classes, moments, recency
+
+
+def _log(part: Part, usual_length: float) -> kernels.LinkEvents:
+    dtypes = np.int32, np.float32, np.int32, np.uint8, np.float32, np.float32
+    columns: list[Any] = [np.empty(part.events.size, dtype) for dtype in dtypes]
+    start = 0
+    for block in part.in_blocks(_columns, usual_length):
+        stop = start + len(block[0])
+        for column, piece in zip(columns, block, strict=True):
+            column[start:stop] = piece
+        start = stop
+    return kernels.LinkEvents(for_kernel(part.events.indptr, np.int64), *columns)
+
+
+def _codes(channels: Floats) -> NDArray[np.uint8]:
+    halvings = -np.log2(np.maximum(channels / LEVELS[-1], 1e-9))
+    return np.clip(255.5 - 12 * halvings, 0, 255).astype(np.uint8)
+
+
+class _Counting(NamedTuple):
+    """What each partition's count must know of the whole log."""
+
+    usual_length: float  # of the history that an event is in
+    norms: Floats
+    most: Longs  # links of each item
+    mix: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Counted:
+    """Each item's strongest links among some users."""
+
+    links: Rows
+    codes: NDArray[np.uint8]
+    counting: _Counting
+
+    def __add__(self, other: "_Counted") -> "_Counted":
+        """A link that was too weak to be kept among the other users gains nothing from them."""
+        keys, places = np.unique(np.append(entry_keys(self.links), entry_keys(other.links)), return_inverse=True)
+        channels = np.zeros((len(keys), CHANNELS), np.float32)
+        channels[places[: self.links.size]] = LEVELS[self.codes]
+        channels[places[self.links.size :]] += LEVELS[other.codes]
+        both = rows_of_keys(keys, channels @ self.counting.mix, self.links.height, self.links.width)
+        best_first = np.lexsort((-both.values, both.row_numbers()))
+        is_kept = both.places() < self.counting.most.repeat(both.lengths)
+        links = both._replace(indices=both.indices[best_first], values=both.values[best_first]).keep(is_kept)
+        return _Counted(links, _codes(channels[best_first[is_kept]]), self.counting)
+
+
+def _count_links(part: Part, counting: _Counting) -> _Counted:
+    usual_length, norms, most, mix = counting
+    log, width = _log(part, usual_length), part.events.width
+    occurrences = occurrences_of(Events(log.indptr, log.items, width))
+    shares = _shares(part.encoding, part.events)
+    window = _WINDOW if part.encoding.ordered else _UNORDERED_WINDOW
+
+    def work(start: int, stop: int, *scratch: Any) -> tuple[Rows, NDArray[np.uint8]]:
+        chosen = np.full((stop - start, _MOST_LINKS), -1, np.int32)
+        values = np.empty((stop - start, _MOST_LINKS, CHANNELS), np.float32)
+        kernels.count_links(log, occurrences, window, shares, mix, norms, start, stop, chosen, values, *scratch)
+        kept = (chosen >= 0) & (np.arange(_MOST_LINKS) < most[start:stop, None])
+        values = values[kept]
+        return Rows(starts_of(kept.sum(axis=1)), chosen[kept], values @ mix, width), _codes(values)
+
+    def scratch() -> tuple[Any, ...]:
+        return one_list(_MOST_LINKS), np.zeros((width, CHANNELS), np.float32), np.empty(width + 1, np.int32)
+
+    tables, codes = zip(*pool.run(work, row_blocks(np.diff(occurrences.indptr)), scratch=scratch), strict=True)
+    return _Counted(Rows.stack(list(tables)), np.concatenate(codes), counting)
 
 
 def _low_rank(links: Rows, counts: Longs, seed: int) -> tuple[Ints, Floats, Floats]:
@@ -123,36 +201,18 @@ def _hops(links: Rows) -> Rows:
     return with_usual_best(hops.keep(hops.places() < 2 * links.lengths.repeat(hops.lengths)), 0.4)
 
 
-def learn_graph(
-    events: Events, encoding: Encoding, scale: Scale, now: int, repeats: Floats, alike: Rows, seed: int
-) -> ItemGraph:
-    """`repeats` counts, for each event, its user's events with its item."""
-    log = _log(events, encoding, scale, now, repeats)
-    occurrences = occurrences_of(events)
-    counts, width = np.diff(occurrences.indptr), events.width
-    shares = _shares(encoding, events)
+def learn_graph(known: Known) -> ItemGraph:
+    events = known.events
+    usual_length = float(events.lengths @ events.lengths.astype(np.float64) / events.size)
+    counts, squares = known.total(_counts_and_squares, usual_length)
+    norms = ((squares + _ADDED_EVENTS) ** -0.5).astype(np.float32)
     most = np.minimum(_LINKS_AN_EVENT * counts, _MOST_LINKS)
-    norms = ((np.bincount(log.items, log.weights**2, width) + _ADDED_EVENTS) ** -0.5).astype(np.float32)
     mix = np.zeros(CHANNELS, np.float32)
     mix[[NEARBY, NEXT, SOON_AFTER, AROUND, LATER, CLOSE, LATELY]] = 0.1, 0.5, 0.5, 1, 0.2, 0.3, 2
     mix[TOGETHER] = 0.2 if events.baskets is None else 1
-    window = _WINDOW if encoding.ordered else _UNORDERED_WINDOW
 
-    def work(start: int, stop: int, *scratch: Any) -> tuple[Rows, NDArray[np.uint8]]:
-        chosen = np.full((stop - start, _MOST_LINKS), -1, np.int32)
-        values = np.empty((stop - start, _MOST_LINKS, CHANNELS), np.float32)
-        kernels.count_links(log, occurrences, window, shares, mix, norms, start, stop, chosen, values, *scratch)
-        kept = (chosen >= 0) & (np.arange(_MOST_LINKS) < most[start:stop, None])
-        values = values[kept]
-        halvings = -np.log2(np.maximum(values / LEVELS[-1], 1e-9))
-        codes = np.clip(255.5 - 12 * halvings, 0, 255).astype(np.uint8)
-        return Rows(starts_of(kept.sum(axis=1)), chosen[kept], values @ mix, width), codes
-
-    def scratch() -> tuple[Any, ...]:
-        return one_list(_MOST_LINKS), np.zeros((width, CHANNELS), np.float32), np.empty(width + 1, np.int32)
-
-    tables, codes = zip(*pool.run(work, row_blocks(counts), scratch=scratch), strict=True)
-    strongest = with_usual_best(Rows.stack(list(tables)), 1)
-    slots, from_item, to_item = _low_rank(strongest, counts, seed)
-    hops = _hops(strongest) if events.baskets is None else in_baskets(events, alike)
-    return ItemGraph(strongest, np.concatenate(codes), LEVELS, mix, hops, slots, from_item, to_item)
+    counted = known.total_of_partitions(_count_links, _Counting(usual_length, norms, most, mix))
+    strongest = with_usual_best(counted.links, 1)
+    slots, from_item, to_item = _low_rank(strongest, counts, known.seed)
+    hops = _hops(strongest) if events.baskets is None else in_baskets(events, known.alike)
+    return ItemGraph(strongest, counted.codes, LEVELS, mix, hops, slots, from_item, to_item)

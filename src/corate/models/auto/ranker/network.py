@@ -1,6 +1,9 @@
 """The small network that turns a candidate's features into its score, and how it is trained."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ _HIDDEN = UNITS - 1  # the last unit is linear
 _LEAST_VALUES = np.array([0] * _HIDDEN + [-np.inf], np.float32)
 _MOST_STEPS, _LEAST_STEPS, _RATE = 700, 60, 0.005
 _PASSES, _LEAST_PASSES = 12, 4
+_BATCH_LISTS = 64
 _STEPPED_ROWS = 2_000_000  # short lists are quicker, and get more steps
 # The precision of the prior on each weight. A few weights may move freely, so that little data can set them.
 _PRECISION, _LOOSE_PRECISION = 25.0, 1.0
@@ -95,10 +99,10 @@ def _rectified(sums: Floats, biases: Floats) -> Floats:
     return np.maximum(sums, _LEAST_VALUES, out=sums)
 
 
-def _standardise(batches: list[Lists], is_sum: Mask) -> tuple[Preparation, Floats, Floats]:
+def _standardise(pieces: list[Lists], is_sum: Mask) -> tuple[Preparation, Floats, Floats]:
     """Prepare and standardise the features in place. Return how, with their means and inverse spreads."""
-    stride = sum(len(batch.gains) for batch in batches) // _SAMPLED_ROWS + 1
-    sample = np.concatenate([batch.features[::stride] for batch in batches])
+    stride = sum(len(piece.gains) for piece in pieces) // _SAMPLED_ROWS + 1
+    sample = np.concatenate([piece.features[::stride] for piece in pieces])
     inverse_sizes = np.count_nonzero(sample, axis=0) / (np.abs(sample).sum(axis=0) + 1e-9)
     compressing = Preparation.unbounded((inverse_sizes * is_sum).astype(np.float32))
     compressing.apply(sample)
@@ -108,10 +112,10 @@ def _standardise(batches: list[Lists], is_sum: Mask) -> tuple[Preparation, Float
     preparation = Preparation(compressing.scales, sample.min(axis=0) - margins, sample.max(axis=0) + margins)
     # A feature that never varies here gets no weight, whatever it may be later.
     factors = np.where(spreads > 1e-4, 1 / (spreads + 0.05), 0).astype(np.float32)
-    for batch in batches:
-        preparation.apply(batch.features)
-        np.subtract(batch.features, means, out=batch.features)
-        np.multiply(batch.features, factors, out=batch.features)
+    for piece in pieces:
+        preparation.apply(piece.features)
+        np.subtract(piece.features, means, out=piece.features)
+        np.multiply(piece.features, factors, out=piece.features)
     return preparation, means, factors
 
 
@@ -126,18 +130,31 @@ def _by_logs(batch: Lists, logs: Floats) -> Floats:
     return scores * (pulls / totals).repeat(lengths) - batch.gains
 
 
-def _tenth_score(batches: list[Lists], inner: Floats, biases: Floats, outer: Floats) -> float:
+def _batches(pieces: list[Lists], random: np.random.Generator) -> Iterator[Lists]:
+    """Go through the pieces without end, a few at a time, in a new order on each pass."""
+    while True:
+        order = random.permutation(len(pieces))
+        for chosen in np.array_split(order, _count_batches(pieces)):
+            yield Lists.stack([pieces[number] for number in chosen])
+
+
+def _count_batches(pieces: list[Lists]) -> int:
+    n_lists = sum(piece.height for piece in pieces)
+    return min(math.ceil(n_lists / _BATCH_LISTS), len(pieces))
+
+
+def _tenth_score(batches: Iterable[Lists], inner: Floats, biases: Floats, outer: Floats) -> float:
     tenths = []
-    for batch in batches[:8]:
+    for batch in islice(batches, 8):
         logs = _rectified(batch.features @ inner, biases) @ outer
         tenths += [np.sort(own)[-10:][0] for own in np.split(logs, batch.indptr[1:-1])]
     return float(np.exp(np.median(tenths)))
 
 
 def train(
-    batches: list[Lists], is_sum: Mask, is_loose: Mask, usual_weights: Floats, seed: int, overlap: float = 1
+    pieces: list[Lists], is_sum: Mask, is_loose: Mask, usual_weights: Floats, seed: int, overlap: float = 1
 ) -> Network:
-    """Learn a network that starts as linear with the `usual_weights`, which is all that it is without batches.
+    """Learn a network that starts as linear with the `usual_weights`, which is all that it is without lists.
 
     `overlap` lists say as much as one that is independent of the others.
     """
@@ -145,29 +162,29 @@ def train(
     start = np.zeros((width, _HIDDEN + 1), np.float32)
     biases, outer = np.zeros((2, _HIDDEN + 1), np.float32)
     start[:, -1], outer[-1] = usual_weights, 1
-    if not batches:
+    if not pieces:
         return Network(Preparation.unbounded(np.zeros(width, np.float32)), start, biases - 3, outer, 0, 0.02)
 
-    preparation, means, factors = _standardise(batches, is_sum)
+    preparation, means, factors = _standardise(pieces, is_sum)
     random = np.random.default_rng(seed)
     start[:, -1] /= np.where(factors > 0, factors, 1)
     biases[-1] = -5
     inner = start.copy()
     inner[:, :-1] = random.standard_normal((width, _HIDDEN)) * 0.5 / np.sqrt(width)
     outer[:-1] = random.standard_normal(_HIDDEN) * 0.05
-    n_lists = sum(batch.height for batch in batches)
+    n_lists = sum(piece.height for piece in pieces)
     caution = (overlap + (_FEW_LISTS / n_lists) ** 2) / n_lists
     precisions = np.full(inner.shape, _PRECISION * caution, np.float32)
     precisions[is_loose, -1] = _LOOSE_PRECISION * caution
 
-    batch_rows = np.mean([len(batch.gains) for batch in batches])
-    most_steps = max(_MOST_STEPS, _LEAST_PASSES * len(batches), _STEPPED_ROWS / batch_rows)
-    steps = int(np.clip(_PASSES * len(batches), _LEAST_STEPS, most_steps))
-    per_gain = len(batches) / sum(batch.gains.sum() for batch in batches)
+    n_batches = _count_batches(pieces)
+    batch_rows = sum(len(piece.gains) for piece in pieces) / n_batches
+    most_steps = max(_MOST_STEPS, _LEAST_PASSES * n_batches, _STEPPED_ROWS / batch_rows)
+    steps = int(np.clip(_PASSES * n_batches, _LEAST_STEPS, most_steps))
+    per_gain = n_batches / sum(piece.gains.sum() for piece in pieces)
     adam = Adam([inner, biases, outer[:-1]], _RATE, steps)
-    passes = [random.permutation(len(batches)) for _ in range(steps // len(batches) + 1)]
-    for number in np.concatenate(passes)[:steps]:
-        batch = batches[number]
+    batches = _batches(pieces, random)
+    for batch in islice(batches, steps):
         hidden = _rectified(batch.features @ inner, biases)
         by_logs = _by_logs(batch, hidden @ outer + batch.offsets) * per_gain
         by_outer = by_logs @ hidden[:, :-1] + _PRECISION * caution * outer[:-1]

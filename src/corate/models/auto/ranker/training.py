@@ -21,7 +21,7 @@ from corate.models.content.priors import MatchWeights, Priors
 
 # Lists of all that a user went on to overlap from one moment to the next, so more of them add little.
 _MOST_LISTS, _MOST_LONG_TERM_LISTS, _LONG_TERM_OVERLAP = 24_000, 12_000, 4
-_BLOCK_HISTORIES, _BATCH_LISTS = 256, 64
+_BLOCK_HISTORIES = 256
 _PIECE_LISTS = 16  # a batch has pieces from several moments
 _ALWAYS_KEPT = 14  # a later candidate that is not wanted is kept with the chance 14 / its rank
 _UNSHOWN_WEIGHT, _UNSHOWN_KEPT = 0.002, 0.1
@@ -46,15 +46,8 @@ class Reservoir:
                 self._least_dropped = max(self._drawn)
                 self._room += self._drawn.pop(self._least_dropped).height
 
-    def batches(self, size: int) -> list[Lists]:
-        """Empty it into batches of about `size` lists."""
-        batches, waiting = [], []
-        for draw in sorted(self._drawn):
-            waiting.append(self._drawn.pop(draw))
-            if not self._drawn or sum(piece.height for piece in waiting) >= size:
-                batches.append(Lists.stack(waiting))
-                waiting = []
-        return batches
+    def pieces(self) -> list[Lists]:
+        return [self._drawn[draw] for draw in sorted(self._drawn)]
 
 
 def _with_shown(
@@ -147,9 +140,9 @@ def train_ranker(
         *(lessons[0].snapshot.signals.features if lessons else features()), strict=True
     )
     usual_weights = np.array(usual, np.float32) + np.array(for_carts, np.float32) * (question == "cart")
-    batches = sample.batches(_BATCH_LISTS)
+    pieces = sample.pieces()
     overlap = _LONG_TERM_OVERLAP if is_long_term else 1
-    network = train(batches, np.array(is_sum), np.array(is_loose), usual_weights, seed, overlap)
+    network = train(pieces, np.array(is_sum), np.array(is_loose), usual_weights, seed, overlap)
     new_items = MatchWeights(0.0, 0.0, 0)
     if (priors := find_priors()) is not None:
         n_new = int(np.mean([int(each.snapshot.is_new.sum()) for each in lessons] or [0]))

@@ -5,15 +5,39 @@ from typing import Self
 
 import numpy as np
 
-from corate.arrays import Floats, Ints, Mask
+from corate.arrays import Doubles, Floats, Ints, Mask
 from corate.kernels.signals.history import average_items
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal, log_shares
+from corate.models.auto.known import Known, Means, Part
+from corate.models.auto.signals.base import Feature, Signal, log_shares
 from corate.models.state import require_order, require_shape
 
 _RECENT_UNITS = 0.7
 _COLUMNS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Oldest:
+    """The age of each item's first event."""
+
+    ages: Floats
+
+    def __add__(self, other: "_Oldest") -> "_Oldest":
+        return _Oldest(np.maximum(self.ages, other.ages))
+
+
+def _recent_and_oldest(part: Part) -> tuple[Doubles, _Oldest]:
+    assert part.ages is not None
+    oldest = np.zeros(part.events.width, np.float32)
+    np.maximum.at(oldest, part.events.items, part.ages)
+    return part.item_sums(part.weights * np.exp(-np.minimum(part.ages / _RECENT_UNITS, 30))), _Oldest(oldest)
+
+
+def _weights_and_activity(part: Part) -> tuple[Doubles, Means]:
+    lengths = part.events.lengths
+    log_lengths = np.log(np.maximum(lengths, 1), dtype=np.float32)
+    return part.item_sums(part.weights), part.item_means(log_lengths.repeat(lengths))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +57,13 @@ class Audience(Signal):
 
     @classmethod
     def fit(cls, known: Known) -> Self:
-        events, ages = known.events, known.ages
-        if ages is None:
-            recent = known.item_sums(known.weights)
-            log_lengths = np.log(np.maximum(events.lengths, 1), dtype=np.float32)
-            third = known.item_means(log_lengths.repeat(events.lengths), added=2)
+        if known.ages is None:
+            recent, activity = known.total(_weights_and_activity)
+            third = activity.shrunk(2)
         else:
-            recent = known.item_sums(known.weights * np.exp(-np.minimum(ages / _RECENT_UNITS, 30)))
-            oldest = np.zeros(events.width, np.float32)
-            np.maximum.at(oldest, events.items, ages)
-            third = np.log(oldest + 0.02)
-        users = np.log((known.audiences + 1) / events.size * 1e5)
+            recent, oldest = known.total(_recent_and_oldest)
+            third = np.log(oldest.ages + 0.02)
+        users = np.log((known.audiences + 1) / known.events.size * 1e5)
         values = np.column_stack([users, log_shares(recent, recent.sum()), third]).astype(np.float32)
         popularity = (recent / (recent.max() + 1e-20) + 1e-6).astype(np.float32)
         order = np.argsort(-popularity[:-1], kind="stable").astype(np.int32)

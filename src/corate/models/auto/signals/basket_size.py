@@ -4,7 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from corate.models.auto.signals.base import ItemSignal, Known
+from corate.models.auto.known import Known, Means, Part
+from corate.models.auto.signals.base import ItemSignal
+
+
+def _log_sizes(part: Part) -> Means:
+    sizes = np.diff(np.flatnonzero(part.events.step_starts()), append=part.events.size)
+    return part.item_means(np.log(sizes).repeat(sizes))
 
 
 class BasketSize(ItemSignal):
@@ -12,8 +18,6 @@ class BasketSize(ItemSignal):
 
     @classmethod
     def fit(cls, known: Known) -> Self | None:
-        events = known.events
-        if events.baskets is None:
+        if known.events.baskets is None:
             return None
-        sizes = np.diff(np.flatnonzero(events.step_starts()), append=events.size)
-        return cls.of({"mean log": known.item_means(np.log(sizes).repeat(sizes), added=2)})
+        return cls.of({"mean log": known.total(_log_sizes).shrunk(2)})

@@ -10,7 +10,8 @@ from corate.kernels.rows import Rows
 from corate.kernels.signals.candidates import LINEAR
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 
 _VAGUE, _CLEAR = 0.3, 0.45  # mean cosines
 _FEW_LIKES = 10  # from twice as many on, the ranker alone weighs the taste

@@ -10,7 +10,8 @@ from corate.arrays import Floats, Ints
 from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal, log_shares
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal, log_shares
 from corate.models.live.counts import FadingCounts
 from corate.models.live.showings import Showings
 from corate.models.live.traffic import Traffic, faded_amounts

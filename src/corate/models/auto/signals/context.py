@@ -12,7 +12,8 @@ from corate.data.interactions import Profiles
 from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.context.lifts import Lifts, first_choices
 from corate.models.live.traffic import Traffic
 

@@ -4,10 +4,17 @@ from typing import Self
 
 import numpy as np
 
+from corate.arrays import Doubles
 from corate.models.auto.encoding import GOAL
-from corate.models.auto.signals.base import ItemSignal, Known
+from corate.models.auto.known import Known, Part
+from corate.models.auto.signals.base import ItemSignal
 
 _CLASS_NAMES = ("goals", "interest", "other interest", "against")
+
+
+def _users_by_class(part: Part) -> tuple[Doubles, ...]:
+    shares = part.trusts / part.repeats  # so that each user counts once for an item
+    return tuple(part.item_sums(shares * (part.classes == each)) for each in range(len(_CLASS_NAMES)))
 
 
 class Conversion(ItemSignal):
@@ -15,11 +22,9 @@ class Conversion(ItemSignal):
 
     @classmethod
     def fit(cls, known: Known) -> Self | None:
-        events = known.events
-        if events.kinds is None or known.scale.kind == "ratings":
+        if known.events.kinds is None or known.scale.kind == "ratings":
             return None
-        shares = known.trusts / known.repeats  # so that each user counts once for an item
-        counts = [known.item_sums(shares * (known.classes == each)) for each in range(len(_CLASS_NAMES))]
+        counts = known.total(_users_by_class)
         per_million = 1e6 / known.audiences.sum()
         columns = {name: np.log1p(count * per_million) for name, count in zip(_CLASS_NAMES, counts, strict=True)}
         usual_rate = (counts[GOAL].sum() + 1) / known.audiences.sum()

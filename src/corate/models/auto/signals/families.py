@@ -14,7 +14,8 @@ from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.graph.families import family_partners
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.state import require_indices, require_shape
 
 _LEAST_LIFT = 2.0

@@ -8,7 +8,8 @@ import numpy as np
 from corate.arrays import Doubles, Floats
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.ignored import Ignored
 from corate.models.state import require
 

@@ -7,7 +7,8 @@ import numpy as np
 from corate.arrays import Floats
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 
 
 class FirstScore(Signal):

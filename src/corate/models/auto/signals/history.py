@@ -5,7 +5,8 @@ from typing import Self
 from corate.arrays import Floats
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 
 _SUMMARY = ("events", "steps", "time since the last", "time since the first", "wait before the last")
 

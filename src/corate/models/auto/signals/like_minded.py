@@ -15,7 +15,8 @@ from corate.kernels.rows import Rows, for_kernel, starts_of
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.graph.tables import slots_of_common
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.live.counts import FadingCounts
 from corate.models.live.traffic import Traffic
 from corate.models.shards import Local

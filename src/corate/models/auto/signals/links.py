@@ -14,7 +14,8 @@ from corate.kernels.signals.history import WeightedHistories
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.graph.links import CHANNEL_NAMES, ItemGraph, learn_graph
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.state import require_shape
 
 _LAST_STEP = 1  # the weighting that is nearly all the last basket
@@ -36,10 +37,7 @@ class Links(Signal):
 
     @classmethod
     def fit(cls, known: Known) -> Self:
-        graph = learn_graph(
-            known.events, known.encoding, known.scale, known.now, known.repeats, known.alike, known.seed
-        )
-        return cls(graph, known.alike, known.encoding.has_baskets)
+        return cls(learn_graph(known), known.alike, known.encoding.has_baskets)
 
     def features(self, encoding: Encoding) -> list[Feature]:
         scorers = (*CHANNEL_NAMES, "hops", "attributes", "low rank")

@@ -4,7 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from corate.models.auto.signals.base import ItemSignal, Known
+from corate.models.auto.known import Known, Means, Part
+from corate.models.auto.signals.base import ItemSignal
+
+
+def _ratings(part: Part) -> Means:
+    assert part.events.values is not None
+    return part.item_means(np.nan_to_num(part.events.values, nan=part.scale.mean))
 
 
 class MeanRating(ItemSignal):
@@ -14,5 +20,4 @@ class MeanRating(ItemSignal):
     def fit(cls, known: Known) -> Self | None:
         if known.scale.kind != "ratings" or known.events.values is None:
             return None
-        ratings = np.nan_to_num(known.events.values, nan=known.scale.mean)
-        return cls.of({"mean": known.item_means(ratings, added=5)})
+        return cls.of({"mean": known.total(_ratings).shrunk(5)})

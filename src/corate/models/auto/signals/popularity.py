@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from corate.arrays import Floats, Ints
+from corate.arrays import Doubles, Floats, Ints
 from corate.kernels.rows import Rows
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal, log_shares
+from corate.models.auto.known import Known, Part
+from corate.models.auto.signals.base import Feature, Signal, log_shares
 from corate.models.live.counts import FadingCounts
 from corate.models.live.traffic import Traffic
 from corate.models.state import require_indices, require_shape
@@ -20,6 +21,15 @@ _CHANCE_COUNT = 2.0
 # An item is half proposed with so many more events than that, plus this share of all traffic.
 _HALF_HOT_COUNT, _HALF_HOT_SHARE = 30, 0.005
 _LOOSE = (3, 5)
+
+
+def _faded_counts(part: Part) -> Doubles:
+    """Return lifetimes × items."""
+    traffic = part.traffic
+    assert traffic is not None
+    worthy = traffic._replace(weights=traffic.weights * part.worth[traffic.positions])
+    items, lifetimes = traffic.items, part.encoding.lifetimes
+    return np.array([np.bincount(items, worthy.amounts(each)[:, 0], part.events.width) for each in lifetimes[:, None]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +56,18 @@ class Popularity(Signal):
         hot_lifetime = int(np.abs(np.log(events_a_lifetime / hot_events)).argmin())
         nothing = np.zeros(len(lifetimes), np.float32)
         empty = cls(FadingCounts(lifetimes), nothing, hot_lifetime, np.empty(0, np.int32))
-        return empty.update(known.traffic, known.encoding.in_counts(known.events, known.scale))
+        counts = known.total(_faded_counts).T.astype(np.float32)
+        items = np.flatnonzero(counts.any(axis=1)).astype(np.int32)
+        return empty._added(items, counts[items], known.traffic.elapsed)
 
     def update(self, traffic: Traffic, worth: Floats) -> Self:
+        amounts = traffic.amounts(self.counts.lifetimes) * worth[traffic.positions, None]
+        return self._added(traffic.items, amounts, traffic.elapsed)
+
+    def _added(self, items: Ints, amounts: Floats, elapsed: float) -> Self:
         """All counts fade alike, so only an item with a later event can become hot."""
-        lifetimes, items = self.counts.lifetimes, traffic.items
-        amounts = traffic.amounts(lifetimes) * worth[traffic.positions, None]
-        counts = self.counts.added(0, items, amounts, traffic.elapsed)
-        totals = self.totals * np.exp(-traffic.elapsed / lifetimes) + amounts.sum(axis=0, dtype=np.float64)
+        counts = self.counts.added(0, items, amounts, elapsed)
+        totals = self.totals * np.exp(-elapsed / counts.lifetimes) + amounts.sum(axis=0, dtype=np.float64)
         rivals = np.union1d(self.hot, items)
         heat = counts.at(rivals)[:, self.hot_lifetime]
         hot = rivals[np.argsort(-heat, kind="stable")[:_HOT_ITEMS]]

@@ -8,7 +8,8 @@ from corate.arrays import Floats
 from corate.kernels.linear import lowrank
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known
+from corate.models.auto.signals.base import Feature, Signal
 
 
 class PredictedRating(Signal):

@@ -4,7 +4,16 @@ from typing import Self
 
 import numpy as np
 
-from corate.models.auto.signals.base import ItemFactor, Known
+from corate.arrays import Doubles
+from corate.models.auto.known import Known, Part
+from corate.models.auto.signals.base import ItemFactor
+
+
+def _goals_and_decisions(part: Part) -> tuple[Doubles, Doubles]:
+    decided = ~part.events.has_role("interest")
+    shares = 1 / part.repeats[decided]  # so that each user counts once for an item
+    is_goal = part.events.has_role("goal")[decided]
+    return part.item_sums(shares * is_goal, decided), part.item_sums(shares, decided)
 
 
 class Returns(ItemFactor):
@@ -14,13 +23,9 @@ class Returns(ItemFactor):
 
     @classmethod
     def fit(cls, known: Known) -> Self | None:
-        events = known.events
-        if events.kinds is None:
+        if all(kind.role != "against" for kind in known.events.vocabulary):
             return None
-        decided = ~events.has_role("interest")
-        shares = 1 / known.repeats[decided]  # so that each user counts once for an item
-        goals = known.item_sums(shares * events.has_role("goal")[decided], decided)
-        totals = known.item_sums(shares, decided)
+        goals, totals = known.total(_goals_and_decisions)
         usual = goals.sum() / max(totals.sum(), 1)
         if not 0 < usual < 1:
             return None

@@ -6,14 +6,21 @@ from typing import Self
 
 import numpy as np
 
-from corate.arrays import Floats, Ints, Longs
+from corate.arrays import Doubles, Floats, Ints, Longs
 from corate.kernels.rows import for_kernel
 from corate.kernels.signals.features import PERIODS, weigh_periods
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
 from corate.models.auto.graph.tables import slots_of_common
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known, Part
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.state import require, require_indices, require_shape
+
+
+def _count_by_period(part: Part, slots: Ints, period_ends: Longs) -> Doubles:
+    assert part.events.times is not None
+    cells = slots[part.events.items].astype(np.int64) * PERIODS + period_ends.searchsorted(part.events.times)
+    return part.sums(cells, part.weights, (slots.max() + 1) * PERIODS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +44,7 @@ class Timeline(Signal):
             return None
         period_ends = traffic.times_at(np.arange(1, PERIODS) / PERIODS)
         slots = slots_of_common(known.item_sums(None))
-        cells = slots[events.items].astype(np.int64) * PERIODS + period_ends.searchsorted(events.times)
-        counts = np.bincount(cells, known.weights, (slots.max() + 1) * PERIODS).reshape(-1, PERIODS)
+        counts = known.total(_count_by_period, slots, period_ends).reshape(-1, PERIODS)
         counts[0] = 0
         return cls(period_ends, slots, (counts * (2e5 / events.size)).astype(np.float32))
 

@@ -9,7 +9,8 @@ from corate.arrays import Floats
 from corate.kernels.rows import Rows, starts_of
 from corate.models.auto.batch import Batch, Candidates
 from corate.models.auto.encoding import Encoding
-from corate.models.auto.signals.base import Feature, Known, Signal
+from corate.models.auto.known import Known, Part
+from corate.models.auto.signals.base import Feature, Signal
 from corate.models.live.counts import FadingCounts
 from corate.models.live.traffic import Traffic
 
@@ -24,6 +25,24 @@ _LAST_ITEMS, _EARLIER_FADING = 10, 0.8
 _SURE_COUNT = 20  # so many users who went on to an item propose it fully
 
 
+def _with_traffic(counts: FadingCounts, traffic: Traffic, worth: Floats) -> FadingCounts:
+    events, positions = traffic.events, traffic.positions
+    amounts = traffic.amounts(counts.lifetimes) * worth[positions, None]
+    n_earlier = positions - events.indptr[events.indptr.searchsorted(positions, "right") - 1]
+    later, steps = np.nonzero(n_earlier[:, None] > np.arange(_SOON))
+    is_next, soon = steps == 0, _SOON_FADING**steps
+    shares = np.column_stack([is_next, is_next, soon, soon]).astype(np.float32)
+    sources = events.items[positions[later] - steps - 1]
+    return counts.added(sources, traffic.items[later], amounts[later] * shares, traffic.elapsed)
+
+
+def _count_latest(part: Part) -> FadingCounts:
+    traffic, lifetimes = part.traffic, part.encoding.lifetimes[_SPANS]
+    assert traffic is not None
+    latest = traffic.keep(traffic.ticks > traffic.end - _KEPT_LIFETIMES * lifetimes.max())
+    return _with_traffic(FadingCounts(lifetimes), latest, part.worth)
+
+
 @dataclass(frozen=True, eq=False)
 class Transitions(Signal):
     name = "transitions"
@@ -33,24 +52,12 @@ class Transitions(Signal):
 
     @classmethod
     def fit(cls, known: Known) -> Self | None:
-        traffic = known.traffic
-        if traffic is None or known.meter is None or known.encoding.has_baskets:
+        if known.meter is None or known.encoding.has_baskets:
             return None
-        lifetimes = known.encoding.lifetimes[_SPANS]
-        latest = traffic.keep(traffic.ticks > traffic.end - _KEPT_LIFETIMES * lifetimes.max())
-        empty = cls(FadingCounts(lifetimes), 1e4 / known.meter.weight_a_unit)
-        return empty.update(latest, known.encoding.in_counts(known.events, known.scale))
+        return cls(known.total(_count_latest), 1e4 / known.meter.weight_a_unit)
 
     def update(self, traffic: Traffic, worth: Floats) -> Self:
-        events, positions = traffic.events, traffic.positions
-        amounts = traffic.amounts(self.counts.lifetimes) * worth[positions, None]
-        n_earlier = positions - events.indptr[events.indptr.searchsorted(positions, "right") - 1]
-        later, steps = np.nonzero(n_earlier[:, None] > np.arange(_SOON))
-        is_next, soon = steps == 0, _SOON_FADING**steps
-        shares = np.column_stack([is_next, is_next, soon, soon]).astype(np.float32)
-        sources = events.items[positions[later] - steps - 1]
-        counts = self.counts.added(sources, traffic.items[later], amounts[later] * shares, traffic.elapsed)
-        return replace(self, counts=counts)
+        return replace(self, counts=_with_traffic(self.counts, traffic, worth))
 
     def features(self, encoding: Encoding) -> list[Feature]:
         return [Feature(f"{source}: {count}", is_sum=True) for source in _SOURCES for count in _COUNTS]

@@ -5,8 +5,9 @@ from typing import Self
 import numpy as np
 
 from corate.data.interactions import Interactions
+from corate.models.auto.known import Known
 from corate.models.auto.linear.trend import USUAL_TREND, trends
-from corate.models.auto.signals.base import ItemFactor, Known
+from corate.models.auto.signals.base import ItemFactor
 from corate.models.shards import Local
 
 
