@@ -55,7 +55,7 @@ from corate.progress import log
 # What cannot be summed over all users comes from as many as have this many events, and the rankers from fewer.
 _SAMPLED_EVENTS, _TRAINING_EVENTS, _PROBED_EVENTS = 6_000_000, 1_500_000, 400_000
 _PRIOR_RATINGS, _LIST_END_USERS = 600_000, 256
-_ALIKE = 48
+_ALIKE = 24
 _MOST_IMPRESSIONS = 4_000_000  # of a sample, the latest
 
 

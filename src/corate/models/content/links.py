@@ -16,8 +16,8 @@ from corate.models.content.network import LinkNetwork, train
 from corate.models.state import require, require_indices, require_shape
 
 # Each item gets as many links as keep them all within this number.
-_LINKS, _FEWEST_LINKS, _MOST_LINKS = 5_000_000, 24, 400
-_COOCCURRING_PAIRS, _FEWEST_COOCCURRING, _MOST_COOCCURRING = 2_000_000, 8, 100
+_LINKS, _FEWEST_LINKS, _MOST_LINKS = 4_000_000, 24, 400
+_COOCCURRING_PAIRS, _FEWEST_COOCCURRING, _MOST_COOCCURRING = 1_000_000, 8, 100
 _PENALTY = 1.5
 _PRACTICE_ITEMS, _PRACTICE_LINKS = 8192, 2_000_000
 _BLOCK_LINKS = 1 << 15

@@ -22,7 +22,7 @@ from corate.models.shards import Shards
 from corate.models.state import State, require, require_indices, require_shape
 
 _SAMPLED_RATINGS = 3_000_000
-_RARE_LINKS, _OUTWARD_LINKS = 64, 32
+_RARE_LINKS, _OUTWARD_LINKS = 32, 16
 _POPULARITY_POWER = 0.25
 _ITEMS_AT_ONCE = 1 << 12
 

@@ -14,7 +14,7 @@ from corate.kernels.rows import Rows, for_kernel, starts_of
 from corate.kernels.signals import links as kernels
 
 _BLOCK_WORK, _LEAST_WORK = 1 << 14, 8
-_MOST_COMMON = 1 << 15
+_MOST_COMMON = 1 << 14
 
 
 def occurrences_of(events: Events) -> kernels.Occurrences:

@@ -23,7 +23,7 @@ from corate.models.content.priors import MatchWeights, Priors
 _MOST_LISTS, _MOST_LONG_TERM_LISTS, _LONG_TERM_OVERLAP = 24_000, 12_000, 4
 _BLOCK_HISTORIES = 256
 _PIECE_LISTS = 16  # a batch has pieces from several moments
-_ALWAYS_KEPT = 14  # a later candidate that is not wanted is kept with the chance 14 / its rank
+_ALWAYS_KEPT = 8  # a later candidate that is not wanted is kept with the chance 8 / its rank
 _UNSHOWN_WEIGHT, _UNSHOWN_KEPT = 0.002, 0.1
 _IDEAL_GAINS = np.cumsum(1 / np.log2(np.arange(2, 12)))
 
