@@ -17,8 +17,9 @@ from corate.models.live.showings import Showings
 from corate.models.live.traffic import Traffic, faded_amounts
 from corate.models.state import require, require_indices, require_shape
 
-_SPANS = [0, 1, 2, 3, 5, 7]  # of the encoding's lifetimes
-_PROPOSING_SPAN = 5
+# Steps from the shortest of the encoding's lifetimes. Impressions are many, and allow a shorter one.
+_SPANS = [-1, 0, 1, 2, 3, 5, 7]
+_PROPOSING_SPAN = -1
 _PRIOR_CLICKS = np.float32(1)
 _BEST_ITEMS = 32
 
@@ -48,7 +49,8 @@ class ClickRate(Signal):
         norms = known.encoding.impression_norms
         if norms is None or known.traffic is None:
             return None
-        counts = FadingCounts(np.tile(known.encoding.lifetimes[_SPANS], 2))
+        shortest, second = known.encoding.lifetimes[:2]
+        counts = FadingCounts(np.tile(shortest * (second / shortest) ** np.array(_SPANS), 2))
         empty = cls(norms.slot_rates, counts, np.zeros(len(_SPANS), np.float32), np.empty(0, np.int32))
         return empty.with_showings(known.showings, known.traffic)
 

@@ -24,6 +24,7 @@ from corate.models.spectral import damping, spectrum
 from corate.models.state import require, require_indices, require_shape
 
 _RANK, _LEADING = 32, 8
+_NAMED = 3  # so many directions are features by themselves
 _PRIOR_USERS = (3, 20)
 _SPREAD = np.float32(10)  # the ranker takes a feature that varies by less than 0.05 for noise
 
@@ -94,12 +95,14 @@ class LikeMinded(Signal):
 
     def features(self, encoding: Encoding) -> list[Feature]:
         means = [Feature(f"with {users} more users", is_loose=True) for users in _PRIOR_USERS]
-        return [*means, Feature("in the leading directions")]
+        own = [Feature(f"{whose} direction {number}") for whose in ("item's", "user's") for number in range(_NAMED)]
+        return [*means, Feature("in the leading directions"), *own]
 
     def fill(self, batch: Batch, candidates: Candidates) -> Floats:
         assert batch.profiles.events is not None
         sums = self.sums.of_candidates(candidates.items, batch.scratch.places)
-        users, products = sums[:, 0], sums[:, 1:] * candidates.of_histories(self._tastes(batch.profiles.events))
-        total, leading = products.sum(axis=1), products[:, :_LEADING].sum(axis=1)
-        means = [total / (users + prior) for prior in _PRIOR_USERS] + [leading / (users + _PRIOR_USERS[0])]
-        return np.column_stack(means) * _SPREAD
+        tastes = candidates.of_histories(self._tastes(batch.profiles.events))
+        quick_means, slow_means = (sums[:, 1:] / (sums[:, :1] + prior) for prior in _PRIOR_USERS)
+        products = quick_means * tastes
+        likenesses = [products.sum(axis=1), (slow_means * tastes).sum(axis=1), products[:, :_LEADING].sum(axis=1)]
+        return np.column_stack([*likenesses, quick_means[:, :_NAMED], tastes[:, :_NAMED]]) * _SPREAD
