@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from benchmarks import synthetic, synthetic_shop
+from benchmarks import synthetic, synthetic_shop, synthetic_visits
 from benchmarks.data import Data
 from benchmarks.tasks import GOALS, REPLAYED_GOALS, Task
 
@@ -56,7 +56,9 @@ def _earlier_source(folder: Path) -> Path:
 
 def data_set(name: str) -> Data | Task:
     folder = HOME / "data" / name
-    if name not in synthetic.SHAPES | synthetic_shop.SHOPS and not os.environ.get("CORATE_DATA"):
+    if name not in synthetic.SHAPES | synthetic_shop.SHOPS | synthetic_visits.VISITS and not os.environ.get(
+        "CORATE_DATA"
+    ):
         raise Skipped(f"CORATE_DATA does not name a folder with {name}")
     if name in GOALS | REPLAYED_GOALS:
         task = Task(Path(os.environ["CORATE_DATA"]).resolve() / "tasks" / name)
@@ -72,6 +74,8 @@ def data_set(name: str) -> Data | Task:
         elif shop := synthetic_shop.SHOPS.get(name):
             synthetic_shop.events(shop).write_csv(draft / "ratings.csv")
             synthetic_shop.catalogue(shop).write_csv(draft / "items.csv")
+        elif n_events := synthetic_visits.VISITS.get(name):
+            synthetic_visits.write(n_events, draft)
         elif name == "grocery-log":
             pl.read_parquet(data_set("basket-grocery").folder / "train.parquet").write_csv(draft / "ratings.csv")
         else:

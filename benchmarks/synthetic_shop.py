@@ -28,7 +28,7 @@ _AISLE = 50  # neighbouring items, which share a category and are bought togethe
 _WORDS = 50_000
 
 
-def _long_tail(random: np.random.Generator, count: int, size: int) -> np.ndarray:
+def long_tail(random: np.random.Generator, count: int, size: int) -> np.ndarray:
     """Draw numbers below `count`, with a chance in proportion to 1 / (number + 10)."""
     return (10 * (1 + count / 10) ** random.random(size) - 10).astype(np.int64)
 
@@ -44,14 +44,14 @@ def events(shape: ShopShape) -> pl.DataFrame:
     buyers = random.choice(shape.users, count, p=appetite / appetite.sum())
     times, aisles = (
         np.sort(random.integers(_START, _START + _YEAR, count)),
-        _long_tail(random, shape.sold // _AISLE, count),
+        long_tail(random, shape.sold // _AISLE, count),
     )
     baskets = np.sort(random.integers(count, size=size))
-    staples = _long_tail(random, shape.sold, shape.users * 8).reshape(-1, 8)
+    staples = long_tail(random, shape.sold, shape.users * 8).reshape(-1, 8)
     choices = [
         staples[buyers[baskets], random.integers(8, size=size)],
         aisles[baskets] * _AISLE + random.integers(_AISLE, size=size),
-        _long_tail(random, shape.sold, size),
+        long_tail(random, shape.sold, size),
     ]
     return pl.DataFrame(
         {
@@ -69,12 +69,12 @@ def catalogue(shape: ShopShape) -> pl.DataFrame:
     random, items = np.random.default_rng(21), np.arange(shape.items)
     letters = random.choice(list("abcdefghiklmnoprstuv"), (_WORDS, 6))
     vocabulary = pl.Series(["".join(word) for word in letters])
-    places = [items // _AISLE % _WORDS, *(_long_tail(random, _WORDS, shape.items) for _ in range(4))]
+    places = [items // _AISLE % _WORDS, *(long_tail(random, _WORDS, shape.items) for _ in range(4))]
     words = pl.DataFrame({str(at): vocabulary[numbers] for at, numbers in enumerate(places)})
     return words.select(
         item=items,
         title=pl.concat_str(pl.all(), separator=" "),
         category=pl.format("category-{}", pl.Series(items // _AISLE % 40)),
-        brand=pl.format("brand-{}", pl.Series(_long_tail(random, 500, shape.items))),
+        brand=pl.format("brand-{}", pl.Series(long_tail(random, 500, shape.items))),
         price=random.lognormal(1.5, 0.8, shape.items).round(2),
     )

@@ -35,6 +35,7 @@ JOBS = {
     "verbs": Job(paths.verbs, ("orders-100k", "orders-3m")),
     "catalogue": Job(size.catalogue, ("titles-1m", "singles-1m")),
     "scale": Job(size.scale, ("1m", "10m", "25m", "shop", "100m")),
+    "ordered": Job(size.ordered, ("visits-1m", "visits-10m", "visits-100m")),
     "threads": Job(paths.threads, ("10m", "shop", "grocery-log")),
     "sasrec": Job(next_actions.sasrec, ("next-ml-100k", "next-beauty")),
     "diversity": Job(accuracy.diversity, ("ml-100k", "ml-latest-small")),

@@ -8,6 +8,7 @@ from benchmarks.prepare import data_set
 from benchmarks.report import duration, size, timed, verdict
 from benchmarks.runner import Runner, Side
 from benchmarks.sides import commands, ours
+from benchmarks.synthetic_visits import VISITS
 
 _GIB = 2**30
 
@@ -37,6 +38,14 @@ def scale(run: Runner, data: str) -> Rows:
                 "Check": checked(outcome.answer == np.count_nonzero(lengths), f"{outcome.answer:,} full lists"),
             },
         )
+
+
+def ordered(run: Runner, data: str) -> Rows:
+    outcome = run(Side("corate", commands.fit_and_judge, warm="visits-tiny"), data)
+    fit, (file_size, ndcg) = outcome.timing, outcome.answer
+    row = {"Data": data, "Fit": timed(fit), "A million events": duration(fit.seconds / VISITS[data] * 1e6)}
+    row |= {"Peak": size(fit.peak), "Model file": size(file_size), "nDCG@10": f"{ndcg:.4f}"}
+    yield "ordered", row | {"Limit": verdict("6 minutes, 8 GiB", fit.seconds <= 360 and fit.peak <= 8 * _GIB)}
 
 
 def saved(run: Runner, data: str) -> Rows:

@@ -34,6 +34,17 @@ def fit(data: Data, timed: Timer, titles: bool) -> int:
     return saved.stat().st_size
 
 
+def fit_and_judge(data: Data, timed: Timer) -> tuple[int, float]:
+    """Return the size of the model file, and its nDCG@10 on the next clicks of other visitors."""
+    file_size, output = fit(data, timed, titles=False), data.folder / "lists.parquet"
+    question = "--visitors", data.folder / "visitors.parquet", "--mode", "next"
+    timed.process(*COMMAND, "recommend", saved_model(data, "auto"), *question, "-o", output, label="list", most=1)
+    wanted = pl.read_parquet(data.folder / "wanted.parquet").cast(pl.String)
+    lists = pl.read_parquet(output).select(pl.col("user", "item").cast(pl.String), "rank")
+    ranks = lists.join(wanted, on=["user", "item"])["rank"]
+    return file_size, (1 / (ranks + 1).log(2)).sum() / len(wanted)
+
+
 def first_run(data: Data, timed: Timer, arguments: tuple[str, ...]) -> None:
     """Run a command on the data with no compiled kernels."""
     with tempfile.TemporaryDirectory() as cache:

@@ -222,9 +222,9 @@ class FittedAuto(Fitted[Auto, AutoState]):
             return None, profiles
         snapshot, ranker = self._snapshot, self.state.ranker(question)
         if self._is_past(time):
-            return Scorer(snapshot, ranker, None), _up_to(profiles, time, self.data) if isinstance(
-                time, int
-            ) else profiles
+            if isinstance(time, int):
+                profiles = _up_to(profiles, time, self.data)
+            return Scorer(snapshot, ranker, None), profiles
         now = time if isinstance(time, int) else snapshot.signals.now
         return Scorer(snapshot, ranker, now if ranker.split == "time" else None), profiles._replace(time=None)
 

@@ -228,7 +228,7 @@ class Stages:
             "for-you": has_times or bool(shape.vocabulary) or has_passing_facts,
             "next": has_times or shape.baskets,
             "cart": shape.baskets,
-            "past": shape.clock in ("timeline", "dates") and not shape.baskets,
+            "past": shape.clock in ("timeline", "dates"),
         }
         return tuple(question for question, answered in is_answered.items() if answered)
 
@@ -311,7 +311,9 @@ class Stages:
         return None if content is None else Matcher(content.relinked(self._feedback_of(events)), self._scale)
 
     def _hold_out_last_steps(self) -> Past:
-        return LastSteps(self._training_log.get(), self._encoding.get(), self._scale, self, self._seed)
+        """A basket wants many items at once, so fewer users teach enough."""
+        events = self._sample(_PROBED_EVENTS) if self._shape.baskets else self._training_log.get()
+        return LastSteps(events, self._encoding.get(), self._scale, self, self._seed)
 
     def _hold_out_for_present(self) -> Past:
         (events, impressions), encoding = self._training_sample.get(), self._encoding.get()

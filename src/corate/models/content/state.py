@@ -222,9 +222,8 @@ class ContentState(State):
             later_features=Rows.stack([features, self.later_features]).take(order),
             later_links=Rows.stack([self.linker.link(features, items), self.later_links]).take(order),
         )
-        object.__setattr__(
-            changed_state, "similarity", self.similarity
-        )  # it indexes the whole catalogue, so build it once
+        # It indexes the whole catalogue, so build it once.
+        object.__setattr__(changed_state, "similarity", self.similarity)
         return changed_state
 
     def shared(self, items: Ints, others: Ints) -> list[str]:
