@@ -252,7 +252,7 @@ def test_a_shop_has_modes_a_cart_and_what_is_bought_together(browser, serve, sho
             shows(page, "list", shop.recommend(7, mode=mode))
         page.get_by_label("Type a filter").fill("price<=5")
         page.keyboard.press("Enter")
-        [cheap] = get(site.client, "items", n=1, where="price<=5")
+        [cheap] = get(site.client, "items", q="Spaghetti", n=1, where="price<=5")
         page.get_by_label("Search").fill(cheap["title"])
         page.locator("#found").get_by_label(f"Add to cart: {cheap['title']}", exact=True).click()
         shows(page, "list", shop.recommend(7, cart=[cheap["item"]], where="price<=5"))
