@@ -172,8 +172,10 @@ def _is_tags(sample: list[str]) -> bool:
     if not lists:
         return spaces_separate(sample)
     parts = [part for cell in set(sample) for part in parts_of(cell)]
-    short = sum(len(part.split()) <= 3 for part in parts) > 0.8 * len(parts)
-    return short and 5 * len(lists) > len(set(sample)) and len(set(parts)) < 0.9 * len(parts)
+    parts_are_short = sum(len(part.split()) <= 3 for part in parts) > 0.8 * len(parts)
+    parts_recur = len(set(parts)) < 0.9 * len(parts)
+    lists_are_common = 5 * len(lists) > len(set(sample))
+    return parts_are_short and parts_recur and lists_are_common
 
 
 def type_of(name: str, sample: list[str]) -> ColumnType:

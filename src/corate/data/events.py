@@ -244,7 +244,10 @@ class Events(NamedTuple):
     def order(self) -> Longs:
         """Return the positions by user and time, with ties as they are. A basket stands where its first event does."""
         users, order = self.users(), np.arange(self.size)
-        goes_back = self.times is not None and ((self.times[1:] < self.times[:-1]) & (users[1:] == users[:-1])).any()
+        goes_back = False
+        if self.times is not None:
+            is_same_user = users[1:] == users[:-1]
+            goes_back = bool((is_same_user & (self.times[1:] < self.times[:-1])).any())
         if goes_back:
             order = np.lexsort((self.times, users))  # type: ignore[arg-type]
         if self.baskets is not None and (goes_back or (self.baskets >= NAMED_BASKETS).any()):

@@ -37,7 +37,8 @@ def _gaps(records: list[ModelResults], metric: str, users: int) -> dict[str, lis
         gaps[at] = gap = loss - losses[best]
         if users >= FEWEST_USERS:
             apart = np.subtract(records[at].influence[metric], records[best].influence[metric], dtype=np.float64)
-            error = np.sqrt((apart**2).sum() * users / (users - 1)) / len(records[at].figures[metric])
+            n_splits = len(records[at].figures[metric])
+            error = np.sqrt((apart**2).sum() * users / (users - 1)) / n_splits
             reach = float(error and error * _critical(users - 1))
             lows[at], highs[at] = gap - reach, gap + reach
     return {f"{metric}_gap": gaps, f"{metric}_gap_low": lows, f"{metric}_gap_high": highs}

@@ -42,7 +42,9 @@ def train(inputs: Floats, sources: Ints, targets: Ints, likes: Rows, seed: int) 
     if not spans or fans.lengths[targets].sum() < FEWEST_LIKES or (sources < 0).all():
         return LinkNetwork(np.zeros((0, count), np.float32), np.zeros(0, np.float32), direct)
     # The network is trained on standard scores, and then takes this change of units into its own weights.
-    sample = inputs[:, :256][:, sources[:256] >= 0] if (sources[:256] >= 0).any() else inputs[:, sources >= 0]
+    is_link = sources >= 0
+    sampled = slice(256) if is_link[:256].any() else slice(None)
+    sample = inputs[:, sampled][:, is_link[sampled]]
     spreads = np.maximum(sample.std(axis=1), 0.05)
     standard = np.diag(1 / spreads)
     standard[:, -1] = -sample.mean(axis=1) / spreads

@@ -66,9 +66,15 @@ class FittedFactor(Fitted[Factor, FactorState]):
     def _effort(self) -> tuple[int, int]:
         """Return the rank and the sweeps. More factors pay only where rows have the ratings to fix them."""
         shards, rank, sweeps = self.shards, self.model.rank, self.model.sweeps
-        per_row, wide = shards.size / (shards.n_users + shards.n_items), shards.n_items > WIDE_CATALOGUE
+        per_row = shards.size / (shards.n_users + shards.n_items)
+        wide = shards.n_items > WIDE_CATALOGUE
         if rank == "auto":
-            rank = 16 if wide or per_row < SPARSE else 32 if per_row >= DENSE and shards.size <= LARGE else 24
+            if wide or per_row < SPARSE:
+                rank = 16
+            elif per_row >= DENSE and shards.size <= LARGE:
+                rank = 32
+            else:
+                rank = 24
         if sweeps == "auto":
             sweeps = 8 if wide or shards.size > HUGE else 12
         return rank, sweeps

@@ -23,13 +23,19 @@ def names_columns(row: Row, given: Collection[str] = ()) -> bool:
     """Say whether a row has two of the usual names, or all the names that the user gave."""
     if given and set(map(names.simplified, given)) <= set(map(names.simplified, row)):
         return True
-    return not any(map(_is_value, row[:2])) and len(set(filter(names.is_known, row[:_LOOKED_AT]))) > 1
+    usual_names = set(filter(names.is_known, row[:_LOOKED_AT]))
+    starts_with_a_value = any(map(_is_value, row[:2]))
+    return len(usual_names) > 1 and not starts_with_a_value
 
 
 def _could_be_above(note: Row, header: Row) -> bool:
     """A title or a note is narrower than the table; above sure names, it may also be more names, or a key and value."""
-    sure = {"user", "item"} <= set().union(*map(names.roles_of, header[:_LOOKED_AT]))
-    return _filled(note) < _filled(header) or (sure and (_filled(note) == 2 or not any(map(_is_value, note))))
+    if _filled(note) < _filled(header):
+        return True
+    roles = set().union(*map(names.roles_of, header[:_LOOKED_AT]))
+    is_key_and_value = _filled(note) == 2
+    is_more_names = not any(map(_is_value, note))
+    return {"user", "item"} <= roles and (is_key_and_value or is_more_names)
 
 
 def _differs_from_data(first: Row, rest: list[Row]) -> bool:

@@ -122,7 +122,10 @@ class ItemsFile:
     def catalog(self, items: Ids | None) -> pl.DataFrame:
         """Return text columns `item`, `title` if there is one, and the rest. `items` are those to be described."""
         known = movielens.name_columns(self._frame) if self.table.header is None and not self._options.title else None
-        frame = self._named(self._usual if items is None else self._joining(items)) if known is None else known
+        if known is None:
+            frame = self._named(self._usual if items is None else self._joining(items))
+        else:
+            frame = known
         if self._options.available:
             frame = frame.drop(name for name in frame.columns if name.casefold() == AVAILABLE)
             frame = frame.with_columns(self._given_availability(self._options.available).alias(AVAILABLE))
@@ -190,7 +193,9 @@ class ItemsFile:
 
 def _could_be_titles(texts: pl.Series) -> bool:
     """Titles differ, and are not lists of tags or numbers."""
-    return texts.n_unique() > 0.8 * len(texts) and 2 * texts.str.contains(r"\||^\[").sum() < len(texts)
+    mostly_differ = texts.n_unique() > 0.8 * len(texts)
+    n_lists = texts.str.contains(r"\||^\[").sum()
+    return mostly_differ and 2 * n_lists < len(texts)
 
 
 def _complete_variants(frame: pl.DataFrame) -> pl.DataFrame:

@@ -21,6 +21,7 @@ def join_counts(parts: list[pl.DataFrame]) -> pl.DataFrame:
 def titles_of(items: Ids, counts: pl.DataFrame) -> pl.DataFrame | None:
     """Return each item's commonest title, or None if titles change from row to row, as those of reviews do."""
     usual = counts.sort("len", "title", descending=[True, False]).unique("item", keep="first", maintain_order=True)
-    agreeing, repeats = int(usual["len"].sum()) - len(usual), int(counts["len"].sum()) - len(usual)
+    repeats = int(counts["len"].sum()) - len(usual)  # the rows after each item's first
+    agreeing = int(usual["len"].sum()) - len(usual)
     usual = usual.filter(items.find_all(usual["item"]) >= 0).drop("len")
     return usual if len(usual) and agreeing >= _AGREEING * repeats else None

@@ -96,7 +96,10 @@ def _looks_long(source: Any) -> bool:
     if not isinstance(source, np.ndarray) or not 2 <= source.shape[1] <= 4 or len(source) < 10:
         return False
     ids = np.asarray(source[:SAMPLE_ROWS, :2], float)
-    return bool((ids == np.abs(ids.round())).all() and ids.max() > 5 and len(np.unique(ids, axis=0)) > 0.9 * len(ids))
+    are_whole = (ids == np.abs(ids.round())).all()
+    exceed_ratings = ids.max() > 5
+    pairs_differ = len(np.unique(ids, axis=0)) > 0.9 * len(ids)
+    return bool(are_whole and exceed_ratings and pairs_differ)
 
 
 def read_matrix(source: Any, options: Options, like: float | None) -> Ratings:

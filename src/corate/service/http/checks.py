@@ -65,7 +65,9 @@ class Names:
     def _id_shares(self) -> tuple[float, float]:
         """The shares of the ids that hold a space, and a digit."""
         ids = self._recommender.items.ids.values.cast(pl.String)
-        return int(ids.str.contains(" ").sum()) / len(ids), int(ids.str.contains(r"\d").sum()) / len(ids)
+        with_space = int(ids.str.contains(" ").sum())
+        with_digit = int(ids.str.contains(r"\d").sum())
+        return with_space / len(ids), with_digit / len(ids)
 
     def _is_mistyped_title(self, given: str) -> bool:
         """What has the form of most ids is taken for one, however near a title it is: iphone-16 is not iPhone 15."""
