@@ -121,11 +121,10 @@ class ItemsFile:
 
     def catalog(self, items: Ids | None) -> pl.DataFrame:
         """Return text columns `item`, `title` if there is one, and the rest. `items` are those to be described."""
-        known = movielens.name_columns(self._frame) if self.table.header is None and not self._options.title else None
-        if known is None:
+        is_unnamed = self.table.header is None and not self._options.title
+        frame = movielens.name_columns(self._frame) if is_unnamed else None
+        if frame is None:
             frame = self._named(self._usual if items is None else self._joining(items))
-        else:
-            frame = known
         if self._options.available:
             frame = frame.drop(name for name in frame.columns if name.casefold() == AVAILABLE)
             frame = frame.with_columns(self._given_availability(self._options.available).alias(AVAILABLE))
