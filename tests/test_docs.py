@@ -1,4 +1,4 @@
-"""Every link between the pages leads to a file, and to a heading in it."""
+"""Every link between the pages leads to a file, and to a heading in it, and quoted source is current."""
 
 import re
 from pathlib import Path
@@ -26,3 +26,8 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             dead.append(f"{path}#{anchor}")
     assert not dead
+
+
+def test_the_example_of_a_signal_is_the_real_one():
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "development.md").read_text(), re.DOTALL)[1]
+    assert (ROOT / "src/corate/models/auto/signals/mean_rating.py").read_text().endswith(example)
