@@ -58,6 +58,7 @@ class Timer:
     def _times(self, work: Callable[[], Any], first: float, most: int) -> tuple[float, int]:
         seconds = [first]
         for _ in range((self._repeats or min(5 if first < 1 else 3 if first < 3 else 1, most)) - 1):
+            gc.collect()  # or the last run's answer may still hold its memory
             start = time.perf_counter()
             work()
             seconds.append(time.perf_counter() - start)

@@ -25,8 +25,9 @@ from corate.progress import log
 from corate.reading.table import first_line
 
 _MASTERS = re.compile(r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|local-cluster\[\d+, *\d+, *\d+\]|yarn|(spark|k8s)://.+")
-# Java only schedules and moves bytes here, so its optimising compiler takes more time than it saves.
-_QUICK_JAVA = "-XX:TieredStopAtLevel=1"
+# Java only schedules and moves bytes here, so its optimising compiler and its concurrent collector take more time
+# than they save. Naming the serial collector instead would clash with a cluster's own choice of one.
+_QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+IgnoreUnrecognizedVMOptions -XX:+NeverActAsServerClassMachine"
 _DEFAULTS = {
     "spark.executor.extraJavaOptions": _QUICK_JAVA,
     "spark.app.name": "corate",

@@ -100,7 +100,7 @@ class Partitions(Shards):
         users, whole = [], self.whole
         with ExitStack() as stack:
             matrix, log, shown = _Spool(stack), _Spool(stack), _Spool(stack)
-            for part in self.parts.toLocalIterator(prefetchPartitions=True):
+            for part in uncut(0, self._pieces.toLocalIterator(prefetchPartitions=True)):
                 if len(part.users):
                     rows, _, events, *_ = part.profiles(whole.has_events)
                     users.append(part.users)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial, reduce
+from itertools import takewhile
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -75,11 +76,17 @@ def each(rdd: RDD, work: Callable[[Any], Any]) -> RDD:
 def cut(_: int, records: Iterator[Any]) -> Iterator[bytes]:
     """Pickle a partition in short pieces. For a long record, Java and Python each take fresh memory in every pass."""
     data = pickle.dumps(list(records), pickle.HIGHEST_PROTOCOL)
-    return (data[start:stop] for start, stop in pool.blocks(len(data), _PIECE_BYTES))
+    yield from (data[start:stop] for start, stop in pool.blocks(len(data), _PIECE_BYTES))
+    yield b""
 
 
-def uncut(_: int, pieces: Iterator[bytes]) -> Iterator[Any]:
-    return iter(pickle.loads(b"".join(pieces)))
+def uncut(_: int, pieces: Iterable[bytes]) -> Iterator[Any]:
+    """Undo `cut` for one partition or several, each of which ends with an empty piece."""
+    rest = iter(pieces)
+    while data := b"".join(takewhile(len, rest)):
+        records = pickle.loads(data)
+        del data
+        yield from records
 
 
 def regroup(rdd: RDD, count: int, work: Callable[[int, list[Any]], Iterable[Any]]) -> RDD:
