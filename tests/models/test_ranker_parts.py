@@ -201,9 +201,9 @@ def test_the_network_learns_a_product_of_features():
         best = (features[:, :, 2] * features[:, :, 3]).argmax(axis=1)
         gains = (np.arange(10) == best[:, None]).astype(np.float32).ravel()
         offsets, is_whole = np.zeros(640, np.float32), np.ones(64, bool)
-        return network.Lists(starts_of(np.full(64, 10)), features.reshape(-1, 4), gains, offsets, is_whole)
+        return network.Lists(starts_of(np.full(64, 10)), network.packed(features.reshape(-1, 4)), gains, offsets, is_whole)
 
     is_sum, is_loose = np.arange(4) == 0, np.arange(4) == 1
     learned, fresh = network.train([batch() for _ in range(60)], is_sum, is_loose, np.eye(len(is_sum))[1], 0), batch()
-    picked = learned.scores(fresh.features).reshape(64, 10).argmax(axis=1)
+    picked = learned.scores(network.unpacked(fresh.features)).reshape(64, 10).argmax(axis=1)
     assert fresh.gains.reshape(64, 10)[np.arange(64), picked].mean() > 0.6

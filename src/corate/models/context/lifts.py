@@ -9,11 +9,13 @@ from corate.arrays import Codes, Doubles, Floats, Ints, Longs
 from corate.data.events import Events
 from corate.data.facts import MOST_VALUES
 from corate.data.scale import Scale
+from corate.kernels import pool
 from corate.kernels.rows import Rows
 from corate.models.live.counts import FadingCounts
 from corate.models.state import State, require, require_shape
 
 _SPAN = MOST_VALUES + 1  # each column has a source for each value, after one for all of them together
+_EVENTS_AT_ONCE = 1 << 16
 
 
 class UsefulColumn(NamedTuple):
@@ -55,10 +57,16 @@ class Lifts(State):
         """Count some events, each for its amount."""
         if events.facts is None:
             return self
-        codes = self.codes(events.facts[positions])
+        lifts = self
+        for start, stop in pool.blocks(len(positions), _EVENTS_AT_ONCE):
+            some = positions[start:stop]
+            lifts = lifts._added(events.items[some], self.codes(events.facts[some]), amounts[start:stop])
+        return lifts
+
+    def _added(self, items: Ints, codes: Codes, amounts: Floats) -> "Lifts":
         rows, columns = np.nonzero((codes > 0) & (amounts > 0)[:, None])
         sources = np.concatenate([columns * _SPAN, columns * _SPAN + codes[rows, columns]])
-        items, amounts = np.tile(events.items[positions[rows]], 2), np.tile(amounts[rows], 2)
+        items, amounts = np.tile(items[rows], 2), np.tile(amounts[rows], 2)
         totals = self.totals + np.bincount(sources, amounts, len(self.totals))
         return replace(self, counts=self.counts.added(sources, items, amounts[:, None], ticks=0), totals=totals)
 

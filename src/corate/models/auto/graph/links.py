@@ -29,7 +29,7 @@ CHANNEL_NAMES = ("nearby", "next", "soon after", "around", "together", "later", 
 _FURTHEST_STEP = 40
 _WINDOW, _UNORDERED_WINDOW = 48, 128
 _MOST_LINKS, _LINKS_AN_EVENT = 128, 6
-_HOP_THROUGH = 24
+_HOP_THROUGH, _MOST_HOPS = 24, 64
 _PASSES = 3
 _ADDED_EVENTS = 3
 # A byte for each channel of a link: 0, or one of 12 levels in each doubling, up to 4.
@@ -197,7 +197,7 @@ def _low_rank(links: Rows, counts: Longs, seed: int) -> tuple[Ints, Floats, Floa
 
 def _hops(links: Rows) -> Rows:
     """A row has at most twice as many hops as links, so that the size follows the evidence."""
-    hops = best_products(links, links, _HOP_THROUGH, _MOST_LINKS)
+    hops = best_products(links, links, _HOP_THROUGH, _MOST_HOPS)
     return with_usual_best(hops.keep(hops.places() < 2 * links.lengths.repeat(hops.lengths)), 0.4)
 
 

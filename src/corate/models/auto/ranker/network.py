@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from corate.arrays import Floats, Longs, Mask
 from corate.kernels.rows import starts_of
@@ -27,13 +28,25 @@ _FEW_LISTS = 2000  # fewer are mostly of the same users and items, and say less 
 _NORMALISING = 0.1
 _SAMPLED_ROWS = 30_000
 _BOUND_SPREADS = 1.0  # how far past the values of training a feature may go
+_HALF_STEP = 1 << 15
+
+Halves = NDArray[np.uint16]
+
+
+def packed(features: Floats) -> Halves:
+    """Round to bfloat16, the upper half of a float. Training's lists are most of a fit's memory."""
+    return ((features.view(np.uint32) + _HALF_STEP) >> 16).astype(np.uint16)
+
+
+def unpacked(features: Halves) -> Floats:
+    return np.left_shift(features, 16, dtype=np.uint32).view(np.float32)
 
 
 class Lists(NamedTuple):
     """Some lists of candidates, each of which holds a wanted item."""
 
     indptr: Longs
-    features: Floats
+    features: Halves
     gains: Floats  # what finding each candidate adds to its list's nDCG
     offsets: Floats  # the log of how many unwanted candidates each stands for
     is_whole: Mask  # for each list, whether it stands for all items, and not only for those that were shown
@@ -102,7 +115,7 @@ def _rectified(sums: Floats, biases: Floats) -> Floats:
 def _standardise(pieces: list[Lists], is_sum: Mask) -> tuple[Preparation, Floats, Floats]:
     """Prepare and standardise the features in place. Return how, with their means and inverse spreads."""
     stride = sum(len(piece.gains) for piece in pieces) // _SAMPLED_ROWS + 1
-    sample = np.concatenate([piece.features[::stride] for piece in pieces])
+    sample = unpacked(np.concatenate([piece.features[::stride] for piece in pieces]))
     inverse_sizes = np.count_nonzero(sample, axis=0) / (np.abs(sample).sum(axis=0) + 1e-9)
     compressing = Preparation.unbounded((inverse_sizes * is_sum).astype(np.float32))
     compressing.apply(sample)
@@ -113,9 +126,9 @@ def _standardise(pieces: list[Lists], is_sum: Mask) -> tuple[Preparation, Floats
     # A feature that never varies here gets no weight, whatever it may be later.
     factors = np.where(spreads > 1e-4, 1 / (spreads + 0.05), 0).astype(np.float32)
     for piece in pieces:
-        preparation.apply(piece.features)
-        np.subtract(piece.features, means, out=piece.features)
-        np.multiply(piece.features, factors, out=piece.features)
+        features = unpacked(piece.features)
+        preparation.apply(features)
+        piece.features[:] = packed((features - means) * factors)
     return preparation, means, factors
 
 
@@ -146,7 +159,7 @@ def _count_batches(pieces: list[Lists]) -> int:
 def _tenth_score(batches: Iterable[Lists], inner: Floats, biases: Floats, outer: Floats) -> float:
     tenths = []
     for batch in islice(batches, 8):
-        logs = _rectified(batch.features @ inner, biases) @ outer
+        logs = _rectified(unpacked(batch.features) @ inner, biases) @ outer
         tenths += [np.sort(own)[-10:][0] for own in np.split(logs, batch.indptr[1:-1])]
     return float(np.exp(np.median(tenths)))
 
@@ -185,13 +198,14 @@ def train(
     adam = Adam([inner, biases, outer[:-1]], _RATE, steps)
     batches = _batches(pieces, random)
     for batch in islice(batches, steps):
-        hidden = _rectified(batch.features @ inner, biases)
+        features = unpacked(batch.features)
+        hidden = _rectified(features @ inner, biases)
         by_logs = _by_logs(batch, hidden @ outer + batch.offsets) * per_gain
         by_outer = by_logs @ hidden[:, :-1] + _PRECISION * caution * outer[:-1]
         by_sums = (hidden > 0).astype(np.float32)
         by_sums[:, -1] = 1
         by_sums *= by_logs[:, None]
-        by_inner = batch.features.T @ by_sums * outer + precisions * (inner - start)
+        by_inner = features.T @ by_sums * outer + precisions * (inner - start)
         adam.step([by_inner, by_sums.sum(axis=0) * outer, by_outer])
 
     tenth_score = _tenth_score(batches, inner, biases, outer)

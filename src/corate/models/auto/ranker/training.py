@@ -12,7 +12,7 @@ from corate.kernels import pool
 from corate.kernels.rows import Rows, starts_of
 from corate.models.auto.batch import Candidates
 from corate.models.auto.ranker.examples import Examples
-from corate.models.auto.ranker.network import Lists, train
+from corate.models.auto.ranker.network import Lists, packed, train
 from corate.models.auto.ranker.new_items import Trial, new_item_weights
 from corate.models.auto.ranker.past import Lesson, Past
 from corate.models.auto.ranker.ranker import Question, Ranker
@@ -97,7 +97,7 @@ def _lists(
         chances[gains > 0] = 1
         kept = candidates.of_histories(has_wanted) & (random.random(items.size) < chances)
         candidates = candidates.keep(kept)
-        features = np.concatenate(snapshot.features(batch, candidates), axis=1)
+        features = packed(np.concatenate(snapshot.features(batch, candidates), axis=1))
         trial = Trial.of(snapshot.new_item_matches(batch), hidden, wanted, float(gains.sum()))
     offsets = np.log(weights[kept] / chances[kept]).astype(np.float32)
     lengths = candidates.items.lengths[has_wanted]
