@@ -148,7 +148,8 @@ def test_a_replayed_example_knows_the_events_up_to_its_moment_and_no_others(data
         np.testing.assert_allclose(signals.find(Popularity).totals, fresh.find(Popularity).totals, rtol=1e-3)
         assert signals.find(Timeline).period_ends.max() <= lesson.now
         examples = lesson.examples(np.random.default_rng(0))
-        assert Counter(examples.wanted.indices.tolist()) <= Counter(events.items[events.times > lesson.now].tolist())
+        wanted = set(zip(examples.cuts.repeat(examples.wanted.lengths), examples.wanted.indices, strict=True))
+        assert Counter(item for _, item in wanted) <= Counter(events.items[events.times > lesson.now].tolist())
         checked += examples.wanted.size
     assert checked > 20
 
@@ -201,7 +202,9 @@ def test_the_network_learns_a_product_of_features():
         best = (features[:, :, 2] * features[:, :, 3]).argmax(axis=1)
         gains = (np.arange(10) == best[:, None]).astype(np.float32).ravel()
         offsets, is_whole = np.zeros(640, np.float32), np.ones(64, bool)
-        return network.Lists(starts_of(np.full(64, 10)), network.packed(features.reshape(-1, 4)), gains, offsets, is_whole)
+        return network.Lists(
+            starts_of(np.full(64, 10)), network.packed(features.reshape(-1, 4)), gains, offsets, is_whole
+        )
 
     is_sum, is_loose = np.arange(4) == 0, np.arange(4) == 1
     learned, fresh = network.train([batch() for _ in range(60)], is_sum, is_loose, np.eye(len(is_sum))[1], 0), batch()

@@ -81,6 +81,24 @@ def test_a_best_seller_that_is_rising_says_so():
     assert found == {"Tinsel": "popular now", "Tea": "popular with other users", "Sun hat": "popular with other users"}
 
 
+def test_a_habit_is_told_as_of_the_moment_of_the_question(shop):
+    milk = orders().filter(user=0, item="Milk")["time"]
+    before, after_one = (shop.recommend(0, mode="next", only=["Milk"], time=milk[0] + gap, why=True) for gap in (-1, 1))
+    assert "repeat" not in before["because_kind"].to_list()
+    assert after_one["because"].item() == "you bought this before"
+
+
+def test_in_a_small_catalogue_what_nearly_always_follows_is_related():
+    walks = [(user, visit, (user + 5 * visit) % 12) for user in range(20) for visit in range(3)]
+    rows = [
+        (user, (first + step) % 12, "view", START + (visit * 20 + user) * DAY + 30 * step)
+        for user, visit, first in walks
+        for step in range(4)
+    ]
+    rec = corate.fit(pl.DataFrame(rows, ["user", "item", "event", "time"], orient="row"), lazy=True)
+    assert rec.similar(3, relation="after")["item"][0] == 4
+
+
 def test_a_fee_is_no_reason():
     rows = [(user, item, user) for user in range(3) for item in ("POSTAGE", "Cup")] + [(0, "Jug", 0), (9, "Jug", 9)]
     rec = corate.fit(pl.DataFrame(rows, ["user", "item", "basket"], orient="row"), "knn")

@@ -31,6 +31,7 @@ class Standard(NamedTuple):
     Alone, lift · (1 − 2 / √u) is at least `lift`. Pooled, the same holds for u + k users and the lift
     (u + k) / (u / lift + k / prior), where the prior is the lift between the two items' families.
     A pair with no prior stands alone, and must reach `lift_without_prior`.
+    With `by_odds`, a partner that is there more often than not may count its odds ratio as its lift.
     """
 
     lift: float
@@ -39,6 +40,7 @@ class Standard(NamedTuple):
     priors: Rows  # families × families
     prior_users: float  # k
     least_users: int  # for a pooled pair
+    by_odds: bool = False
 
 
 class Tally(NamedTuple):
@@ -56,6 +58,13 @@ class Tally(NamedTuple):
 @helper
 def _sure_lift(lift: float, users: float) -> float:
     return lift * (1 - 2 / np.sqrt(users))
+
+
+@helper
+def _odds_ratio(count: float, lift: float, own_steps: int) -> float:
+    """In a small catalogue chance is so high that even a constant partner has little lift."""
+    misses, misses_by_chance = max(own_steps - count, 0) + 1, own_steps - count / lift
+    return lift * misses_by_chance / misses
 
 
 @helper
@@ -134,6 +143,8 @@ def frequent_partners(
             is_met = tally.users[other] > _TOO_FEW_USERS
             if is_met:
                 lift = sums[other] / (total * windows.shares[other])
+                if standard.by_odds and 2 * sums[other] > own_steps:
+                    lift = max(lift, _odds_ratio(sums[other], lift, own_steps))
                 is_met = _is_met(standard, lift, tally.users[other], tally.priors[standard.families[other]])
             sums[other] = sums[other] / own_steps if is_met else 0
             tally.users[other] = tally.last_steps[other] = 0

@@ -57,12 +57,17 @@ class _Habits(NamedTuple):
 
     counts: Longs
     gaps: np.ndarray
+    has_begun: Mask  # by the moment of the question
 
     @staticmethod
-    def of(events: Events, dated: bool) -> "_Habits":
+    def of(events: Events, dated: bool, moment: int | str | None) -> "_Habits":
         order, starts, _ = events.pairs()
         pairs = np.searchsorted(starts, np.arange(events.size), "right") - 1
-        goals = np.flatnonzero(events.has_role("goal")[order])
+        is_past = np.ones(events.size, bool)
+        if isinstance(moment, int) and events.times is not None:
+            is_past = events.times <= moment
+        has_begun = np.bincount(pairs, is_past[order], len(starts)) > 0
+        goals = np.flatnonzero((events.has_role("goal") & is_past)[order])
         when = events.times // _DAY if dated and events.times is not None else np.cumsum(events.step_starts())
         pairs, when = pairs[goals], when[order[goals]]
         distinct = (np.diff(pairs, prepend=-1) != 0) | (np.diff(when, prepend=0) != 0)
@@ -71,7 +76,7 @@ class _Habits(NamedTuple):
         if dated and events.times is not None:
             again = np.flatnonzero(np.diff(pairs) == 0)
             gaps = np.bincount(pairs[again], np.diff(when)[again], len(starts)) / np.maximum(counts - 1, 1)
-        return _Habits(counts, gaps)
+        return _Habits(counts, gaps, has_begun)
 
 
 class Reasoner:
@@ -210,7 +215,7 @@ class Reasoner:
             is_own = (terms.sizes[:, _OWN] >= terms.sizes[:, 0]) | terms.is_impersonal | (scorer.mode == "again")
             is_not_disliked = self._signs(profiles.rows.values[own]) >= 0
             repeats = np.flatnonzero(is_own & (own >= 0) & is_not_disliked)
-            self._tell_repeats(found, profiles, repeats, own[repeats], verbs)
+            repeats = self._tell_repeats(found, profiles, repeats, own[repeats], verbs)
             found.items[repeats, 0] = had[own[repeats]]
             chosen[repeats] = -1
         told = np.flatnonzero(chosen[:, 0] >= 0)
@@ -227,12 +232,16 @@ class Reasoner:
             self._tell_shared(found, scorer, told[sharing], items[told[sharing]], firsts[sharing], done[sharing, 0])
         return found
 
-    def _tell_repeats(self, found: Reasons, profiles: Profiles, rows: Longs, entries: Longs, verbs: Longs) -> None:
+    def _tell_repeats(self, found: Reasons, profiles: Profiles, rows: Longs, entries: Longs, verbs: Longs) -> Longs:
+        """Return the rows that are told, which are those whose item the user had by the moment of the question."""
         events, dated = profiles.events, self._ratings.feedback.shape.clock == "dates"
-        habits = None if events is None or not len(rows) else _Habits.of(events, dated)
+        habits = None if events is None or not len(rows) else _Habits.of(events, dated, profiles.time)
+        if habits is not None:
+            rows, entries = rows[habits.has_begun[entries]], entries[habits.has_begun[entries]]
         for row, entry in zip(rows.tolist(), entries.tolist(), strict=True):
             count, gap = (1, 0) if habits is None else (int(habits.counts[entry]), round(habits.gaps[entry]))
             found.texts[row], found.kinds[row] = own_sentence(_VERB_NAMES[verbs[entry]], count, gap), "repeat"
+        return rows
 
     def _tell_namesakes(self, found: Reasons, rows: Longs, verbs: Longs) -> None:
         """Say that the item which a reason names is not the listed one, although it has the same title."""

@@ -20,7 +20,7 @@ _FEW_STEPS, _LENDERS = 10, 5
 
 def _standard(events: Events, relation: Relation, families: Ints | None) -> Standard:
     if families is None:
-        return unpooled(_LEAST_LIFTS[relation], events.width)
+        return unpooled(_LEAST_LIFTS[relation], events.width)._replace(by_odds=True)
     supports, lifts, _ = family_partners(events, families, relation)
     count = supports.height
     within = Rows.of(np.arange(count + 1), np.arange(count), np.full(count, _LIFT_WITHIN_FAMILY), count)

@@ -32,6 +32,7 @@ _HELD_STEPS, _MOST_HELD_STEPS = 16, 32_000
 _WORK = 6_400_000  # events in the histories of one question's examples
 _TURNS = 6  # a returning user is an example at one in so many moments
 _MOST_STEPS_A_USER = 8  # at one moment
+_CARTS_A_BASKET = 4  # each is another random part of it
 
 
 class Learners(Protocol):
@@ -69,7 +70,7 @@ def _snapshots(learners: Learners, knowns: list[tuple[Events, TrafficMeter | Non
 
 def _steps(log: ExampleLog, question: Question, cuts: Longs, work: float, random: np.random.Generator) -> Examples:
     if question == "cart":
-        return log.rest_of_cart(log.within(log.of_carts(cuts), work), random)
+        return log.rest_of_cart(log.within(np.tile(log.of_carts(cuts), _CARTS_A_BASKET), work), random)
     return log.next_step(log.within(log.with_a_past(cuts), work))
 
 

@@ -43,7 +43,7 @@ class Links(Signal):
         scorers = (*CHANNEL_NAMES, "hops", "attributes", "low rank")
         found = [Feature(f"{name}: {scorer}", is_sum=True) for name in encoding.weighting_names for scorer in scorers]
         if encoding.has_baskets:
-            found[_WITH_LAST_BASKET] = found[_WITH_LAST_BASKET]._replace(cart_weight=2)
+            found[_WITH_LAST_BASKET] = found[_WITH_LAST_BASKET]._replace(cart_weight=1)
         return found
 
     @cached_property
@@ -76,7 +76,7 @@ class Links(Signal):
     def factors(self, batch: Batch, candidates: Candidates, features: Floats) -> Floats | None:
         """For a cart, lower what everyone buys: items that neither go with the cart's nor are the user's own.
 
-        They lose cart_loss / √(the cart's size), since a large cart is a weekly shop, which does need staples.
+        They lose cart_loss / the cart's size, since a large cart is a weekly shop, which does need staples.
         """
         if not (batch.profiles.cart and self.has_baskets):
             return None
@@ -85,5 +85,5 @@ class Links(Signal):
         ties = np.where(candidates.parts[:, OWN] > 0, 1, together)
         in_carts_before = starts_of(histories.steps_back == 0)
         sizes = in_carts_before[histories.stops] - in_carts_before[histories.starts]
-        losses = candidates.of_histories(self.cart_loss / np.sqrt(np.maximum(sizes, 1)))
+        losses = candidates.of_histories(self.cart_loss / np.maximum(sizes, 1))
         return (1 - losses * (1 - ties)).astype(np.float32)
