@@ -49,6 +49,10 @@ QUESTIONS = {
     "`where`, always new": Question(f"{_LIST}&where=price%3c%3dNUMBER"),
     "`cap`": Question(f"{_LIST}&cap=group=2"),
     "`boost`": Question(f"{_LIST}&boost=group=1:1.5"),
+    "`weigh`": Question(f"{_LIST}&weigh=price"),
+    "`slot`": Question(f"{_LIST}&slot=3:group=1"),
+    "`exclude`, 50": Question("recommend", {"user": "USER", "exclude": ["ITEM"] * 50}),
+    "`page`, 3 rows": Question("page", {"user": "USER", "rows": [{"similar": "ITEM"}, {"mode": "trending"}, {}]}),
     **{
         f"`similar`, {relation}": Question(f"similar?item=ITEM&relation={relation}", needs=relation)
         for relation in ("alike", "together", "after")
@@ -84,6 +88,10 @@ class Bench:
         for name, values in (("users", ratings.users.values), ("items", ratings.items.values), ("words", words)):
             (folder / f"{name}.txt").write_text("\n".join(map(quote, values.cast(pl.String))))
 
+    @property
+    def _first_item(self) -> str:
+        return (self.folder / "items.txt").read_text().partition("\n")[0]
+
     def serving(self) -> AbstractContextManager[str]:
         command = [sys.executable, "-m", "corate", "serve", self.folder / "model.corate", "--refit-every", "never"]
         command += ["--no-key", "--store", self.options.store or self.folder / "store.db"]
@@ -98,9 +106,8 @@ class Bench:
         url = f"{url}/api/{question.path}"
         if not question.slow:
             return Load(self.folder, url, question.body, 1, 1).figures().p50_ms
-        item = (self.folder / "items.txt").read_text().partition("\n")[0]
         started = time.perf_counter()
-        ask(url.replace("ITEM", item))
+        ask(url.replace("ITEM", self._first_item))
         return 1000 * (time.perf_counter() - started)
 
     def questions(self, url: str) -> dict[str, float]:
@@ -124,6 +131,10 @@ class Bench:
         found = {"Lists": self.crowd(lists)}
         posting = Load(self.folder, f"{url}/api/events", batch, 1, seconds, _PAUSE_MS)
         found |= {_DURING_EVENTS: self.crowd(lists), "Those events": events(posting)}
+        audiences = Load(self.folder, f"{url}/api/audience?item=ITEM", None, 1, seconds)
+        found["Lists, while `audience` runs"] = self.crowd(lists)
+        audiences.figures()
+        ask(f"{url}/api/audience?item={self._first_item}")  # the last of those has ended by the time that this does
         found["Events alone, one connection"] = events(Load(self.folder, f"{url}/api/events", batch, 1, seconds))
         ask(f"{url}/api/refit", "POST")
         time.sleep(1)

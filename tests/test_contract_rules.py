@@ -47,6 +47,17 @@ def test_dates_count_from_the_moment_of_the_question(offers, where, time, first,
     assert set(found["item"]) == {item for item in FACTS if first <= item <= last}
 
 
+@pytest.mark.parametrize("item", [101, 999], ids=["known", "new"])
+def test_rules_follow_later_events(offers, item):
+    rules = {"n": ALL + 1, "where": "ends>=now", "weigh": "price", "cap": "brand=99"}
+    before = offers.recommend("stranger", **rules)
+    three_days_on = EVENTS["time"].max() + timedelta(3)
+    later = offers.with_events(pl.DataFrame({"user": [1, 2, 3], "item": item, "time": three_days_on}))
+    assert min(items(later.recommend("stranger", **rules))) == 114
+    assert item in items(later.recommend("stranger", ALL + 1, weigh="price", cap="brand=99"))
+    assert offers.recommend("stranger", **rules).equals(before)
+
+
 def test_without_dates_in_the_log_now_is_the_clocks():
     ends = [date.today() + timedelta(days) for days in (-3, 3)]
     goods = pl.DataFrame({"item": ["old", "new"], "title": ["Old", "New"], "ends": ends})

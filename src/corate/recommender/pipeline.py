@@ -49,8 +49,9 @@ class Pipeline:
         items: Items | None = None,
         search: Search | None = None,
         variants: Variants | None = None,
+        rules: Rules | None = None,
     ) -> None:
-        """The last three are given where they are at hand. Nothing here may take time in proportion to them."""
+        """The last four are given where they are at hand. Nothing here may take time in proportion to them."""
         self.ratings, self.models = ratings, models
         self.fitted = models.fitted
         self.items = ratings.all_items() if items is None else items
@@ -58,6 +59,7 @@ class Pipeline:
         self._search, self.variants = search, variants
         if variants is None and (grouping := self.fitted.data.grouping) is not None:
             self.variants = Variants(grouping, self.items.catalogued, ratings.feedback.scale)
+        self.rules = rules.at(self.times) if rules else Rules(self.items, models, self.times, self.variants)
         self._diversifier = Diversifier(models, self.items)
         self._reasoner = Reasoner(ratings, self.items, models)
 
@@ -81,10 +83,6 @@ class Pipeline:
     @cached_property
     def people(self) -> PeopleFinder:
         return PeopleFinder(self.ratings, self.catalog, self.histories, self.stored)
-
-    @cached_property
-    def rules(self) -> Rules:
-        return Rules(self.items, self.models, self.times, self.variants)
 
     @cached_property
     def user_counts(self) -> np.ndarray:
@@ -207,7 +205,8 @@ class Pipeline:
         return other
 
     def with_facts(self, facts: Facts) -> "Pipeline":
-        return Pipeline(replace(self.ratings, facts=facts), self.models, self.items, self.catalog.search, self.variants)
+        ratings = replace(self.ratings, facts=facts)
+        return Pipeline(ratings, self.models, self.items, self.catalog.search, self.variants, self.rules)
 
     def with_events(self, table: pl.DataFrame) -> "Pipeline":
         """Take in later events, given as `read_later` returns them."""
@@ -218,4 +217,7 @@ class Pipeline:
         log, later = log.with_run(self.models.data, run)
         ratings = replace(ratings, later=log)
         models = self.models.with_events(later if self.variants is None else self.variants.later(later))
-        return Pipeline(ratings, models, self.items.with_later(log.items), self.catalog.search, self.variants)
+        items = self.items.with_later(log.items)
+        has_same_items = (len(items), models.n_items) == (len(self.items), self.n_items)
+        rules = self.rules if has_same_items else None
+        return Pipeline(ratings, models, items, self.catalog.search, self.variants, rules)

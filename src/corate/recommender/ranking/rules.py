@@ -1,6 +1,7 @@
 """A query's conditions, caps, boosts and weights, worked out on the items."""
 
 import time
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -55,9 +56,19 @@ class Rules:
 
     def __init__(self, items: Items, models: Models, times: LogTimes, variants: Variants | None) -> None:
         self._items, self._models, self._times = items, models, times
-        self._n_items, self._variants = models.n_items, variants
+        self._variants = variants
         self.weigher = lru_cache(_REMEMBERED_WEIGHTS)(self._weigher)
         self.caps = lru_cache(_REMEMBERED_CAPS)(self._cap_groups)
+
+    @property
+    def _n_items(self) -> int:
+        return self._models.n_items
+
+    def at(self, times: LogTimes) -> "Rules":
+        """Return these rules after later events that bring no item. What has been worked out on the items is kept."""
+        later = copy(self)
+        later._times = times
+        return later
 
     def now(self, query: Query) -> float:
         """Return the date that `now` means in a condition: the question's moment, or the clock's if it has no date."""
