@@ -11,16 +11,17 @@ from benchmarks.sides import ours, peer_lenskit, peers
 _EASE = Side("irspack", peers.irspack_ease, values="ones", penalty=500.0)
 
 
-def _similaripy(side: Callable[..., Any], data: str) -> list[Side]:
+def _similaripy(side: Callable[..., Any], data: str, **settings: Any) -> list[Side]:
     """It cuts a wide catalogue into blocks unless told not to, so there try both."""
-    unblocked = [Side("similaripy unblocked", side, block_size=None)] if data == "shop" else []
-    return [Side("similaripy", side), *unblocked]
+    unblocked = [Side("similaripy unblocked", side, block_size=None, **settings)] if data == "shop" else []
+    return [Side("similaripy", side, **settings), *unblocked]
 
 
 def cosine(run: Runner, data: str) -> Rows:
-    rivals, target = _similaripy(peers.similaripy_cosine, data), 2 if data == "1m" else 3
+    target = 2 if data == "1m" else 3
     for layout in ("csr", "csc"):
         job, mine = f"Item cosine, top 100, from {layout.upper()}", Side("corate", ours.cosine, layout=layout)
+        rivals = _similaripy(peers.similaripy_cosine, data, layout=layout)
         yield "speed", race(run, data, job, mine, rivals, target, equal("similarities"))
 
 

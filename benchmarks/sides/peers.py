@@ -1,4 +1,4 @@
-"""The peers' sides. Each imports its own library, and gets its input in the layout that it likes best."""
+"""The peers' sides. Each imports its own library."""
 
 import os
 from collections.abc import Callable
@@ -29,13 +29,12 @@ def _one_blas_thread() -> Any:
     return threadpool_limits(1, "blas")
 
 
-def similaripy_cosine(data: Data, timed: Timer, **options: Any) -> np.ndarray:
+def similaripy_cosine(data: Data, timed: Timer, layout: str, **options: Any) -> np.ndarray:
     import similaripy
 
-    by_user = data.matrix()
-    by_item = by_user.T.tocsr()
+    matrix = data.matrix().asformat(layout)
     # It counts an item among its own neighbours.
-    found = timed(lambda: similaripy.cosine(by_item, by_user, k=101, verbose=False, format_output="csr", **options))
+    found = timed(lambda: similaripy.cosine(matrix.T, matrix, k=101, verbose=False, format_output="csr", **options))
     return scorer.neighbour_totals(found)
 
 
