@@ -128,14 +128,14 @@ def test_a_stream_that_is_left_takes_few_more_jobs():
     assert len(taken) < 10
 
 
-def test_a_reservoir_keeps_the_same_batches_in_any_order():
-    batches = [Lists(np.arange(lists + 1), *np.zeros((4, lists))) for lists in range(1, 31)]
+def test_a_reservoir_keeps_the_same_pieces_in_any_order():
+    pieces = [Lists(np.arange(lists + 1), *np.zeros((4, lists))) for lists in range(1, 31)]
 
     def kept(order):
         reservoir = Reservoir(100)
         for number in order:
-            reservoir.add([batches[number]], np.random.default_rng(number))
-        return [batch.height for batch in reservoir.batches(1)]
+            reservoir.add([pieces[number]], np.random.default_rng(number))
+        return [piece.height for piece in reservoir.pieces()]
 
     assert 70 < sum(kept(range(30))) <= 100
     assert all(kept(np.random.default_rng(seed).permutation(30)) == kept(range(30)) for seed in range(20))

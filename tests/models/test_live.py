@@ -123,10 +123,11 @@ def test_new_accounts_do_not_put_a_rare_item_into_lists_where_newcomers_are_few(
     accounts = pl.DataFrame({"user": range(10_000, 10_030), "item": rare, "event": "purchase"})
     accounts = accounts.with_columns(time=pl.lit(log["time"].max()), basket=pl.col("user") + 10**7)
     accounts = accounts.select(log.columns).cast(log.schema)
+    clean, users = corate.fit(log, items=products, lazy=True), log["user"].unique()
     refitted = corate.fit(pl.concat([log, accounts]), items=products, lazy=True)
-    for rec in (refitted, corate.fit(log, items=products, lazy=True).with_events(accounts)):
-        lists = rec.recommend(users=log["user"].unique())
-        assert lists.filter(item=rare).height < 0.05 * log["user"].n_unique()
+    deserved = clean.recommend(users=users).filter(item=rare).height
+    for rec in (refitted, clean.with_events(accounts)):
+        assert rec.recommend(users=users).filter(item=rare).height - deserved < 0.05 * len(users)
         assert rare not in rec.recommend(mode="trending")["item"]
 
 

@@ -169,3 +169,18 @@ def test_likely_fees_are_named_until_they_are_unavailable():
     assert [title in finding for title in titles] == [True] * 3 + [False] * 3
     marked = items.with_columns(available=pl.col("item") >= 3)
     assert not any("fee" in each for each in corate.read(log, items=marked).findings)
+
+
+def test_a_rated_film_is_a_reason_only_for_those_most_like_it():
+    rng, rows = np.random.default_rng(0), []
+    for user in range(400):
+        films = [*rng.choice(40, 12, replace=False) + 40 * (user % 3)]
+        # Everyone is shown the same two hits in turn, and fans of one dislike the other.
+        rated = [(0, 5 if user % 3 == 0 else 2), (40, 5 if user % 3 == 1 else 2)]
+        rated += [(film, rng.integers(4, 6)) for film in films if film % 40]
+        rows += [(user, film, stars, START + user * DAY + 60 * step) for step, (film, stars) in enumerate(rated)]
+    rec = corate.fit(pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row"), lazy=True)
+    assert rec.similar(0, relation="after")["item"][0] == 40
+    named = rec.explain(history=dict.fromkeys([0, *range(41, 80)], 5), item=40)["id"].drop_nulls()
+    assert len(named) > 0
+    assert 0 not in named

@@ -26,7 +26,7 @@ from corate.models.auto.similar import CLOSEST, Similarity
 from corate.models.auto.snapshot import Snapshot
 from corate.models.auto.stages import Stages
 from corate.models.auto.state import AutoState
-from corate.models.auto.ties import Ties
+from corate.models.auto.ties import MostSimilar, Ties
 from corate.models.base import Closest, Estimates, Fitted, Model, Scores, Selection, Terms, setting
 from corate.models.content.matches import Matcher
 from corate.models.content.ratings import estimates
@@ -66,6 +66,7 @@ class _Lasting:
     def __init__(self, state: AutoState, data: Interactions) -> None:
         self._rating, self._linear, self._likeness, self._scale = state.rating, state.linear, state.likeness, data.scale
         self._signals, self._relations = state.signals, (state.together, state.after, state.nearby)
+        self._content = state.content
         self._matcher: Matcher | None = None
         self.spare_scratch: list[Scratch] = []
 
@@ -82,7 +83,8 @@ class _Lasting:
         signals = self._signals.get()
         assert signals is not None
         relations = [table for relation in self._relations if (table := relation.get()) is not None]
-        return Ties(relations, signals)
+        closest = partial(self.similarity.closest, content=self._content.get())
+        return Ties(relations, signals, MostSimilar(closest) if self._rating else None)
 
     def matcher(self, content: ContentState) -> Matcher:
         matcher = self._matcher
