@@ -178,9 +178,10 @@ def test_a_rated_film_is_a_reason_only_for_those_most_like_it():
         # Everyone is shown the same two hits in turn, and fans of one dislike the other.
         rated = [(0, 5 if user % 3 == 0 else 2), (40, 5 if user % 3 == 1 else 2)]
         rated += [(film, rng.integers(4, 6)) for film in films if film % 40]
+        if user % 6 == 1:
+            rated += [(200, 5), (201, 5)]
         rows += [(user, film, stars, START + user * DAY + 60 * step) for step, (film, stars) in enumerate(rated)]
     rec = corate.fit(pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row"), lazy=True)
     assert rec.similar(0, relation="after")["item"][0] == 40
-    named = rec.explain(history=dict.fromkeys([0, *range(41, 80)], 5), item=40)["id"].drop_nulls()
-    assert len(named) > 0
-    assert 0 not in named
+    assert 0 not in rec.explain(history={0: 5}, item=40)["id"]
+    assert 200 in rec.explain(history={200: 5}, item=201)["id"]

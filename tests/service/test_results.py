@@ -211,6 +211,15 @@ def test_a_visit_that_logs_in_while_its_click_is_credited_leaves_nothing_behind(
     assert store.database.run("SELECT user_key FROM corate_credits") == [(ann,)]
 
 
+def test_a_list_that_is_written_after_its_visit_logged_in_goes_to_the_account(store):
+    shown, batch = one_list(store, "visit")
+    store.write([click("visit", shown)._replace(list_id=None)])
+    fold(store, [("visit", "ann")])
+    recording.record(store, batch)
+    tally.credit_step(store, now())
+    assert store.database.run("SELECT lists, clicks FROM corate_sums") == [(1, 1)]
+
+
 def test_old_lists_are_pruned_and_their_sums_stay(site):
     did(site, "ann", "click", show(site, "ann")[0])
     before = get(site, "results")

@@ -1,5 +1,7 @@
 """Weights, slots, pages and each user's exclusions, over HTTP."""
 
+from datetime import date, timedelta
+
 import pytest
 from service.running import assert_same, get
 from test_variants import SIZED, VARIANTS
@@ -94,3 +96,19 @@ def test_variants_hold_through_posts_and_a_refit(connect):
         assert listed[0] == 1302
         assert len({129, *(item // 10 for item in listed)}) == len(listed) + 1
         client.refit()
+
+
+def test_a_list_earns_the_click_and_purchase_of_another_size(connect):
+    client = connect(recommender=corate.fit(SIZED, "knn", items=VARIANTS))
+    [shown] = items(get(client, "recommend", user="ann", only=1290, placement="home"))
+    events = [{"item": shown + 1, "event": "click"}, {"item": shown + 2, "revenue": 5}, {"item": 1300, "revenue": 9}]
+    assert client.post("/api/events", json=[{"user": "ann", **event} for event in events]).is_success
+    [home] = get(client, "results")
+    assert (home["clicks"], home["purchases"], home["revenue"]) == (1, 1, 5)
+
+
+def test_an_offer_ends_by_the_clock_however_quiet_the_shop(client):
+    ends = {101: date.today() - timedelta(2), 102: date.today() + timedelta(2)}
+    assert client.post("/api/items", json=[{"item": item, "ends": str(day)} for item, day in ends.items()]).is_success
+    assert items(get(client, "recommend", where="ends>=now")) == [102]
+    assert set(items(get(client, "recommend", where="ends>=now", time=str(date.today() - timedelta(9))))) == {101, 102}

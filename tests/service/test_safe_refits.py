@@ -9,6 +9,7 @@ import pytest
 from service.running import Clocked, eventually, get, history, listed, post, refit
 
 import corate
+from corate.demo import shop_tables
 
 NOW = int(time.time())
 DAY = 86_400
@@ -47,6 +48,7 @@ def file(tmp_path):
     [
         (shuffled, "shuffled"),
         (lambda log: shuffled(log, "user"), "shuffled"),
+        (lambda log: log.with_columns(pl.col("item").shuffle(0)), "shuffled"),
         (lambda log: log.drop("time"), "no longer has dates"),
         (lambda log: log.with_columns(time=NOW), "lost its times"),
         (lambda log: log.filter(pl.col("event") != "cart"), "0 of the kind cart"),
@@ -65,6 +67,15 @@ def test_a_spoiled_export_is_held_back_until_it_is_forced(connect_to, file, spoi
     status = client.refit(force=True)
     assert (status["state"], status["reason"], status["previous"]) == ("idle", None, 0)
     assert "corate_refit_held 0" in client.get("/metrics").text and get(client, "quality") == []
+
+
+def test_a_shuffled_column_is_held_back_where_regulars_have_most_of_the_catalogue(connect_to, file):
+    orders, _ = shop_tables()
+    orders.write_csv(file)
+    client = connect_to(file)
+    orders.with_columns(pl.col("item").shuffle(1)).write_csv(file)
+    client.refit()
+    assert "chance would leave" in get(client, "refit")["reason"]
 
 
 def test_titles_that_move_to_other_ids_are_held_back_and_new_wording_is_not(connect_to, file, tmp_path):

@@ -23,10 +23,7 @@ def results(
     import polars as pl
 
     from corate.service.results import experiments, sums
-    from corate.service.results.lists import now
     from corate.service.results.reports import report
-    from corate.service.results.tables import SECOND
-    from corate.service.results.tally import credit_step
     from corate.service.state.default_store import store_for
     from corate.service.state.opening import open_store
 
@@ -35,9 +32,6 @@ def results(
         raise CorateError("Name the source that is served, or its store with --store.")
     kept = open_store(address, create=False)
     try:
-        settled = now() - SECOND // 2  # a running server may have yet to write later lists
-        while credit_step(kept, settled):
-            continue
         rows = sums.results(kept.database, by, days)
         reports = [report(kept.database, each) for each in experiments.every(kept.database)]
     finally:

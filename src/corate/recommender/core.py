@@ -332,6 +332,12 @@ def pipeline_of(recommender: Recommender) -> Pipeline:
     return recommender._pipeline
 
 
+def as_live(recommender: Recommender) -> Recommender:
+    """Return a recommender as the service asks it: `now` in a condition is the machine's clock."""
+    pipeline = recommender._pipeline
+    return Recommender._of(Pipeline(pipeline.ratings, pipeline.models, is_live=True), recommender.notes)
+
+
 def of_parts(ratings: Ratings, parts: dict[str, Fitted[Any]], notes: dict[str, Any]) -> Recommender:
     """Put together what `Models.parts` returns. Nothing that it lacks is ever learned."""
     fallbacks = {name: part for name, part in parts.items() if name != "fitted"}

@@ -50,16 +50,20 @@ class Pipeline:
         search: Search | None = None,
         variants: Variants | None = None,
         rules: Rules | None = None,
+        is_live: bool = False,
     ) -> None:
-        """The last four are given where they are at hand. Nothing here may take time in proportion to them."""
-        self.ratings, self.models = ratings, models
+        """The optional parts are given where they are at hand. Nothing here may take time in proportion to them.
+
+        Where it `is_live`, its conditions go by the machine's clock, however long ago the latest event was.
+        """
+        self.ratings, self.models, self._is_live = ratings, models, is_live
         self.fitted = models.fitted
         self.items = ratings.all_items() if items is None else items
         self.times = LogTimes(models.data, None if ratings.later is None else ratings.later.clock)
         self._search, self.variants = search, variants
         if variants is None and (grouping := self.fitted.data.grouping) is not None:
             self.variants = Variants(grouping, self.items.catalogued, ratings.feedback.scale)
-        self.rules = rules.at(self.times) if rules else Rules(self.items, models, self.times, self.variants)
+        self.rules = rules.at(self.times) if rules else Rules(self.items, models, self.times, self.variants, is_live)
         self._diversifier = Diversifier(models, self.items)
         self._reasoner = Reasoner(ratings, self.items, models)
 
@@ -200,13 +204,13 @@ class Pipeline:
             numbers = np.unique(np.concatenate([*described, undescribed]))
             cells = pl.DataFrame([column[numbers] for column in attributes])
             models = models.with_fitted(self.fitted.with_attributes(numbers, cells))
-        other = Pipeline(ratings, models, items, variants=None if described else self.variants)
+        other = Pipeline(ratings, models, items, variants=None if described else self.variants, is_live=self._is_live)
         other.catalog.search.inherit(self.catalog.search)
         return other
 
     def with_facts(self, facts: Facts) -> "Pipeline":
         ratings = replace(self.ratings, facts=facts)
-        return Pipeline(ratings, self.models, self.items, self.catalog.search, self.variants, self.rules)
+        return Pipeline(ratings, self.models, self.items, self.catalog.search, self.variants, self.rules, self._is_live)
 
     def with_events(self, table: pl.DataFrame) -> "Pipeline":
         """Take in later events, given as `read_later` returns them."""
@@ -220,4 +224,4 @@ class Pipeline:
         items = self.items.with_later(log.items)
         has_same_items = (len(items), models.n_items) == (len(self.items), self.n_items)
         rules = self.rules if has_same_items else None
-        return Pipeline(ratings, models, items, self.catalog.search, self.variants, rules)
+        return Pipeline(ratings, models, items, self.catalog.search, self.variants, rules, self._is_live)

@@ -54,9 +54,9 @@ class CapGroups(NamedTuple):
 class Rules:
     """Applies rules to the items that can be listed, which have the first numbers."""
 
-    def __init__(self, items: Items, models: Models, times: LogTimes, variants: Variants | None) -> None:
+    def __init__(self, items: Items, models: Models, times: LogTimes, variants: Variants | None, is_live: bool) -> None:
         self._items, self._models, self._times = items, models, times
-        self._variants = variants
+        self._variants, self._is_live = variants, is_live
         self.weigher = lru_cache(_REMEMBERED_WEIGHTS)(self._weigher)
         self.caps = lru_cache(_REMEMBERED_CAPS)(self._cap_groups)
 
@@ -71,11 +71,11 @@ class Rules:
         return later
 
     def now(self, query: Query) -> float:
-        """Return the date that `now` means in a condition: the question's moment, or the clock's if it has no date."""
+        """Return the date that `now` means in a condition: the question's moment, or else the machine's clock."""
         has_dates = self._times.kind == "dates"
         if isinstance(query.time, Time) and (has_dates or query.time.is_date):
             return self._times.number(query.time)
-        present = self._times.present if has_dates else None
+        present = self._times.present if has_dates and not self._is_live else None
         return time.time() if present is None else present
 
     def meeting(self, condition: Condition, query: Query) -> Mask:

@@ -49,7 +49,7 @@ def _describe_key(description: dict[str, Any]) -> None:
 
 
 def build(live: Live, key: str | None, access_log: bool = False) -> Middleware:
-    recorder = Recorder(live.store)
+    recorder = Recorder(live.store, lambda item: live.view.variants_of(item))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -30,6 +30,7 @@ class Event(NamedTuple):
     basket_key: bytes | None
     quantity: float
     revenue: float | None
+    product: frozenset[str]  # its item, and any other variants of the same product
 
     def follows(self, moment: int) -> bool:
         return self.sequence > moment and self.time > moment - CLOCK_SLACK
@@ -101,7 +102,7 @@ class Ledger:
         self._keep(event, "click", shown.id, shown.placement)
         self.sums.add(shown.id, shown.placement, "clicks")
         if shown.trial is not None:
-            self.trials.add(shown.placement, shown.trial if shown.watched == event.item_id else OTHER_ROWS, "clicks")
+            self.trials.add(shown.placement, shown.trial if shown.watched in event.product else OTHER_ROWS, "clicks")
 
     def _purchase(self, event: Event) -> None:
         revenue = event.revenue or 0.0
@@ -140,12 +141,13 @@ class Ledger:
     def _latest_list(self, event: Event) -> ShownList | None:
         for shown in self._lists_of.get(event.user_key, ()):
             is_recent = event.follows(shown.time) and event.time - shown.time <= CLICK_WINDOW
-            if is_recent and event.item_id in _items_of(shown.items):
+            if is_recent and not event.product.isdisjoint(_items_of(shown.items)):
                 return shown
         return None
 
     def _earlier(self, event: Event, act: str) -> list[Credit]:
-        return [each for each in self._credits_of.get((event.user_key, event.item_id), ()) if each.act == act]
+        credits = (each for item in event.product for each in self._credits_of.get((event.user_key, item), ()))
+        return [each for each in credits if each.act == act]
 
     def _latest_click(self, event: Event) -> Credit | None:
         clicks = [
@@ -154,18 +156,19 @@ class Ledger:
         return max(clicks, key=lambda click: (click.time, click.sequence, click.place), default=None)
 
     def _returned_purchase(self, event: Event) -> Credit | None:
-        """Prefer the purchase in its basket, then one from its list, then the latest."""
+        """Prefer a purchase of the very variant, then the one in its basket, then one from its list, then the latest."""
 
-        def fit(purchase: Credit) -> tuple[bool, bool, int, int]:
+        def fit(purchase: Credit) -> tuple[bool, bool, bool, int, int]:
             in_basket = event.basket_key is not None and purchase.basket_key == event.basket_key
             from_list = event.list_id is not None and purchase.list_id == event.list_id
-            return in_basket, from_list, purchase.time, purchase.sequence
+            return purchase.item_id == event.item_id, in_basket, from_list, purchase.time, purchase.sequence
 
         kept = [each for each in self._earlier(event, "purchase") if each.quantity > 0 or each.revenue > 0]
         return max(kept, key=fit, default=None)
 
     def _keep(self, event: Event, act: str, list_id: bytes | None, placement: str | None) -> None:
         fields: dict[str, Any] = event._asdict() | {"act": act, "list_id": list_id, "revenue": event.revenue or 0.0}
+        del fields["product"]
         credit = self.changed[event.sequence, event.place] = Credit(**fields, placement=placement)
         self._credits_of[event.user_key, event.item_id].append(credit)
 

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from corate.service.log import service_log
@@ -33,8 +34,9 @@ Result = TypeVar("Result")
 
 
 class Recorder:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, variants_of: Callable[[str], list[str]]) -> None:
         self._store = store
+        self._credit_step = partial(credit_step, store, variants_of=variants_of)
         # Each has its own threads, so that crediting delays neither a list nor a posted event.
         self._writer, self._crediter = AsyncStore(store), AsyncStore(store)
         self._batch = Batch()
@@ -78,7 +80,7 @@ class Recorder:
         await self.wait_for_the_others()
         await self._flush()
         deadline = time.monotonic() + _LONGEST_CATCHING_UP
-        while await self._crediter.write(credit_step, self._store, moment) and time.monotonic() < deadline:
+        while await self._crediter.write(self._credit_step, moment) and time.monotonic() < deadline:
             continue
 
     @asynccontextmanager
@@ -103,7 +105,7 @@ class Recorder:
 
     async def _tend(self) -> None:
         run, settled = self._crediter.write, now() - round(_SETTLING * SECOND)
-        while await run(credit_step, self._store, settled):
+        while await run(self._credit_step, settled):
             continue
         await run(self.trials.follow, self._store.database)
         if time.monotonic() - self._pruned > _PRUNE_EVERY and not await run(prune_step, self._store, now()):

@@ -9,6 +9,7 @@ from corate.service.results.lists import ShownList
 from corate.service.results.sums import Sums
 from corate.service.results.tables import SECOND, select_for, writing
 from corate.service.results.trials import OTHER_ROWS, TrialCounts
+from corate.service.state.changes import user_key
 from corate.service.state.database import Database, Session
 from corate.service.state.store import Store
 
@@ -35,14 +36,24 @@ class Batch:
     def __len__(self) -> int:
         return len(self.lists) + len(self.members)
 
+    def folded(self, accounts: dict[int | None, int]) -> "Batch":
+        """Give some visits' rows to their accounts. All are named by their keys."""
+        if not accounts:
+            return self
+        lists = [each._replace(user_key=accounts.get(each.user_key, each.user_key)) for each in self.lists]
+        members = [each._replace(user_key=accounts.get(each.user_key, each.user_key)) for each in self.members]
+        return Batch(lists, members)
+
 
 def record(store: Store, batch: Batch) -> None:
     """Write all or none. To write a batch again is harmless, as when a commit's answer was lost."""
     earliest = min([each.time for each in batch.lists[:1]] + [each.joined for each in batch.members[:1]])
     past_revenue = _past_revenue(store.database, batch.members)
+    identity = store.identity
     with writing(store) as (session, progress):
         if not progress.credited:
             session.run("UPDATE corate_state SET credited = ?", earliest - _CLOCK_DRIFT)
+        batch = batch.folded(_logins_after(session, identity, earliest))
         erased = _erasures_after(session, earliest) if progress.erased > earliest else {}
         lists = [each for each in batch.lists if each.time > erased.get(each.user_key, 0)]
         if session.insert("corate_lists", ShownList._fields, lists):
@@ -59,7 +70,13 @@ def record(store: Store, batch: Batch) -> None:
 
 def _past_revenue(database: Database, members: Sequence[Member]) -> dict[tuple[int, int], float]:
     rows = select_for(database, _PAST_REVENUE, [(each.user_key, each.joined) for each in members])
-    return {(user_key, joined): revenue for user_key, joined, revenue in rows}
+    return {(key, joined): revenue for key, joined, revenue in rows}
+
+
+def _logins_after(session: Session, identity: str, moment: int) -> dict[int | None, int]:
+    """A visit may have logged in while its list waited to be written."""
+    statement = "SELECT user_key, basket FROM corate_log WHERE sequence > ? AND action = 'left' AND basket IS NOT NULL"
+    return {visit_key: user_key(identity, account) for visit_key, account in session.run(statement, moment)}
 
 
 def _erasures_after(session: Session, moment: int) -> dict[int | None, int]:

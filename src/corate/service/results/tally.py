@@ -1,5 +1,6 @@
 """Follow the log, and credit each posted event once, whichever worker comes to it first."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from operator import attrgetter
 
@@ -26,7 +27,7 @@ _MEMBERS = """SELECT user_key, experiment, metric, joined FROM {wanted} CROSS JO
     CROSS JOIN corate_experiments WHERE user_key = column1 AND name = experiment AND ended IS NULL"""
 
 
-def credit_step(store: Store, until: int) -> bool:
+def credit_step(store: Store, until: int, variants_of: Callable[[str], list[str]] = lambda item: []) -> bool:
     """Credit some of the events that were posted up to a moment. Return whether more may be waiting.
 
     It reads before it takes the store's lock, and gives up its work if another worker, an erasure or a fold
@@ -38,7 +39,7 @@ def credit_step(store: Store, until: int) -> bool:
     if not 0 < before.credited < until:
         return False
     end = min([until, *(sequence for (sequence,) in database.run(_STEP_END, before.credited))])
-    events = _events(store, before.credited, end)
+    events = _events(store, before.credited, end, variants_of)
     named = _named_lists(database, events)
     if (waiting := _first_to_wait(events, named)) is not None:
         until = end = waiting - 1
@@ -66,13 +67,13 @@ def _has_folded_since(session: Session, sequence: int, events: list[Event]) -> b
     return not {user_key for (user_key,) in folded}.isdisjoint(event.user_key for event in events)
 
 
-def _events(store: Store, after: int, until: int) -> list[Event]:
+def _events(store: Store, after: int, until: int, variants_of: Callable[[str], list[str]]) -> list[Event]:
     events, identity = [], store.identity
     for row in store.database.run(_EVENTS, after, until):
         sequence, place, user_key, item, name, role, time, named, basket, quantity, revenue = row
         if act := act_of(EventKind(name or "purchase", role or "goal")):
             basket_key = None if basket is None else event_key(identity, basket)
-            details = read_id(named), basket_key, quantity or 1.0, revenue
+            details = read_id(named), basket_key, quantity or 1.0, revenue, frozenset([item, *variants_of(item)])
             events.append(Event(sequence, place, user_key, item, act, time * SECOND, *details))
     return events
 
@@ -100,7 +101,9 @@ def _ledger(database: Database, events: list[Event], named: list[ShownList]) -> 
             click_times.setdefault(event.user_key, []).append(event.time)
     spans = [(user, min(times) - CLICK_WINDOW, max(times) + CLOCK_SLACK) for user, times in click_times.items()]
     recent = select_for(database, f"{_LISTS} WHERE user_key = column1 AND time BETWEEN column2 AND column3", spans)
-    credits = select_for(database, _CREDITS, list({(event.user_key, event.item_id) for event in events}))
+    credits = select_for(
+        database, _CREDITS, list({(event.user_key, item) for event in events for item in event.product})
+    )
     members = select_for(database, _MEMBERS, list({(event.user_key,) for event in events}))
     return Ledger(
         {*named, *map(ShownList._make, recent)},

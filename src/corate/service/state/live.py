@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from corate.recommender.core import as_live
 from corate.service.log import service_log
 from corate.service.state import learning
 from corate.service.state.async_store import AsyncStore
@@ -110,7 +111,7 @@ class Live:
 
     def _load_newest(self) -> View:
         generation, recommender = self.versions.load_newest()
-        view = View(recommender, generation, self.store, self.async_store.read)
+        view = View(as_live(recommender), generation, self.store, self.async_store.read)
         view = view.caught_up(self.store.state()).with_lists(_LISTS_AT_LOAD).with_posts()
         if self._warm:
             self._warm(view.having(view.learner.rehearsal(view.learned)))

@@ -53,30 +53,39 @@ def _vanished_kind(before: Summary, now: Summary) -> str | None:
 
 
 def _rewritten_past(old: Ratings, new: Ratings, before: Summary, now: Summary) -> str | None:
-    """Compare what the users in both had in the time that both cover. The share is of the smaller side."""
+    """Compare what the users in both had in the time that both cover. The share is of the smaller side.
+
+    In a small catalogue much agrees by chance, so that part is taken from both terms, as in Cohen's kappa.
+    """
     numbers = new.users.find_all(old.users.values)
     returning = np.flatnonzero(numbers >= 0)
     returning = returning[:: len(returning) // _SAMPLED_USERS + 1]
     is_dated = all(each.feedback.shape.clock in ("dates", "timeline") for each in (old, new))
     span = (now.earliest, before.latest) if is_dated else None
-    old_pairs, new_pairs = _pairs(old, returning, span), _pairs(new, numbers[returning], span)
-    possible = min(len(old_pairs), len(new_pairs))
-    agreed = len(old_pairs.join(new_pairs, on=["user", "item"], how="semi"))
-    if possible < 2 * _FEWEST or agreed >= _LEAST_AGREEMENT * possible:
+    old_pairs, new_pairs = _pairs(old, returning, span).unique(), _pairs(new, numbers[returning], span)
+    possible = min(len(old_pairs), new_pairs.n_unique())
+    agreed = _count_among(old_pairs, new_pairs)
+    by_chance = _count_among(old_pairs, new_pairs.with_columns(pl.col("item").shuffle(seed=0)))
+    if possible - by_chance < 2 * _FEWEST or agreed - by_chance >= _LEAST_AGREEMENT * (possible - by_chance):
         return None
     return (
-        f"Only {agreed / possible:.0%} of what returning users had before is still theirs. "
+        f"Only {agreed / possible:.0%} of what returning users had before is still theirs, "
+        f"and chance would leave {by_chance / possible:.0%}. "
         "The ids of the items or users may have been shuffled, or this may be other data."
     )
 
 
+def _count_among(pairs: pl.DataFrame, others: pl.DataFrame) -> int:
+    return len(pairs.join(others, on=["user", "item"], how="semi"))
+
+
 def _pairs(ratings: Ratings, users: np.ndarray, span: tuple[int | None, int | None] | None) -> pl.DataFrame:
-    """Return the distinct pairs within a span of time. A `user` is a place among those given."""
+    """Return the pair of each event within a span of time. A `user` is a place among those given."""
     events = ratings.feedback.log.take(users)
     pairs = pl.DataFrame({"user": events.users(), "item": ratings.items.take(events.items).cast(pl.String)})
     if span is not None and events.times is not None:
         pairs = pairs.filter(pl.Series(events.times).is_between(*span))
-    return pairs.unique()
+    return pairs
 
 
 def _moved_titles(old: Ratings, new: Ratings) -> str | None:

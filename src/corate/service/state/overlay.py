@@ -110,6 +110,14 @@ class View:
         histories = self._with_impressions(histories)
         return [each._replace(impressions=None) if each.user in self.erased else each for each in histories]
 
+    def variants_of(self, item: str) -> list[str]:
+        """Return the ids of all the variants of an item's product, or none where there are no variants."""
+        pipeline = self.pipeline
+        if pipeline.variants is None:
+            return []
+        siblings = pipeline.variants.siblings(np.array([pipeline.items.find(item)], np.int32))
+        return [self.recommender.items.id_text(number) for number in siblings.tolist()]
+
     def departed(self, users: list[str]) -> list[str]:
         """Return those of the model's users who have since been erased or folded into another. It reads the store."""
         folded = self._store.accounts_of(self._store.database, users)
