@@ -83,7 +83,7 @@ def cut(_: int, records: Iterator[Any]) -> Iterator[bytes]:
 def uncut(_: int, pieces: Iterable[bytes]) -> Iterator[Any]:
     """Undo `cut` for one partition or several, each of which ends with an empty piece."""
     rest = iter(pieces)
-    while data := b"".join(takewhile(len, rest)):
+    while data := b"".join(takewhile(bool, rest)):
         records = pickle.loads(data)
         del data
         yield from records

@@ -121,7 +121,8 @@ class Part:
 
     def sums(self, cells: np.ndarray, values: np.ndarray | None, width: int) -> Doubles:
         """Add up values by cell, at the size of the sample."""
-        return np.bincount(cells, values, width) * (self.scaling.share if self.scaling else 1.0)
+        totals: Doubles = np.bincount(cells, values, width).astype(np.float64, copy=False)
+        return totals * (self.scaling.share if self.scaling else 1.0)
 
     def item_sums(self, values: np.ndarray | None, events: np.ndarray | slice = slice(None)) -> Doubles:
         """Add up a value for each of some events, by item."""

@@ -156,7 +156,7 @@ class Ledger:
         return max(clicks, key=lambda click: (click.time, click.sequence, click.place), default=None)
 
     def _returned_purchase(self, event: Event) -> Credit | None:
-        """Prefer a purchase of the very variant, then the one in its basket, then one from its list, then the latest."""
+        """Prefer a purchase of the very variant, then one in its basket, then one from its list, then the latest."""
 
         def fit(purchase: Credit) -> tuple[bool, bool, bool, int, int]:
             in_basket = event.basket_key is not None and purchase.basket_key == event.basket_key

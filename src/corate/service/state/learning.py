@@ -110,7 +110,8 @@ class Learner:
         if state.erased <= learned.erased:
             return learned
         recommender = learned.recommender
-        if blanks := {column.name: None for column in recommender.ratings.facts.columns}:
+        blanks: dict[str, str | None] = {column.name: None for column in recommender.ratings.facts.columns}
+        if blanks:
             keys = list(self._store.erasures(learned.erased))
             posted = learned.described.filter(pl.col("key").is_in(keys))["user"]
             users = [*self._described_users.ids_of(keys).values(), *posted]

@@ -95,7 +95,8 @@ def _weights(part: Part, usual_length: float) -> Floats:
 
 def _counts_and_squares(part: Part, usual_length: float) -> tuple[Longs, Doubles]:
     items, width = part.events.items, part.events.width
-    return np.bincount(items, minlength=width), np.bincount(items, _weights(part, usual_length) ** 2, width)
+    squares = np.bincount(items, _weights(part, usual_length) ** 2, width)
+    return np.bincount(items, minlength=width), squares.astype(np.float64, copy=False)
 
 
 def _columns(part: Part, usual_length: float) -> tuple[np.ndarray, ...]:

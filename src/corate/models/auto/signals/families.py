@@ -52,8 +52,9 @@ class Families(Signal):
         sales = known.item_sums(known.weights * fading)
         shares = sales / np.maximum(np.bincount(of_items, sales), 1e-30)[of_items]
         partners = supports.with_values(supports.values * (1 - 1 / lifts))
-        basket_size = goals.size / max(np.count_nonzero(goals.step_starts()), 1)
-        return cls(of_items, partners, shares.astype(np.float32), float(basket_size))
+        baskets = int(np.count_nonzero(goals.step_starts()))
+        basket_size = goals.size / max(baskets, 1)
+        return cls(of_items, partners, shares.astype(np.float32), basket_size)
 
     def features(self, encoding: Encoding) -> list[Feature]:
         return []
