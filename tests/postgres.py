@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,13 @@ def _binaries():
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    """The SQLAlchemy URL, password included, of an empty database."""
+    with running_postgres() as url:
+        yield url
+
+
+@contextmanager
+def running_postgres():
+    """Give the SQLAlchemy URL, password included, of an empty database."""
     binaries = _binaries()
     if binaries is None:
         pytest.skip("PostgreSQL is not installed")

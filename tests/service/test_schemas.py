@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from formats import record_store
 from postgres import run_sql
 from service.running import PATIENCE, get, history, listed, post, rate
 
@@ -18,8 +19,8 @@ from corate.service.state import schema
 from corate.service.state.opening import open_store
 from corate.service.state.store import Store
 
-# Written by releases 0.1.0 and 0.2.0. Never regenerate them.
-SCHEMA_1, SCHEMA_2 = (Path(__file__).parents[1] / "formats" / f"store-{version}" for version in (1, 2))
+# Written by releases 0.1.0, 0.2.0 and 0.3.0. Never regenerate them.
+SCHEMA_1, SCHEMA_2, SCHEMA_3 = (Path(__file__).parents[1] / "formats" / f"store-{version}" for version in (1, 2, 3))
 
 
 def answers_of(folder):
@@ -82,6 +83,14 @@ def test_a_store_of_schema_2_keeps_every_row(address):
     with closing(open_store(address, create=True)) as store:
         assert (store.state(), contents(store, tables)) == (state, before)
         assert [len(rows) for rows in before.values()] == [19, 5, 15]
+
+
+def test_a_store_of_schema_3_keeps_every_row_and_gives_its_recorded_answers(connect_to, address):
+    recorded = answers_of(SCHEMA_3)["postgresql" if "://" in address else "sqlite"]
+    with closing(open_store(restored(SCHEMA_3, address), create=True)) as store:
+        assert record_store.row_counts(store, recorded["rows"]) == recorded["rows"]
+    client = connect_to(SCHEMA_3 / "orders.csv", address, "knn", items=SCHEMA_3 / "items.csv")
+    assert record_store.answers(client) == recorded["answers"]
 
 
 def test_the_models_folder_of_schema_2_still_tells_other_data(connect_to, tmp_path):

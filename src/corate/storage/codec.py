@@ -11,7 +11,6 @@ import polars as pl
 
 from corate.data.events import Events
 from corate.data.interactions import Interactions
-from corate.data.scale import Scale
 from corate.errors import CorateError
 from corate.kernels.rows import Rows
 from corate.models.base import Fitted
@@ -20,8 +19,6 @@ from corate.models.state import Lazy, Named, State, require, require_indices
 from corate.storage.container import Arrays
 
 _SCALARS = (bool, int, float, str, NoneType)
-# Fields that a file of 0.2.0 lacks, and which mean at their defaults what that file meant.
-_ADDED: dict[type, set[str]] = {Events: {"facts"}, Scale: {"unit", "graded_kinds"}}
 
 
 class Newer(Exception):
@@ -161,7 +158,7 @@ class Decoder:
 
     def parts(self, saved: dict[str, Any], kind: type, hints: dict[str, Any], name: str) -> dict[str, Any]:
         """Decode the fields of a class that `hints` names. The file must hold those and no others."""
-        absent = hints.keys() - saved.keys() - _ADDED.get(kind, set())
+        absent = hints.keys() - saved.keys()
         if self._migrated:
             defaults = signature(kind).parameters
             absent = {key for key in absent if defaults[key].default}

@@ -15,7 +15,7 @@ from corate.errors import CorateError
 from corate.files import Location, Readers, atomic
 from corate.kernels import pool
 
-FORMAT = 2
+FORMAT = 3
 SUFFIX = ".corate"
 
 _DTYPES = {"BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4"}

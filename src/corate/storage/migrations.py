@@ -143,7 +143,19 @@ _TEXTBOOK = {
     "values": "auto",
     "longest_history": "all",
 }
-_STEPS = {1: lambda description, arrays: _Format1(description, arrays).as_format_2()}
+
+
+def _as_format_2(description: Description, arrays: Arrays) -> Description:
+    return _Format1(description, arrays).as_format_2()
+
+
+def _as_format_3(description: Description, _: Arrays) -> Description:
+    """0.2.0 had no impressions, facts, variants or later events, and did not keep how its log was read."""
+    absent = dict.fromkeys(("impressions", "group", "pooled", "later"))
+    return description | absent | {"facts": {}, "read_as": {}}
+
+
+_STEPS = {1: _as_format_2, 2: _as_format_3}
 
 
 def to_current(version: int, description: Description, arrays: Arrays) -> Description:

@@ -138,18 +138,19 @@ def _decode(
     decoder = Decoder(arrays, migrated)
     data = decoder.decode(description["data"], _Data, "data")
     about = decoder.parts(description["about"], Ratings, _ABOUT, "about")
-    impressions = decoder.decode(description.get("impressions"), Events | None, "impressions")
+    impressions = decoder.decode(description["impressions"], Events | None, "impressions")
     ratings = Ratings(Ids(data.users), Ids(data.items), data.feedback(impressions), readers=readers, **about)
     require(ratings.catalog is None or len(ratings.catalog) >= len(data.items), "about/catalog")
-    if read_as := description.get("read_as"):
-        ratings = replace(ratings, read_as=decoder.decode(read_as, ReadAs, "read_as"))
-    if facts := description.get("facts"):
-        ratings = replace(ratings, facts=decoder.decode(facts, Facts, "facts"))
-        require(all(len(layer.users) == len(layer.codes) for layer in ratings.facts.layers), "facts")
-    if later := description.get("later"):
-        ratings = replace(ratings, later=decoder.decode(later, _Later, "later").log(ratings))
-    ratings = replace(ratings, group=decoder.decode(description.get("group"), str | None, "group"))
-    variants = decoder.decode(description.get("pooled"), _Pooled | None, "pooled")
+    ratings = replace(
+        ratings,
+        read_as=decoder.decode(description["read_as"], ReadAs, "read_as"),
+        facts=decoder.decode(description["facts"], Facts, "facts"),
+        group=decoder.decode(description["group"], str | None, "group"),
+    )
+    require(all(len(layer.users) == len(layer.codes) for layer in ratings.facts.layers), "facts")
+    if later := decoder.decode(description["later"], _Later | None, "later"):
+        ratings = replace(ratings, later=later.log(ratings))
+    variants = decoder.decode(description["pooled"], _Pooled | None, "pooled")
     learned_from = ratings.feedback if variants is None else variants.feedback(ratings)
     models = Decoder(arrays, migrated, learned_from).decode(description["models"], Models, "models")
     # A missing fallback would be learned at the first question.
