@@ -15,6 +15,8 @@ from corate.arrays import Codes, Ints, Longs
 from corate.data.ids import Ids, as_ids, id_text, valid_text
 from corate.data.kinds import words_of
 from corate.forks import polars_works
+from corate.kernels.logs.facts import find_latest
+from corate.kernels.rows import for_kernel
 
 MOST_COLUMNS = 16
 MOST_VALUES = 4095  # of one column; the commonest are kept
@@ -168,11 +170,7 @@ def widened(codes: Codes, width: int) -> Codes:
 def latest_known(codes: Codes, indptr: Longs) -> Codes:
     """Return each user's latest known value in each column, where their rows are indptr[u]:indptr[u + 1]."""
     found = np.zeros((len(indptr) - 1, codes.shape[1]), np.uint16)
-    for place, column in enumerate(codes.T):
-        known = np.append(-1, np.flatnonzero(column))
-        latest = known[known.searchsorted(indptr[1:]) - 1]
-        is_own = latest >= indptr[:-1]
-        found[is_own, place] = column[latest[is_own]]
+    find_latest(for_kernel(codes, np.uint16), for_kernel(indptr, np.int64), found)
     return found
 
 

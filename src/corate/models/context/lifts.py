@@ -1,6 +1,7 @@
 """How much more often each item is chosen by those who share a fact."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -70,17 +71,32 @@ class Lifts(State):
         totals = self.totals + np.bincount(sources, amounts, len(self.totals))
         return replace(self, counts=self.counts.added(sources, items, amounts[:, None], ticks=0), totals=totals)
 
+    @cached_property
+    def _places(self) -> Longs:
+        return np.array([column.place for column in self.columns], np.int64)
+
+    @cached_property
+    def _priors(self) -> Floats:
+        return np.array([column.prior for column in self.columns], np.float32)
+
+    @cached_property
+    def _firsts(self) -> Ints:
+        """Each column's source for all of its values."""
+        return np.arange(len(self.columns), dtype=np.int32) * _SPAN
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Each source's share of its column's choices."""
+        of_columns = np.maximum(self.totals[self._firsts], 1e-9)
+        return (self.totals / of_columns.repeat(_SPAN)).astype(np.float32)
+
     def codes(self, facts: Codes) -> Codes:
         """Keep the useful columns of some rows of facts."""
-        return facts[:, [column.place for column in self.columns]]
+        return facts.take(self._places, axis=1)
 
     def known(self, codes: Codes) -> Codes:
         """Blank the values that nobody has chosen anything with."""
-        return codes * (self.totals[np.arange(len(self.columns)) * _SPAN + codes] > 0)
-
-    def _shares(self, number: int, codes: np.ndarray | int) -> np.ndarray:
-        first = number * _SPAN
-        return (self.totals[first + np.asarray(codes, np.int64)] / max(self.totals[first], 1e-9)).astype(np.float32)
+        return codes * (self.totals[self._firsts + codes] > 0)
 
     def _of_source(self, source: int, n_items: int) -> Floats:
         counts = np.zeros(n_items, np.float32)
@@ -91,7 +107,7 @@ class Lifts(State):
     def of_all_items(self, number: int, code: int, n_items: int) -> Floats:
         """Return each item's log lift under one value of the useful column of that number."""
         own, of_all = (self._of_source(number * _SPAN + each, n_items) for each in (code, 0))
-        return log_lift(own, of_all, self._shares(number, code), self.columns[number].prior)
+        return log_lift(own, of_all, self._shares[number * _SPAN + code], self.columns[number].prior)
 
     def favourites(self, number: int, code: int, most: int) -> Rows:
         """Return one row of the items most chosen with a value, with the share that each owes to its lift."""
@@ -102,17 +118,18 @@ class Lifts(State):
         items = np.flatnonzero(own).astype(np.int32)
         items = items[np.argsort(-own[items], kind="stable")[:most]]
         of_all = self.counts.at(items, number * _SPAN)[:, 0]
-        owed = -np.expm1(-log_lift(own[items], of_all, self._shares(number, code), self.columns[number].prior))
+        log_lifts = log_lift(own[items], of_all, self._shares[number * _SPAN + code], self.columns[number].prior)
+        owed = -np.expm1(-log_lifts)
         return Rows.of([0, len(items)], items, owed, width).keep(owed > 0)
 
     def of_candidates(self, codes: Codes, candidates: Rows, places: Ints) -> Floats:
         """Return candidates × useful columns: the log lifts under each row's values. An unknown value gives 0."""
         height, width = codes.shape
-        firsts = np.arange(width, dtype=np.int32) * _SPAN
-        pairs = np.hstack([firsts + codes, np.broadcast_to(firsts, codes.shape)]).astype(np.int32)
+        of_values = self._firsts + codes
+        pairs = np.empty((height, 2 * width), np.int32)
+        pairs[:, :width], pairs[:, width:] = of_values, self._firsts
         sources = Rows(np.arange(height + 1) * 2 * width, pairs.ravel(), np.ones(pairs.size, np.float32), _SPAN * width)
-        groups = np.tile(np.arange(2 * width, dtype=np.int32), height)
+        groups = np.arange(pairs.size, dtype=np.int32) % (2 * width)
         counts = self.counts.weighted_sums(sources, groups, 2 * width, candidates, places)
-        shares = np.column_stack([self._shares(number, codes[:, number]) for number in range(width)])
-        priors = np.array([column.prior for column in self.columns], np.float32)
-        return log_lift(counts[:, :width], counts[:, width:], shares.repeat(candidates.lengths, axis=0), priors)
+        shares = self._shares[of_values].repeat(candidates.lengths, axis=0)
+        return log_lift(counts[:, :width], counts[:, width:], shares, self._priors)

@@ -19,6 +19,7 @@ from corate.models.live.traffic import Traffic
 
 _LONG_LIFETIME = np.array([1e3])  # in units; over so long, a repeat adds next to nothing
 _PROPOSED = 48
+_CHANGED = 2  # among the features
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,9 @@ class Context(Signal):
 
     @cached_property
     def _weights(self) -> Floats:
-        return np.array([column.weight for column in self.lifts.columns], np.float32)
+        """Each column's weight in each feature."""
+        weights = np.array([column.weight for column in self.lifts.columns], np.float32)
+        return np.column_stack([weights * self._lasts, weights * ~self._lasts, weights])
 
     def _facts(self, profiles: Profiles) -> tuple[Codes, Mask]:
         """Return each request's facts, and mark those that differ from its user's latest.
@@ -65,9 +68,10 @@ class Context(Signal):
 
     def fill(self, batch: Batch, candidates: Candidates) -> Floats:
         codes, has_changed = self._facts(batch.profiles)
-        lifts = self.lifts.of_candidates(codes, candidates.items, batch.scratch.places) * self._weights
-        changed = (lifts * candidates.of_histories(has_changed)).sum(axis=1)
-        return np.column_stack([lifts[:, self._lasts].sum(axis=1), lifts[:, ~self._lasts].sum(axis=1), changed])
+        lifts = self.lifts.of_candidates(codes, candidates.items, batch.scratch.places)
+        features = lifts @ self._weights
+        features[:, _CHANGED] = (lifts * candidates.of_histories(has_changed)) @ self._weights[:, _CHANGED]
+        return features
 
     def propose(self, batch: Batch) -> list[Rows]:
         """The history of someone who has just come to another store does not lead to that store's items."""
