@@ -66,6 +66,13 @@ def model_file(films, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def shop_file(shop, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "shop.corate"
+    shop.save(path)
+    return path
+
+
 @pytest.fixture
 def database(request):
     """The URL of a new PostgreSQL database."""
@@ -115,6 +122,12 @@ def connect(films, tmp_path, monkeypatch):
             return running.enter_context(worker)
 
         yield start
+
+
+@pytest.fixture
+def shop_client(connect, shop_file):
+    """A Worker on the shop's model file, which spares each test a fit."""
+    return connect(recommender=corate.load(shop_file), file=shop_file)
 
 
 @pytest.fixture

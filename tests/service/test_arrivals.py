@@ -224,8 +224,8 @@ def test_a_refit_is_held_back_if_the_source_has_lost_its_times(open_shop):
     assert history(shop.client, "u0")["p0"] == 2
 
 
-def test_a_posted_kind_is_the_datas_own_kind_of_that_family(connect, shop):
-    client = connect(recommender=shop)
+def test_a_posted_kind_is_the_datas_own_kind_of_that_family(shop_client, shop):
+    client = shop_client
     own_kinds = shop.ratings.feedback.shape.vocabulary
     items = shop.ratings.items.values[:3].to_list()
     for user, kinds in (("ann", ("click", "basket", "wishlist")), ("bob", ("view", "cart", "cart"))):

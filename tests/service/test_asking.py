@@ -10,8 +10,8 @@ from corate.recommender import pipeline_of
 
 
 @pytest.fixture
-def client(connect, shop):
-    return connect(recommender=shop)
+def client(shop_client):
+    return shop_client
 
 
 def post(client, route, **body):

@@ -57,10 +57,10 @@ def test_trials_end():
 
 
 @pytest.fixture
-def site(connect, shop, monkeypatch):
+def site(shop_client, monkeypatch):
     monkeypatch.setattr("corate.service.http.results.exploring.Random", lambda: Random(0))
     monkeypatch.setattr("corate.service.results.recorder._SETTLING", 0)
-    site = connect(recommender=shop)
+    site = shop_client
     site.category = get(site, "items", item=get(site, "recommend", user="new")[0]["item"])[0]["facts"]["category"]
     post(site, "items", {"item": "fresh", "title": "Zzz", "price": 999, "category": site.category})
     return site

@@ -10,8 +10,8 @@ import corate
 
 
 @pytest.fixture
-def client(connect, shop):
-    return connect(recommender=shop)
+def client(shop_client):
+    return shop_client
 
 
 def post(client, route, **body):

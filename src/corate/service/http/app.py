@@ -5,9 +5,10 @@ import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.routing import Route
 
 import corate
 from corate.service.http import routes, writes
@@ -19,6 +20,7 @@ from corate.service.http.results import routes as results
 from corate.service.results.recorder import Recorder
 from corate.service.state.live import Live
 
+_DESCRIPTION = "/openapi.json"
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
@@ -41,11 +43,18 @@ def _add_page(app: FastAPI) -> list[str]:
     return list(contents)
 
 
-def _describe_key(description: dict[str, Any]) -> None:
-    """Say in the OpenAPI description that every route but /health needs the key."""
-    description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    description["security"] = [{"key": []}]
-    description["paths"]["/health"]["get"]["security"] = []
+def _add_description(app: FastAPI, needs_key: bool) -> None:
+    """Serve the OpenAPI description. It takes most of a second to write, so that is done on demand, in a thread."""
+
+    def send(_: Request) -> Response:
+        description = app.openapi()
+        if needs_key:
+            description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+            description["security"] = [{"key": []}]
+            description["paths"]["/health"]["get"]["security"] = []
+        return JSONResponse(description)
+
+    app.add_route(_DESCRIPTION, send, include_in_schema=False)
 
 
 def build(live: Live, key: str | None, access_log: bool = False) -> Middleware:
@@ -65,8 +74,7 @@ def build(live: Live, key: str | None, access_log: bool = False) -> Middleware:
         title="corate",
         version=corate.__version__,
         lifespan=lifespan,
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
@@ -75,15 +83,18 @@ def build(live: Live, key: str | None, access_log: bool = False) -> Middleware:
         app.add_exception_handler(kind, problems.answer)
 
     metrics = Telemetry()
-    app.include_router(routes.questions(live, recorder))
-    app.include_router(results.routes(live, recorder))
-    app.include_router(writes.routes(live, metrics))
-    app.include_router(routes.operations(live, metrics))
+    routers = [
+        routes.questions(live, recorder),
+        results.routes(live, recorder),
+        writes.routes(live, metrics),
+        routes.operations(live, metrics),
+    ]
+    for router in routers:
+        app.include_router(router)
     page_paths = _add_page(app)
+    _add_description(app, needs_key=bool(key))
 
-    description = app.openapi()
-    if key:
-        _describe_key(description)
-    known_paths = frozenset([*description["paths"], *page_paths, "/openapi.json"])
+    api_paths = [route.path for router in routers for route in router.routes if isinstance(route, Route)]
+    known_paths = frozenset([*api_paths, *page_paths, _DESCRIPTION])
     guard = Guard(key, public=frozenset([*page_paths, "/health"]))
     return Middleware(app, known_paths, guard, metrics, access_log)
