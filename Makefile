@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/.with-serve
 	@$(BIN)/corate demo
 
+# The tests start many processes, and each would compile the source again where Python may not write bytecode.
 test: .venv/.with-test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 # Nothing is skipped, given PostgreSQL, Chromium and Java.
