@@ -131,8 +131,9 @@ class Bench:
         found = {"Lists": self.crowd(lists)}
         posting = Load(self.folder, f"{url}/api/events", batch, 1, seconds, _PAUSE_MS)
         found |= {_DURING_EVENTS: self.crowd(lists), "Those events": events(posting)}
-        audiences = Load(self.folder, f"{url}/api/audience?item=ITEM", None, 1, seconds)
+        audiences = Load(self.folder, f"{url}/api/audience?item=ITEM", None, 1, 2 * seconds)
         found["Lists, while `audience` runs"] = self.crowd(lists)
+        found["The same, one connection"] = Load(self.folder, lists, None, 1, seconds).figures()
         audiences.figures()
         ask(f"{url}/api/audience?item={self._first_item}")  # the last of those has ended by the time that this does
         found["Events alone, one connection"] = events(Load(self.folder, f"{url}/api/events", batch, 1, seconds))
