@@ -13,6 +13,7 @@ from corate import CorateError
 from corate.data import later_log
 from corate.models.popular import FittedPopular
 from corate.recommender import pipeline_of
+from corate.recommender.histories.stored import StoredUsers
 
 START = 1_704_067_200
 SPECS = ["auto", "knn", "als", "ease", "popular", "trending", "repeat"]
@@ -79,6 +80,17 @@ def test_a_stored_user_is_answered_as_a_visitor_with_the_same_events(spec):
             assert alone["item"].to_list() == everyone.filter(user=user)["item"].to_list()
     bought = whole.filter(user=35, event="purchase")["item"].to_list()
     assert bought and not set(bought) & set(rec.recommend(35, 50)["item"])
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_an_audience_reads_a_block_of_users_at_a_time(spec, monkeypatch):
+    rec, read, sizes = stepped(spec), StoredUsers.profiles, []
+    monkeypatch.setattr("corate.recommender.answers.audience._BATCH_ENTRIES", 500)
+    monkeypatch.setattr(StoredUsers, "profiles", lambda self, users: sizes.append(len(users)) or read(self, users))
+    audience = rec.audience(3, 100)
+    assert 1 < max(sizes) <= 6 < len(audience)
+    alone = [rec.rank(user, [3], mode="for-you")["score"][0] for user in audience["user"]]
+    assert audience["score"].to_list() == pytest.approx(alone, abs=1e-4)
 
 
 @pytest.mark.parametrize("spec", SPECS)

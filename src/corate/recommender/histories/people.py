@@ -147,6 +147,10 @@ class PeopleFinder:
         """Return the users who have an id. Guests get no list."""
         return self._with_own_facts(*self._stored.everyone())
 
+    def numbered(self, ids: pl.Series, numbers: Ints) -> People:
+        """Return users whose numbers are known."""
+        return self._with_own_facts(ids, self._stored.profiles(numbers))
+
     def _with_own_facts(self, ids: pl.Series, profiles: Profiles) -> People:
         facts = self._ratings.facts.of_users(ids)
         return People(ids, profiles if facts is None else profiles._replace(facts=facts))
@@ -169,7 +173,7 @@ class PeopleFinder:
             log.warning(message, some_of(unknown), fitted.hint(unknown[0]))
         all_fitted = not strangers and numbers.max(initial=-1) < fitted.named
         ids = fitted.take(numbers) if all_fitted else typed_like(text_ids(names), fitted.values)
-        return self._with_own_facts(ids, self._stored.profiles(numbers))
+        return self.numbered(ids, numbers)
 
     def visitors(self, given: Any, moment: Moment) -> People:
         """Read several histories. Their users are visitors, even where an id is also a stored user's."""

@@ -108,6 +108,11 @@ class StoredUsers:
         numbers = np.concatenate([fitted, np.array(list(number_of.values()), np.int32)])
         return with_more_ids(self._ids.values, list(number_of)), numbers
 
+    def fitted_lengths(self, numbers: Ints) -> Longs:
+        """Return how many items each user had at the fit."""
+        lengths = self._ratings.with_histories().feedback.by_user.lengths
+        return np.append(lengths, 0).take(numbers, mode="clip")
+
     def everyone(self) -> tuple[pl.Series, Profiles]:
         """Return the ids and the profiles of the `named` users."""
         profiles = self._ratings.with_histories().feedback.profiles
