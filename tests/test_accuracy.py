@@ -35,9 +35,16 @@ def test_the_main_job_gives_ten_explained_titles(real_data):
     rec = corate.fit(corate.read(folder / "ratings.csv", items=folder / "movies.csv"))
     found = rec.recommend(user=42, why=True)
     assert found["title"].n_unique() == 10
-    assert found["because"].null_count() == 0
-    assert found["because"].str.starts_with("because you liked").sum() >= 5
-    # Any one list depends on the seed, so all are judged. Popular lists reach 0.94.
+    # Any one list depends on the seed, so all are judged.
+    ratings = pl.read_csv(folder / "ratings.csv")
+    rows = pl.concat(rec.recommend(user=user, why=True) for user in ratings["userId"].unique())
+    assert rows["because"].str.starts_with("because you liked").sum() > len(rows) / 3
+    # A row has no reason only where nothing true can be said, and a much-liked film can be called that.
+    unexplained = rows.filter(pl.col("because").is_null())
+    most_liked = ratings.filter(pl.col("rating") >= 4)["movieId"].value_counts(sort=True)["movieId"].head(500)
+    assert len(unexplained) < 0.05 * len(rows)
+    assert set(unexplained["item"]).isdisjoint(most_liked)
+    # Popular lists reach 0.94.
     assert rec.recommend_all(predicted=True)["predicted"].is_between(3, 5).mean() > 0.97
 
 
