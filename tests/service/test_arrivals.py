@@ -269,11 +269,11 @@ def test_erasing_an_account_does_not_give_its_order_back_to_the_visit(open_shop)
     assert shop.counted("new") == {"ann": 1}
 
 
-@pytest.mark.parametrize(("status", "when", "expected"), [("cancelled", NOW, {}), ("paid", NOW - DAY, {"p1": 1})])
-def test_a_row_that_comes_during_a_restart_replaces_its_post_at_once(open_shop, status, when, expected):
+@pytest.mark.parametrize(("status", "age", "expected"), [("cancelled", 0, {}), ("paid", DAY, {"p1": 1})])
+def test_a_row_that_comes_during_a_restart_replaces_its_post_at_once(open_shop, status, age, expected):
     shop = open_shop()
     shop.post("ann", "p1", basket="o-ann")
-    shop.add("ann", "p1", when, "o-ann", status)
+    shop.add("ann", "p1", NOW - age, "o-ann", status)
     shop.restart()
     assert history(shop.client, "ann") == expected
 
