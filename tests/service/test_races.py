@@ -14,6 +14,7 @@ import corate
 from corate.recommender import pipeline_of
 from corate.service.server import _Worker
 from corate.service.state import model_versions, swaps
+from corate.service.state.async_store import AsyncStore
 from corate.service.state.live import Live
 from corate.service.state.merge import fit_with_store
 from corate.service.state.model_versions import ModelVersions
@@ -125,6 +126,22 @@ def test_a_worker_that_was_held_up_swaps_before_it_answers(store, versions, othe
     monkeypatch.setattr(swaps, "_NOTICE", 0)
     other_refits()
     assert asyncio.run(live.model()).generation == store.state().refit > 0
+
+
+def test_a_job_that_is_cancelled_just_as_its_write_ends_stops(store):
+    """One that went on would keep the server from ever stopping."""
+    async_store, may_end = AsyncStore(store), threading.Event()
+
+    async def cancel_at_the_end():
+        job = asyncio.create_task(async_store.write(may_end.wait))
+        await asyncio.sleep(0)
+        may_end.set()
+        async_store._writer.shutdown()  # the write has ended, and the event loop has yet to hear of it
+        job.cancel()
+        await asyncio.wait([job])
+        return job
+
+    assert asyncio.run(cancel_at_the_end()).cancelled()
 
 
 def test_a_worker_that_starts_late_does_not_swap_early(store, versions, other_refits):

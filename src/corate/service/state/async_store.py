@@ -51,7 +51,9 @@ class AsyncStore:
 
     async def _in_thread(self, threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any) -> Result:
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(threads.submit(work, *arguments)), _PATIENCE)
+            # Python 3.11's `wait_for` would swallow a cancellation that comes just as the work ends.
+            async with asyncio.timeout(_PATIENCE):
+                return await asyncio.wrap_future(threads.submit(work, *arguments))
         except TimeoutError:
             raise self._no_answer(_PATIENCE) from None
 
