@@ -109,9 +109,9 @@ class StoredUsers:
         return with_more_ids(self._ids.values, list(number_of)), numbers
 
     def fitted_lengths(self, numbers: Ints) -> Longs:
-        """Return how many items each user had at the fit."""
+        """Return how many items each user had at the fit. A later user, like -1, had none."""
         lengths = self._ratings.with_histories().feedback.by_user.lengths
-        return np.append(lengths, 0).take(numbers, mode="clip")
+        return np.append(lengths, 0)[np.minimum(numbers, len(lengths))]
 
     def everyone(self) -> tuple[pl.Series, Profiles]:
         """Return the ids and the profiles of the `named` users."""

@@ -3,8 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from corate.service.state.store import Store, StoreError, StoreState
@@ -37,25 +38,24 @@ class AsyncStore:
         """Return the state as of this call or later. Calls that wait together share one query."""
         if self.is_local:
             return self._store.state(seen)
-        asked, patience = time.monotonic(), patience or _PATIENCE
-        try:
-            async with asyncio.timeout(patience), self._checking:
-                if self._last_state and self._last_state.intact and self._last_check_began > asked:
-                    return self._last_state
-                began = time.monotonic()
-                state = await self.read(self._store.state, seen)
-                self._last_state, self._last_check_began = state, began
-                return state
-        except TimeoutError:
-            raise self._no_answer(patience) from None
+        asked = time.monotonic()
+        async with self._within(patience or _PATIENCE), self._checking:
+            if self._last_state and self._last_state.intact and self._last_check_began > asked:
+                return self._last_state
+            began = time.monotonic()
+            state = await self.read(self._store.state, seen)
+            self._last_state, self._last_check_began = state, began
+            return state
 
     async def _in_thread(self, threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any) -> Result:
+        async with self._within(_PATIENCE):
+            return await asyncio.wrap_future(threads.submit(work, *arguments))
+
+    @asynccontextmanager
+    async def _within(self, patience: float) -> AsyncIterator[None]:
         try:
             # Python 3.11's `wait_for` would swallow a cancellation that comes just as the work ends.
-            async with asyncio.timeout(_PATIENCE):
-                return await asyncio.wrap_future(threads.submit(work, *arguments))
+            async with asyncio.timeout(patience):
+                yield
         except TimeoutError:
-            raise self._no_answer(_PATIENCE) from None
-
-    def _no_answer(self, patience: float) -> StoreError:
-        return StoreError(f"The store {self._store.name} did not answer in {patience} s.")
+            raise StoreError(f"The store {self._store.name} did not answer in {patience} s.") from None

@@ -46,9 +46,7 @@ def _spread(users: np.ndarray, most: int) -> np.ndarray:
 def _may_have_more(old: Pipeline, new: Pipeline, old_numbers: Ints) -> Mask:
     """Mark the new model's named users who have more items than in the old one, or an event after its present."""
     _, profiles = new.stored.everyone()
-    fitted_lengths = old.ratings.feedback.by_user.lengths
-    is_fitted = (old_numbers >= 0) & (old_numbers < len(fitted_lengths))
-    marked = profiles.rows.lengths > np.where(is_fitted, fitted_lengths[old_numbers * is_fitted], 0)
+    marked = profiles.rows.lengths > old.stored.fitted_lengths(old_numbers)
     events, present = profiles.events, old.times.present
     if events is not None and events.times is not None and present is not None:
         marked[events.lengths > 0] |= last_times(events) > present
