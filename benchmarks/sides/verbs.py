@@ -1,5 +1,6 @@
 """Every verb and mode on a shop's log, from Python and as a command."""
 
+import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,10 @@ from benchmarks.sides.commands import COMMAND
 _USERS = 30
 _ITEMS = [3, 57, 120]
 _LONG_HISTORY = 100_000
+_LATER_EVENTS = 1000
 _RULES = {"where": "price<=5", "cap": "category=2", "boost": "brand=brand-3:1.5"}
+_SLOT = "3:brand=brand-3"
+_PAGE = [{"similar": _ITEMS[0]}, {"mode": "trending"}, {}]
 
 
 def _flags(name: str, values: list[Any]) -> list[Any]:
@@ -34,6 +38,12 @@ def _single(rec: corate.Recommender, user: int) -> dict[str, tuple[Callable[[int
         "`history`": (lambda _: rec.recommend(history=_ITEMS), ["recommend", *_flags("history", _ITEMS)]),
         "`cart`": (lambda user: rec.recommend(user, cart=_ITEMS), [*ask, *_flags("cart", _ITEMS)]),
         "`where`, `cap` and `boost`": (lambda user: rec.recommend(user, **_RULES), [*ask, *rules]),
+        "`weigh`": (lambda user: rec.recommend(user, weigh="price"), [*ask, "--weigh", "price"]),
+        "`slot`": (lambda user: rec.recommend(user, slot=_SLOT), [*ask, "--slot", _SLOT]),
+        "`page`, 3 rows": (
+            lambda user: rec.page(_PAGE, user=user),
+            ["page", "--user", user, *_flags("row", [json.dumps(row) for row in _PAGE])],
+        ),
         "`why`": (lambda user: rec.recommend(user, why=True), [*ask, "--why"]),
         "`explain`": (lambda user: rec.explain(user, _ITEMS[0]), ["explain", "--user", user, *about]),
         "`rank` 100 items": (
@@ -88,5 +98,7 @@ def verbs(data: Data, timed: Timer) -> None:
         for label, (work, arguments) in _bulk(rec, visitors, new_items, users[0]).items():
             timed(work, f"Python: {label}", most=1)
             command(label, *arguments)
+        later = events.tail(_LATER_EVENTS).with_columns(time=events["time"].max())
+        timed(lambda: rec.with_events(later), f"Python: `with_events`, {_LATER_EVENTS:,}", most=3)
         history = events["item"].sample(_LONG_HISTORY, with_replacement=True, seed=0).to_list()
         timed(lambda: rec.recommend(history=history, mode="next"), f"Python: A history of {_LONG_HISTORY:,}", most=1)
